@@ -1,7 +1,8 @@
 //! From a chip file's keys to the parameters of the netlist.
 
+use warpwright_hdl::Design;
 use warpwright_rtl::arbiter::{BUILT_IN, Policy};
-use warpwright_rtl::{Config, Timing};
+use warpwright_rtl::{Config, Timing, UNITS};
 
 use crate::chip::{ArbiterName, Chip, Reconvergence, WARP_SIZE};
 use crate::source::InputError;
@@ -13,6 +14,22 @@ pub fn arbiter(chip: &Chip) -> Result<&'static dyn Policy, InputError> {
             InputError::unknown("arbiter", name, BUILT_IN.iter().map(|policy| policy.name()));
         place.iter().fold(error, InputError::at)
     })
+}
+
+pub fn unit(name: &str) -> Result<&'static str, InputError> {
+    let known = UNITS.iter().copied();
+    known.clone().find(|&unit| unit == name).ok_or_else(|| InputError::unknown("unit", name, known))
+}
+
+/// The netlist of one of [`UNITS`].
+pub fn design(unit: &str, config: Config) -> Result<Design, InputError> {
+    let built = warpwright_rtl::design(unit, config).expect("the unit's name was checked");
+    built.map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
+}
+
+/// The hardware for `chip` when no workload says how many registers it uses.
+pub fn shipped(chip: &Chip) -> Result<Config, InputError> {
+    config(chip, (chip.registers_per_thread as usize).next_multiple_of(64))
 }
 
 /// The hardware for `chip`, with a scoreboard that tells `entries` registers apart.

@@ -5,6 +5,7 @@
 
 mod chip;
 mod cli;
+mod fuzz;
 mod hardware;
 mod lanes;
 mod memory;

@@ -39,6 +39,7 @@ mod build;
 mod flat;
 mod netlist;
 pub mod sim;
+pub mod verilog;
 pub mod wave;
 
 pub use bench::Bench;

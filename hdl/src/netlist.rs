@@ -147,8 +147,12 @@ pub enum PropertyKind {
     Assert,
     /// Assumed at the top of a proof and asserted everywhere else.
     Require,
+    /// Assumed at any depth of a proof, since a model answers for it.
+    ModelRequire,
     Lemma,
     Cover,
+    /// `trigger` does not recur for ever without `holds`. No finite run breaks it.
+    Eventually,
 }
 
 /// `holds` is checked in cycles with `trigger`. A cover is reached when both are set.
@@ -159,6 +163,8 @@ pub struct Property {
     pub line: SourceLine,
     pub trigger: NodeId,
     pub holds: NodeId,
+    /// The part of `holds` that a prover must show; the rest follows from it.
+    pub goal: NodeId,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -193,6 +199,8 @@ pub struct Instance {
 /// A module, shared by all its instances.
 #[derive(Debug, Default)]
 pub struct ModuleDef {
+    /// Its type's name, in snake case. Unequal modules of one type share it.
+    pub name: String,
     /// Marks this module's handles, so that a stray one is an error.
     pub stamp: u32,
     pub nodes: Vec<Node>,
@@ -203,6 +211,8 @@ pub struct ModuleDef {
     pub signals: Vec<Signal>,
     pub properties: Vec<Property>,
     pub instances: Vec<Instance>,
+    /// From an output to the bit that says in which cycles it means anything.
+    pub qualifiers: FxHashMap<NodeId, NodeId>,
 }
 
 impl ModuleDef {

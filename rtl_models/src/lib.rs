@@ -28,24 +28,8 @@ mod pipeline;
 pub mod scoreboard;
 pub mod simt_stack;
 pub mod sm;
+mod units;
 pub mod warp_table;
 
 pub use config::{Config, Placement, Timing};
-
-/// The name of every unit, from the bottom of the hierarchy up.
-pub const UNITS: &[&str] = &[
-    "hw_queue",
-    "grid_scheduler",
-    "block_dispatcher",
-    "front_end",
-    "warp_table",
-    "scoreboard",
-    "arbiter",
-    "simt_stack",
-    "partition",
-    "allocator",
-    "barrier",
-    "block_timer",
-    "sm",
-    "chip",
-];
+pub use units::{UNITS, design};

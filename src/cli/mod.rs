@@ -1,5 +1,7 @@
 //! The command line.
 
+mod export;
+mod fuzz;
 mod list;
 mod occupancy;
 mod run;
@@ -10,8 +12,10 @@ use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
 use serde::Serialize;
+use warpwright_rtl::UNITS;
 
 use crate::chip::{ArbiterName, Chip, Setting};
+use crate::hardware;
 use crate::source::InputError;
 use crate::workload::Workload;
 
@@ -35,6 +39,10 @@ enum Command {
     List(list::List),
     /// Work out how many blocks of a launch fit on one SM, and what limits them
     Occupancy(occupancy::Query),
+    /// Test units, and the whole chip, on random stimulus against plain models
+    Fuzz(fuzz::Fuzz),
+    /// Write a unit as Verilog or AIGER
+    Export(export::Export),
 }
 
 #[derive(Args)]
@@ -65,8 +73,19 @@ impl Hardware {
         if let Some(name) = self.arbiter.clone() {
             chip.arbiter = ArbiterName { name, place: None };
         }
-        crate::hardware::arbiter(&chip)?;
+        hardware::arbiter(&chip)?;
         Ok(chip)
+    }
+
+    /// The units that are named; if none is, the arbiter that is given, or else all.
+    fn units(&self, names: &[String]) -> Result<Vec<&'static str>, InputError> {
+        let named = names.iter().map(|name| hardware::unit(name)).collect::<Result<Vec<_>, _>>()?;
+        let is_wanted = |unit: &&str| match (names, &self.arbiter) {
+            ([], Some(_)) => *unit == "arbiter",
+            ([], None) => true,
+            _ => named.contains(unit),
+        };
+        Ok(UNITS.iter().copied().filter(is_wanted).collect())
     }
 }
 
@@ -76,6 +95,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::List(list) => list.run(),
         Command::Occupancy(query) => query.run(),
+        Command::Fuzz(fuzz) => fuzz.run(),
+        Command::Export(export) => export.run(),
     };
     result.unwrap_or_else(|error| {
         tell(error);

@@ -1,7 +1,9 @@
 //! The `warpwright` command, run as a user runs it.
 
 mod examples;
+mod export;
 mod failures;
+mod fuzz;
 mod placement;
 mod timing;
 mod usage;

@@ -69,11 +69,11 @@ pub fn constant(bits: Bits) -> Option<u64> {
 }
 
 impl Arena {
-    pub fn open_module(&mut self, name: &str) {
+    pub fn open_module(&mut self, name: &str, module: String) {
         static NEXT_STAMP: AtomicU32 = AtomicU32::new(0);
         let stamp = NEXT_STAMP.fetch_add(1, Ordering::Relaxed);
         let path = self.open.last().map_or(name.into(), |parent| format!("{}.{name}", parent.path));
-        let def = ModuleDef { stamp, ..ModuleDef::default() };
+        let def = ModuleDef { name: module, stamp, ..ModuleDef::default() };
         self.open.push(Open { def, guard: None, path, signal_named: FxHashMap::default() });
     }
 

@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
+use heck::ToSnakeCase;
+
 use super::arena;
 use super::bits::{natural, sized};
 use super::state::store;
@@ -221,6 +223,11 @@ impl Scope {
     }
 }
 
+fn module_name<M>() -> String {
+    let path = std::any::type_name::<M>().split('<').next().unwrap_or_default();
+    path.rsplit("::").next().unwrap_or_default().to_snake_case()
+}
+
 /// Builds `module` unless an equal one is built, and returns its index and its own handles.
 pub fn elaborate<M: Module>(name: &str, module: M) -> (usize, M::Ports) {
     let known = arena::with(|arena| {
@@ -230,7 +237,7 @@ pub fn elaborate<M: Module>(name: &str, module: M) -> (usize, M::Ports) {
         })
     });
     known.unwrap_or_else(|| {
-        arena::with(|arena| arena.open_module(name));
+        arena::with(|arena| arena.open_module(name, module_name::<M>()));
         let ports = module.build(&Scope(PhantomData));
         arena::with(|arena| {
             let kept = ports.rebind(&mut |bits| {

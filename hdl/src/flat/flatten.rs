@@ -153,9 +153,11 @@ impl<'a> Flattener<'a> {
         for property in &def.properties {
             let is_cover = property.kind == PropertyKind::Cover;
             let cell = self.cell(1, if is_cover { 0 } else { effect::FAILED }, Kept::IfChecked);
-            let triggered = self.guard(enable, origin.node + property.trigger, true);
-            let marked = self.guard(Some(triggered), origin.node + property.holds, is_cover);
-            self.mark(Some(marked), cell);
+            if property.kind != PropertyKind::Eventually {
+                let triggered = self.guard(enable, origin.node + property.trigger, true);
+                let marked = self.guard(Some(triggered), origin.node + property.holds, is_cover);
+                self.mark(Some(marked), cell);
+            }
             self.island.frames[index].marks.push(cell);
         }
         Ok(index)

@@ -6,6 +6,7 @@ mod operations;
 mod properties;
 mod random_netlist;
 mod timing;
+mod verilog;
 mod waves;
 
 use warpwright_hdl::*;

@@ -1,0 +1,1 @@
+//! Proofs for designs built with `warpwright-hdl`.

@@ -1,0 +1,39 @@
+//! Every unit, by name.
+
+use warpwright_hdl::{BuildErrors, Design};
+
+use crate::Config;
+
+macro_rules! units {
+    ($($name:ident::$module:ident),+ $(,)?) => {
+        /// The name of every unit, from the bottom of the hierarchy up.
+        pub const UNITS: &[&str] = &[$(stringify!($name)),+];
+
+        /// Builds the unit that has this name; `None` if it is not one of [`UNITS`].
+        pub fn design(unit: &str, config: Config) -> Option<Result<Design, BuildErrors>> {
+            match unit {
+                $(stringify!($name) => {
+                    Some(Design::build(unit, crate::$name::$module(config)).map(|built| built.0))
+                })+
+                _ => None,
+            }
+        }
+    };
+}
+
+units! {
+    hw_queue::HwQueue,
+    grid_scheduler::GridScheduler,
+    block_dispatcher::BlockDispatcher,
+    front_end::FrontEnd,
+    warp_table::WarpTable,
+    scoreboard::Scoreboard,
+    arbiter::Arbiter,
+    simt_stack::SimtStack,
+    partition::Partition,
+    allocator::Allocator,
+    barrier::Barrier,
+    block_timer::BlockTimer,
+    sm::Sm,
+    chip::Chip,
+}

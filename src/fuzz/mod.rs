@@ -1,0 +1,1 @@
+//! Property tests of the units and of the whole chip.

@@ -1,0 +1,1 @@
+//! `warpwright fuzz`
