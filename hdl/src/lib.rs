@@ -37,8 +37,11 @@
 mod bench;
 mod build;
 mod flat;
+#[allow(missing_docs, reason = "parts of it are public, but only through `system`")]
 mod netlist;
 pub mod sim;
+#[doc(hidden)]
+pub mod system;
 pub mod verilog;
 pub mod wave;
 

@@ -11,7 +11,7 @@ pub type GuardId = usize;
 pub type SourceLine = &'static Location<'static>;
 
 /// A pure operation on unsigned words. Results wrap to the node's width.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operator {
     Const(u64),
     Not,
@@ -109,7 +109,7 @@ pub enum StoreKind {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Store {
     pub kind: StoreKind,
     pub shape: Shape,
@@ -125,6 +125,7 @@ pub struct Write {
     pub store: usize,
     pub address: Option<NodeId>,
     pub value: NodeId,
+    pub line: SourceLine,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +166,10 @@ pub struct Property {
     pub holds: NodeId,
     /// The part of `holds` that a prover must show; the rest follows from it.
     pub goal: NodeId,
+    /// Where `goal` gets the picked index that it is stated for, if it is stated for each.
+    pub for_each: Option<NodeId>,
+    /// Otherwise only the prover checks it.
+    pub simulated: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -194,6 +199,17 @@ pub struct Instance {
     /// From the module's input to the parent's node that drives it.
     pub drivers: FxHashMap<NodeId, NodeId>,
     pub sends: Vec<Send>,
+}
+
+impl Instance {
+    /// The parent's logic may read this node of the instance's module.
+    pub fn shows(&self, node: NodeId, modules: &[ModuleDef]) -> bool {
+        match modules[self.module].nodes[node].op {
+            Op::Output => true,
+            Op::Input => !matches!(self.coupling, Coupling::Remote { .. }),
+            _ => false,
+        }
+    }
 }
 
 /// A module, shared by all its instances.

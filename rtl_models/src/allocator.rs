@@ -5,10 +5,11 @@
 //!   the lowest free warp slot there.
 //! - A block ends, and frees what it holds, when its last warp retires. One ends a cycle.
 
+mod properties;
+
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::ledger::{Holding, Ledger};
 use crate::messages::{Block, Launch, Retired, unspread};
 
 /// The SM's resource allocator.
@@ -49,6 +50,17 @@ ports! {
     }
 }
 
+record! {
+    /// What launching a block's warps takes.
+    struct Plan { entry, threads, spread }
+}
+
+impl<T: Copy> Plan<T> {
+    fn of(Block { entry, threads, spread, .. }: Block<T>) -> Self {
+        Self { entry, threads, spread }
+    }
+}
+
 impl Module for Allocator {
     type Ports = AllocatorPorts;
 
@@ -60,9 +72,7 @@ impl Module for Allocator {
         let retired = (0..partitions).map(|p| m.input(format!("retired{p}"), Retired::of(config)));
         let retired: Vec<_> = retired.collect();
 
-        let (ledger, this_sm) = (Ledger::new(m, config, 1), Bits::lit(1, 0));
-        let holdings = m.mem("holdings", blocks, Holding::of(shape));
-        let entries = m.mem("entries", blocks, shape.entry);
+        let plans = m.mem("plans", blocks, Plan::of(shape));
         let warps_left = m.mem("warps_left", blocks, config.warp_count());
         let taken: Vec<_> = (0..partitions).map(|p| m.reg(format!("taken{p}"), warps)).collect();
 
@@ -70,8 +80,6 @@ impl Module for Allocator {
         for (p, retired) in retired.iter().enumerate() {
             when(retired.valid, || {
                 let left = warps_left.latest(retired.slot);
-                m.require(format!("partition{p}_retires_its_own_warps"))
-                    .holds(taken[p].bit_at(retired.warp) & left.any());
                 taken[p].set_bit(retired.warp, false);
                 warps_left.write(retired.slot, left - 1);
                 emptied.set_bit(retired.slot, left.eq(1));
@@ -79,10 +87,7 @@ impl Module for Allocator {
         }
         let ending = emptied.latest().lowest();
         ended.next(ending);
-        when(ending.any(), || {
-            emptied.clear(ending);
-            ledger.refund(this_sm, ending.lowest_index(), holdings.read(ending.lowest_index()));
-        });
+        when(ending.any(), || emptied.clear(ending));
 
         // Block slots in order of arrival, waiting for their warps to launch.
         let waiting = m.mem("waiting", blocks, config.slot());
@@ -97,11 +102,8 @@ impl Module for Allocator {
         let block_warps = sum(config.warp_count(), unspread(config, *block.spread));
         started.valid.next(false);
         when(block.valid, || {
-            let holding = Holding::of(block.map(|_, field| *field));
             started.next(arrived);
-            ledger.charge(this_sm, *block.slot, holding);
-            holdings.write(block.slot, holding);
-            entries.write(block.slot, block.entry);
+            plans.write(block.slot, Plan::of(block));
             warps_left.write(block.slot, block_warps);
             waiting.write(head.add_mod(level, blocks), block.slot);
             level.next(level + 1);
@@ -118,16 +120,15 @@ impl Module for Allocator {
         launch.valid.next(level.any());
         when(level.any(), || {
             let slot = waiting.read(head);
-            let Holding { threads, spread, .. } = holdings.read(slot);
+            let Plan { entry, threads, spread } = plans.read(slot);
             let shares = unspread(config, spread);
             let chosen = Bits::from_fn(partitions, |p| given[p].ne(shares[p])).next_after(turn);
             let free = !select(chosen, taken.iter().copied());
             let threads_left = threads - (launched.resize(threads.shape()) << lanes.ilog2());
-            m.assert("a_warp_finds_a_free_slot").holds(free.any() & chosen.is_onehot());
 
             launch.warp.next(free.lowest_index());
             launch.slot.next(slot);
-            launch.pc.next(entries.read(slot));
+            launch.pc.next(entry);
             launch.lanes.next(!(Bits::ones(lanes) << threads_left));
             partition.next(chosen.lowest_index());
             index.next(launched);
@@ -148,25 +149,7 @@ impl Module for Allocator {
             });
         });
 
-        let needed = ledger.warps_of(*block.threads);
-        when(block.valid, || {
-            let free = !ledger.slots.read(this_sm);
-            m.require("a_block_takes_a_free_slot").holds(free.bit_at(block.slot));
-            m.require("a_block_fits").holds(ledger.is_within_capacity(this_sm));
-            m.require("a_block_has_a_warp_for_every_thread")
-                .holds(needed.any() & needed.eq(block_warps.resize(needed.shape())));
-        });
-        m.assert("a_warp_has_a_thread").given(launch.valid).holds(launch.lanes.any());
-        m.assert("a_block_ends_after_its_last_warp")
-            .given(ended.any())
-            .holds(ended.is_onehot() & warps_left.read(ended.lowest_index()).none());
-        m.assert("all_resources_come_back").holds(ledger.is_clear_when_empty(this_sm));
-        m.assert("an_empty_sm_has_no_warps")
-            .given(ledger.slots.read(this_sm).none())
-            .holds(all(taken.iter().map(|taken| taken.none())));
-        m.cover("a_block_waits_its_turn", block.valid & level.any());
-
-        AllocatorPorts {
+        let ports = AllocatorPorts {
             block,
             started: m.output("started", started),
             launch: m.output("launch", launch),
@@ -174,6 +157,15 @@ impl Module for Allocator {
             index: m.output("index", index),
             retired,
             ended: m.output("ended", ended),
-        }
+        };
+        let state = properties::State { plans, warps_left, taken, emptied, waiting, head, level, launched, given, turn };
+        let next = properties::Next {
+            launch: launch.map(|_, field| field.latest()),
+            partition: partition.latest(),
+            index: index.latest(),
+            ended: ended.latest(),
+        };
+        properties::state(m, config, &ports, &state, &next);
+        ports
     }
 }

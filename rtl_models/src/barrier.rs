@@ -8,6 +8,7 @@
 use warpwright_hdl::*;
 
 use crate::Config;
+use crate::spec::at_most;
 
 /// The SM's barrier unit.
 #[derive(PartialEq)]
@@ -77,45 +78,70 @@ impl Module for Barrier {
         let (missing, waiting) = (m.mem("missing", blocks, count), m.mem("waiting", blocks, count));
         let (complete, release) = (m.reg("complete", blocks), m.reg("release", blocks));
 
+        let block = m.any_index("block", blocks);
+        let counts = || Counts {
+            missing: missing.latest(block),
+            waiting: waiting.latest(block),
+            complete: complete.latest().bit_at(block),
+        };
+        let mut steps = vec![counts()];
         for (p, report) in reports.iter().enumerate() {
-            when(report.event.ne(Event::None), || {
-                let (slot, threads) = (report.slot, report.threads.resize(count));
-                m.require(format!("partition{p}_reports_running_threads")).holds(
-                    threads.any()
-                        & threads.le(missing.latest(slot))
-                        & !complete.latest().bit_at(slot),
-                );
+            let Report { event, slot, threads } = *report;
+            m.require(format!("partition{p}_reports_running_threads")).given(event.ne(Event::None)).holds(
+                event.le(Event::Exit) & threads.any() & at_most(threads, missing.latest(slot)) & !complete.latest().bit_at(slot),
+            );
+            when(event.ne(Event::None), || {
+                let threads = threads.resize(count);
                 let to_come = missing.latest(slot) - threads;
-                let here = waiting.latest(slot) + mux(report.event.eq(Event::Arrive), threads, 0);
+                let here = waiting.latest(slot) + mux(event.eq(Event::Arrive), threads, 0);
                 missing.write(slot, mux(to_come.none(), here, to_come));
                 waiting.write(slot, mux(to_come.none(), 0, here));
                 when(to_come.none() & here.any(), || complete.set_bit(slot, true));
             });
+            steps.push(counts());
         }
         when(start, || missing.write(slot, threads));
         release.next(complete.latest() & !hold);
         complete.next(complete.latest() & hold);
 
         m.require("a_block_starts_in_an_empty_slot").given(start).holds(missing.read(slot).none());
-
-        // The same promise from plain totals, for one block.
-        let block = m.any_index("block", blocks);
-        let (live, arrived) = (m.reg("live", count), m.reg("arrived", count));
-        let total = |event: Event| {
-            let counted = |r: &Report<In>| mux(r.event.eq(event) & r.slot.eq(block), r.threads, 0);
-            sum(count, reports.iter().map(counted))
-        };
-        let live_now = mux(start & slot.eq(block), threads, live - total(Event::Exit));
-        let arrived_now = arrived + total(Event::Arrive);
-        let due = arrived_now.any() & arrived_now.eq(live_now) & !hold.bit_at(block);
-        live.next(live_now);
-        arrived.next(mux(due, 0, arrived_now));
-        m.assert("releases_when_all_live_threads_wait")
-            .given(due)
-            .holds_next(release.bit_at(block));
-        m.assert("releases_no_sooner").given(release.bit_at(block)).holds(past(due));
-        m.cover("an_exit_releases", due & total(Event::Exit).any());
-
-        BarrierPorts { start, slot, threads, reports, hold, release: m.output("release", release) }
+        let release = m.output("release", release);
+        let ports = BarrierPorts { start, slot, threads, reports, hold, release };
+        promises(m, &ports, block, &steps);
+        ports
     }
+}
+
+/// What the unit holds for one block.
+struct Counts {
+    missing: Bits,
+    waiting: Bits,
+    complete: Bit,
+}
+
+/// The contract from plain totals. `steps` has `block`'s counts before any report and after each.
+fn promises(m: &Scope, ports: &BarrierPorts, block: Bits, steps: &[Counts]) {
+    let count = ports.threads.shape();
+    let (live, arrived) = (m.reg("live", count), m.reg("arrived", count));
+    let all_wait = || arrived.latest().any() & arrived.latest().eq(live.latest());
+    let agree = |counts: &Counts| {
+        let (live, arrived) = (live.latest(), arrived.latest());
+        arrived.le(live)
+            & counts.complete.eq(all_wait())
+            & counts.missing.eq(mux(all_wait(), live, live - arrived))
+            & counts.waiting.eq(mux(all_wait(), 0, arrived))
+    };
+    m.lemma("counts_agree").holds(agree(&steps[0]));
+    for (p, report) in ports.reports.iter().enumerate() {
+        let threads = mux(report.slot.eq(block), report.threads.resize(count), 0);
+        when(report.event.eq(Event::Exit), || live.next(live.latest() - threads));
+        when(report.event.eq(Event::Arrive), || arrived.next(arrived.latest() + threads));
+        m.lemma(format!("counts_agree_after_report{p}")).holds(agree(&steps[p + 1]));
+    }
+    let due = all_wait() & !ports.hold.bit_at(block);
+    m.assert("releases_when_all_live_threads_wait").given(due).holds_next(ports.release.bit_at(block));
+    m.assert("releases_no_sooner").given(ports.release.bit_at(block)).holds(past(due));
+    m.cover("an_exit_releases", due & live.latest().ne(live));
+    when(due, || arrived.next(0));
+    when(ports.start & ports.slot.eq(block), || live.next(ports.threads));
 }

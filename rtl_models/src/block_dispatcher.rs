@@ -10,10 +10,12 @@
 //! of dividers works that out for one SM a cycle: for all of them when a kernel arrives, which
 //! delays its first block by a cycle for each SM, and afterwards for an SM whose block has ended.
 
+mod properties;
+
 use warpwright_hdl::*;
 
-use crate::ledger::{Holding, Ledger};
-use crate::messages::{BLOCK, Block, Command, Done, KERNEL_TAG, unspread};
+use crate::ledger::{Holding, Ledger, warps_of};
+use crate::messages::{BLOCK, Block, Command, Done, KERNEL_TAG};
 use crate::{Config, Placement};
 
 /// The block dispatcher.
@@ -36,6 +38,19 @@ ports! {
     }
 }
 
+/// The block whose credits come back this cycle.
+struct Refund {
+    valid: Bit,
+    sm: Bits,
+    slot: Bits,
+}
+
+/// Where the dispatcher keeps what it knows of a block.
+fn record(config: &Config, sm: Bits, slot: Bits) -> Bits {
+    let address = Shape::up_to(config.sms * config.blocks);
+    sm.resize(address) * config.blocks + slot.resize(address)
+}
+
 impl Module for BlockDispatcher {
     type Ports = BlockDispatcherPorts;
 
@@ -51,12 +66,11 @@ impl Module for BlockDispatcher {
         let ledger = Ledger::new(m, config, sms);
         let holdings = m.mem("holdings", sms * blocks, Holding::of(Block::of(config)));
         let owners = m.mem("owners", sms * blocks, KERNEL_TAG);
-        let address = Shape::up_to(sms * blocks);
-        let record = |sm: Bits, slot: Bits| sm.resize(address) * blocks + slot.resize(address);
+        let record = |sm, slot| record(config, sm, slot);
         let room = Room::new(m, config);
         let stale = m.reg("stale", sms);
-        let room_on =
-            |sm| ledger.block_room(sm, *kernel.threads, *kernel.registers, *kernel.shared);
+        let watched = m.any_index("watched", sms);
+        let at_start = properties::Moment::of(watched, &ledger, &room);
 
         // Any number of blocks may end at once. Their credits come back one a cycle.
         let (owed, owing) = (m.mem("owed", sms, blocks), m.reg("owing", sms));
@@ -68,10 +82,10 @@ impl Module for BlockDispatcher {
         }
         let done = m.reg("done", Done::SHAPE);
         done.valid.next(owing.latest().any());
-        when(owing.latest().any(), || {
-            let sm = owing.latest().lowest_index();
-            let slots = owed.latest(sm);
-            let (slot, others) = (slots.lowest_index(), slots & (slots - 1));
+        let (valid, sm) = (owing.latest().any(), owing.latest().lowest_index());
+        let refund = Refund { valid, sm, slot: owed.latest(sm).lowest_index() };
+        when(refund.valid, || {
+            let (slot, others) = (refund.slot, owed.latest(sm) & (owed.latest(sm) - 1));
             ledger.refund(sm, slot, holdings.read(record(sm, slot)));
             done.kernel.next(owners.read(record(sm, slot)));
             owed.write(sm, others);
@@ -81,29 +95,29 @@ impl Module for BlockDispatcher {
 
         when(active & stale.latest().any(), || {
             let sm = stale.latest().lowest_index();
-            room.write(sm, room_on(sm));
+            room.write(sm, ledger.free(sm).block_room(*kernel.threads, *kernel.registers, *kernel.shared));
             stale.set_bit(sm, false);
         });
+
+        let after_refund = properties::Moment::of(watched, &ledger, &room);
 
         let (block, last_sm) = (m.reg("block", Block::of(config)), m.reg("sm", Shape::below(sms)));
         let turn = m.reg("turn", sms);
         let surveyed = m.name("surveyed", active & stale.latest().none());
-        let has_room = m.name("has_room", room.nonzero());
+        let has_room = m.name("has_room", room.latest().nonzero());
         let sm = match placement {
-            Placement::MostRoom => room.largest().lowest_index(),
+            Placement::MostRoom => room.latest().largest().lowest_index(),
             Placement::RoundRobin => has_room.next_after(turn).lowest_index(),
         };
-        let (placing, room_there) = (surveyed & has_room.any(), room.read(sm));
-        let rival = m.any_index("rival", sms);
-        let (rival_room, rival_count) = (room_on(rival), room.read(rival));
-        let warps = ledger.warps_of(*kernel.threads).resize(config.warp_count());
+        let (placing, room_there) = (surveyed & has_room.any(), room.latest().of(sm));
+        let warps = warps_of(config, *kernel.threads).resize(config.warp_count());
 
         block.valid.next(false);
         when(placing, || {
             let Command { kernel: tag, entry, duration, threads, registers, shared, .. } =
                 kernel.map(|_, reg| *reg);
             let slot = (!ledger.slots.latest(sm)).lowest_index();
-            let spread = concat(spread(ledger.warp_room(sm, registers), warps, config));
+            let spread = concat(spread(ledger.free(sm).warp_room(registers), warps, config));
             let (valid, index) = (Bits::lit(1, 1), *placed);
             let new = Block {
                 valid,
@@ -132,35 +146,23 @@ impl Module for BlockDispatcher {
             stale.next(Bits::ones(sms));
         });
 
-        let running = |sm| ledger.slots.read(sm) & !owed.read(sm);
-        m.require("only_running_blocks_end")
-            .holds(all(ended.iter().enumerate().map(|(sm, ended)| ended.within(running(sm)))));
-        m.require("a_block_has_threads").given(start.valid).holds(start.data.threads.any());
-        m.lemma("room_is_exact").given(surveyed).holds(rival_count.eq(rival_room));
-        m.assert("never_overcommits").given(placing).holds(ledger.is_within_capacity(sm));
-        m.assert("all_credits_come_back").holds(ledger.is_clear_when_empty(rival));
-        m.assert("places_whenever_a_block_fits")
-            .given(surveyed & rival_room.any())
-            .holds_next(block.valid);
-        m.assert("blocks_go_out_once_in_order")
-            .given(block.valid)
-            .holds((block.index + 1).eq(placed) & placed.le(kernel.blocks));
-        m.assert("every_warp_gets_a_partition")
-            .given(block.valid)
-            .holds(sum(warps.shape(), unspread(config, *block.spread)).eq(warps));
-        when(placing & rival_room.any(), || match placement {
-            Placement::MostRoom => m
-                .assert("takes_the_most_room_then_the_lowest_sm")
-                .holds(room_there.gt(rival_room) | room_there.eq(rival_room) & sm.le(rival)),
-            Placement::RoundRobin => {
-                let order = |sm: Bits| concat([sm, turn.any() & sm.le(last_sm)]);
-                m.assert("skips_no_sm_with_room").holds(order(sm).le(order(rival)));
-            }
-        });
-        m.cover("waits_for_room", surveyed & !placing);
-
-        let (block, done) = (m.output("block", block), m.output("done", done));
-        BlockDispatcherPorts { start, block, sm: m.output("sm", last_sm), ended, done }
+        let ports = BlockDispatcherPorts {
+            start,
+            block: m.output("block", block),
+            sm: m.output("sm", last_sm),
+            ended,
+            done: m.output("done", done),
+        };
+        let state = properties::State { kernel, placed, ledger, holdings, owners, owed, owing, stale, turn };
+        let cycle = properties::Cycle {
+            at_start,
+            refund,
+            after_refund,
+            block: block.map(|_, field| field.latest()),
+            sm: last_sm.latest(),
+        };
+        properties::state(m, config, &ports, &state, &cycle);
+        ports
     }
 }
 
@@ -195,21 +197,31 @@ impl Room {
         Self { planes: planes.map(|bit| m.reg(format!("room_bit{bit}"), config.sms)).collect() }
     }
 
-    fn read(&self, sm: Bits) -> Bits {
-        concat(self.planes.iter().map(|plane| plane.latest().bit_at(sm)))
+    /// With this cycle's writes so far.
+    fn latest(&self) -> Rooms {
+        Rooms(self.planes.iter().map(|plane| plane.latest()).collect())
     }
 
     fn write(&self, sm: Bits, room: Bits) {
         self.planes.iter().enumerate().for_each(|(bit, plane)| plane.set_bit(sm, room.bit(bit)));
     }
 
+}
+
+struct Rooms(Vec<Bits>);
+
+impl Rooms {
+    fn of(&self, sm: Bits) -> Bits {
+        concat(self.0.iter().map(|plane| plane.bit_at(sm)))
+    }
+
     fn nonzero(&self) -> Bits {
-        any(self.planes.iter().map(|plane| plane.latest()))
+        any(self.0.iter().copied())
     }
 
     fn largest(&self) -> Bits {
-        self.planes.iter().rev().fold(self.nonzero(), |leaders, plane| {
-            let ahead = leaders & plane.latest();
+        self.0.iter().rev().fold(self.nonzero(), |leaders, &plane| {
+            let ahead = leaders & plane;
             mux(ahead.any(), ahead, leaders)
         })
     }

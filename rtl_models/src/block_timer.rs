@@ -7,6 +7,7 @@ use warpwright_hdl::*;
 
 use crate::Config;
 use crate::messages::DURATION;
+use crate::spec::nth;
 
 /// A timer for each block slot.
 #[derive(PartialEq)]
@@ -52,6 +53,11 @@ impl Module for BlockTimer {
         let block = m.any_index("block", blocks);
         let reference = m.timer(DURATION.width());
         when(start & slot.eq(block), || reference.load(duration));
+        let count = nth(block, timers.iter().map(|timer| timer.remaining()));
+        m.lemma("a_timer_runs_out_a_cycle_early")
+            .only_in_proofs()
+            .given(running.bit_at(block))
+            .holds((reference.remaining() - 1).eq(count));
         m.assert("runs_for_its_duration").holds(running.bit_at(block).ne(reference.expired()));
         m.cover("runs_out", past(running.any()) & running.none());
 

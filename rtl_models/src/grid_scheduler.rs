@@ -6,7 +6,8 @@
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::messages::{BLOCK, Command, Done};
+use crate::messages::{BLOCK, Command, Done, KERNEL_TAG};
+use crate::spec::{Circle, earlier, same};
 
 /// The grid scheduler.
 #[derive(PartialEq)]
@@ -68,28 +69,51 @@ impl Module for GridScheduler {
             });
         });
 
+        let select = m.output("select", turn.lowest_index());
+        let pop = m.output("pop", start.fire());
+        m.only_when(start.valid, select);
+
+        // The running kernel, as the ports show it.
+        let (running, unended) = (m.reg("running", KERNEL_TAG), m.reg("unended", BLOCK));
+        when(pop, || {
+            running.next(head.kernel);
+            unended.next(head.blocks);
+        });
+        when(block_done.valid, || unended.next(unended - 1));
+        let (circle, queue) = (Circle::new(m, "queue", *turn), m.any_index("queue", self.0.queues));
+        let (chooses, chosen) = (occupied.any() & unended.none() & !start.valid, turn.latest());
+        when(chooses, || circle.serve(chosen.lowest_index()));
+
         m.require("a_grid_has_blocks").given(start.valid).holds(head.blocks.any());
         m.require("the_head_holds_until_popped")
             .given(start.valid & !start.ready)
-            .holds_next(all(head.leaves().into_iter().map(stable)));
+            .holds_next(same(head, earlier(head)));
         m.require("only_the_running_kernel_ends_blocks")
             .given(block_done.valid)
-            .holds(state.eq(State::Running) & block_done.kernel.eq(finished.kernel));
-        m.lemma("running_means_blocks_left").holds(state.eq(State::Running).eq(blocks_left.any()));
-        m.assert("one_kernel_at_a_time").given(start.valid).holds(blocks_left.none());
-        m.assert("a_waiting_kernel_starts")
-            .given(occupied.any() & blocks_left.none() & !start.valid)
-            .holds_next(start.valid & turn.is_onehot() & turn.within(past(occupied)));
+            .holds(unended.any() & block_done.kernel.eq(running));
+        m.lemma("running_means_blocks_left").holds(
+            state.le(State::Running)
+                & state.eq(State::Running).eq(unended.any())
+                & blocks_left.eq(unended)
+                & finished.kernel.eq(running),
+        );
+        m.assert("one_kernel_at_a_time").given(start.valid).holds(unended.none());
+        m.assert("a_kernel_starts_when_one_waits")
+            .holds(start.valid.eq(past(chooses | start.valid & !start.ready)));
+        m.assert("selects_a_queue_with_a_command")
+            .given(chooses)
+            .holds_next(past(occupied).bit_at(select) & past(chosen).bit_at(select));
+        m.assert("queues_take_turns")
+            .given(chooses & occupied.bit_at(queue))
+            .holds(circle.is_fair(chosen.lowest_index(), queue));
+        m.assert("pops_what_it_starts").holds(pop.eq(start.valid & start.ready) & same(start.data, head));
+        m.assert("finishes_with_the_last_block").holds(
+            finished.valid.eq(past(block_done.valid & unended.eq(1)))
+                & finished.valid.implies(finished.kernel.eq(past(block_done.kernel))),
+        );
         m.cover("finishes", finished.valid);
 
-        GridSchedulerPorts {
-            occupied,
-            select: m.output("select", turn.lowest_index()),
-            head,
-            pop: m.output("pop", start.fire()),
-            start,
-            block_done,
-            finished: m.output("finished", finished),
-        }
+        let finished = m.output("finished", finished);
+        GridSchedulerPorts { occupied, select, head, pop, start, block_done, finished }
     }
 }

@@ -9,6 +9,7 @@ use warpwright_hdl::*;
 
 use crate::Config;
 use crate::messages::Command;
+use crate::spec::{same, steps_between};
 
 /// The hardware queues.
 #[derive(PartialEq)]
@@ -49,16 +50,16 @@ impl Module for HwQueue {
         let (select, pop) = (m.input("select", Shape::below(queues)), m.input("pop", 1));
 
         let address = Shape::up_to(queues * depth);
-        let at = |queue: In, place: Bits| queue.resize(address) * depth + place.resize(address);
+        let at = |queue: Bits, place: Bits| queue.resize(address) * depth + place.resize(address);
         let set_level = |queue: In, level: Bits| {
             levels.write(queue, level);
             full.set_bit(queue, level.eq(depth));
             occupied.set_bit(queue, level.any());
         };
         let tail = heads.read(push_queue).add_mod(levels.read(push_queue), depth);
-        let head = m.output("head", commands.read(at(select, heads.read(select))));
+        let head = m.output("head", commands.read(at(*select, heads.read(select))));
         when(push.fire(), || {
-            commands.write(at(push_queue, tail), push.data);
+            commands.write(at(*push_queue, tail), push.data);
             set_level(push_queue, levels.read(push_queue) + 1);
         });
         when(pop, || {
@@ -68,26 +69,42 @@ impl Module for HwQueue {
 
         m.require("pushes_to_a_queue").given(push.valid).holds(push_queue.le(queues - 1));
         m.require("pops_a_command").given(pop).holds(occupied.bit_at(select));
+        m.only_when(occupied.bit_at(select), head);
 
-        // Follow each command that is pushed to one place of one queue.
-        let (queue, place) = (m.any_index("queue", queues), m.any_index("place", depth));
-        let (followed, ahead) = (m.flag("followed", false), m.reg("ahead", Shape::up_to(depth)));
-        let pushed = m.reg("pushed", Command::of(&self.0));
-        let (popped, level) = (pop & select.eq(queue), levels.read(queue));
-        when(push.fire() & push_queue.eq(queue) & tail.eq(place), || {
-            m.assert("overwrites_nothing").holds(!followed);
-            followed.next(true);
-            ahead.next(level - popped.resize(level.shape()));
-            pushed.next(push.data);
-        })
-        .else_when(followed & popped, || {
-            followed.next(ahead.any());
-            ahead.next(ahead - 1);
-            let same = head.zip(pushed).leaves().into_iter().map(|(out, into)| out.eq(into));
-            m.assert("keeps_order").given(ahead.none()).holds(all(same));
+        // Number one queue's pushes and pops modulo its depth, and follow the commands of one number.
+        let (queue, number) = (m.any_index("queue", queues), m.any_index("number", depth));
+        let [pushes, pops] = ["pushes", "pops"].map(|name| m.reg(name, Shape::below(depth)));
+        let (inside, pushed) = (m.reg("inside", Shape::up_to(depth)), m.reg("pushed", Command::of(&self.0)));
+        let (offered, selected) = (push.valid & push_queue.eq(queue), select.eq(queue));
+        when(offered & push.ready, || {
+            pushes.next(pushes.inc_mod(depth));
+            inside.next(inside + 1);
+            when(pushes.eq(number), || pushed.next(push.data));
         });
-        m.assert("loses_nothing").given(followed).holds(occupied.bit_at(queue));
-        m.lemma("level_is_in_range").holds(level.le(depth));
+        when(selected & pop, || {
+            pops.next(pops.inc_mod(depth));
+            inside.next(inside.latest() - 1);
+        });
+
+        m.lemma("pointers_are_in_range").holds_for_each(queue, [*push_queue, *select], |queue| {
+            let level = levels.read(queue);
+            heads.read(queue).le(depth - 1)
+                & level.le(depth)
+                & full.bit_at(queue).eq(level.eq(depth))
+                & occupied.bit_at(queue).eq(level.any())
+        });
+        m.lemma("pointers_count_pushes_and_pops").holds(
+            heads.read(queue).eq(pops) & levels.read(queue).eq(inside) & pops.add_mod(inside, depth).eq(pushes),
+        );
+        m.lemma("a_command_stays_in_its_place")
+            .given(steps_between(*pops, number, depth).lt(inside))
+            .holds(same(commands.read(at(queue, number)), pushed));
+        m.assert("keeps_order").given(selected & inside.any() & pops.eq(number)).holds(same(head, pushed));
+        m.assert("loses_nothing").given(inside.any()).holds(occupied.bit_at(queue));
+        m.assert("repeats_nothing").given(inside.none()).holds(!occupied.bit_at(queue));
+        m.assert("takes_a_push_unless_full")
+            .given(offered)
+            .holds(push.ready.eq(inside.lt(depth)) & push.ready.ne(full.bit_at(queue)));
         m.cover("pushes_back", push.valid & !push.ready);
 
         let (full, occupied) = (m.output("full", full), m.output("occupied", occupied));

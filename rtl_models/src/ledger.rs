@@ -31,17 +31,6 @@ impl Account {
         let shape = Shape::up_to(2 * capacity.max(32));
         Self { capacity, used: m.mem(name, sms, shape), shape }
     }
-
-    fn free(&self, sm: Bits) -> Bits {
-        Bits::lit(self.shape, self.capacity as u64) - self.used.latest(sm)
-    }
-
-    /// How many times `each` fits in what is free, up to `most`.
-    fn times(&self, sm: Bits, each: Bits, most: Bits) -> Bits {
-        let times = self.free(sm) / each.resize(self.shape);
-        let wide = Shape::number(self.shape.width().max(most.width()));
-        mux(each.none(), most, most.resize(wide).min(times.resize(wide)).resize(most.shape()))
-    }
 }
 
 /// The accounts of `sms` SMs. A plain struct: it adds no level of hierarchy. Its methods see this
@@ -50,88 +39,110 @@ pub struct Ledger<'a> {
     config: &'a Config,
     /// By SM: a bit for each block slot in use.
     pub slots: Mem,
-    threads: Account,
-    shared: Account,
-    /// By partition.
-    warps: Vec<Account>,
-    registers: Vec<Account>,
+    /// Threads, shared memory, each partition's warp slots, and each partition's registers.
+    accounts: Vec<Account>,
 }
 
 impl<'a> Ledger<'a> {
     pub fn new(m: &Scope, config: &'a Config, sms: usize) -> Self {
-        let by_partition = |name, capacity| {
-            let account = |p| Account::new(m, format!("{name}{p}_used"), sms, capacity);
-            (0..config.partitions).map(account).collect()
-        };
-        Self {
-            config,
-            slots: m.mem("slots_used", sms, config.blocks),
-            threads: Account::new(m, "threads_used".into(), sms, config.threads),
-            shared: Account::new(m, "shared_used".into(), sms, config.shared),
-            warps: by_partition("warps", config.warps),
-            registers: by_partition("registers", config.registers),
+        let slots = m.mem("slots_used", sms, config.blocks);
+        let whole = [("threads".into(), config.threads), ("shared".into(), config.shared)];
+        let by_partition =
+            |name, capacity| (0..config.partitions).map(move |p| (format!("{name}{p}"), capacity));
+        let accounts = (whole.into_iter())
+            .chain(by_partition("warps", config.warps))
+            .chain(by_partition("registers", config.registers))
+            .map(|(name, capacity)| Account::new(m, name + "_used", sms, capacity));
+        Self { config, slots, accounts: accounts.collect() }
+    }
+
+    pub fn free(&self, sm: Bits) -> Free<'a> {
+        let left = |(account, used): (&Account, Bits)| Bits::lit(account.shape, account.capacity as u64) - used;
+        let left: Vec<_> = self.accounts.iter().zip(self.used(sm)).map(left).collect();
+        let (warps, registers) = left[2..].split_at(self.config.partitions);
+        Free {
+            config: self.config,
+            slots: !self.slots.latest(sm),
+            threads: left[0],
+            shared: left[1],
+            warps: warps.into(),
+            registers: registers.into(),
         }
     }
 
-    /// The warps of a block of `threads`.
-    pub fn warps_of(&self, threads: Bits) -> Bits {
-        let rounded_up = threads.resize(threads.width() + 1) + (self.config.lanes - 1);
-        let warps = rounded_up >> self.config.lanes.ilog2();
-        warps.resize(Shape::number(warps.width().max(self.config.warp_count().width())))
+    /// By account: what the SM has given out.
+    pub fn used(&self, sm: Bits) -> Vec<Bits> {
+        self.accounts.iter().map(|account| account.used.latest(sm)).collect()
     }
 
-    /// How many more warps each partition can take, if one needs `registers`.
-    pub fn warp_room(&self, sm: Bits, registers: Bits) -> Vec<Bits> {
-        let room = |(slots, file): (&Account, &Account)| {
-            file.times(sm, registers, slots.free(sm).resize(self.config.warp_count()))
-        };
-        self.warps.iter().zip(&self.registers).map(room).collect()
-    }
-
-    /// How many more such blocks the SM can take.
-    pub fn block_room(&self, sm: Bits, threads: Bits, registers: Bits, shared: Bits) -> Bits {
-        let each = self.warps_of(threads);
-        let by_warps = sum(each.shape(), self.warp_room(sm, registers)) / each;
-        let by_slots = (!self.slots.latest(sm)).count_ones();
-        let wide = Shape::number(by_warps.width().max(by_slots.width()));
-        let room = by_slots.resize(wide).min(by_warps.resize(wide)).resize(by_slots.shape());
-        self.shared.times(sm, shared, self.threads.times(sm, threads, room))
+    /// By account: what a block takes.
+    pub fn amounts(&self, holding: Holding) -> Vec<Bits> {
+        let (warps, shape) = (unspread(self.config, holding.spread), self.accounts[2 + self.config.partitions].shape);
+        let registers = warps.iter().map(|warps| warps.resize(shape) * holding.registers.resize(shape));
+        let amounts = [holding.threads, holding.shared].into_iter().chain(warps.clone()).chain(registers);
+        amounts.zip(&self.accounts).map(|(amount, account)| amount.resize(account.shape)).collect()
     }
 
     pub fn charge(&self, sm: Bits, slot: Bits, holding: Holding) {
         self.slots.write(sm, self.slots.latest(sm).with_bit(slot, true));
-        self.each_amount(holding, |used, amount| used.write(sm, used.latest(sm) + amount));
+        for (Account { used, .. }, amount) in self.accounts.iter().zip(self.amounts(holding)) {
+            used.write(sm, used.latest(sm) + amount);
+        }
     }
 
     pub fn refund(&self, sm: Bits, slot: Bits, holding: Holding) {
         self.slots.write(sm, self.slots.latest(sm).with_bit(slot, false));
-        self.each_amount(holding, |used, amount| used.write(sm, used.latest(sm) - amount));
-    }
-
-    fn each_amount(&self, holding: Holding, apply: impl Fn(Mem, Bits)) {
-        let apply =
-            |account: &Account, amount: Bits| apply(account.used, amount.resize(account.shape));
-        apply(&self.threads, holding.threads);
-        apply(&self.shared, holding.shared);
-        for (p, warps) in unspread(self.config, holding.spread).into_iter().enumerate() {
-            let shape = self.registers[p].shape;
-            apply(&self.warps[p], warps);
-            apply(&self.registers[p], warps.resize(shape) * holding.registers.resize(shape));
+        for (Account { used, .. }, amount) in self.accounts.iter().zip(self.amounts(holding)) {
+            used.write(sm, used.latest(sm) - amount);
         }
-    }
-
-    fn accounts(&self) -> impl Iterator<Item = &Account> {
-        [&self.threads, &self.shared].into_iter().chain(&self.warps).chain(&self.registers)
     }
 
     /// No resource of the SM is overcommitted.
     pub fn is_within_capacity(&self, sm: Bits) -> Bit {
-        all(self.accounts().map(|account| account.used.latest(sm).le(account.capacity)))
+        all(self.accounts.iter().map(|account| account.used.latest(sm).le(account.capacity)))
+    }
+}
+
+/// The warps of a block of `threads`.
+pub fn warps_of(config: &Config, threads: Bits) -> Bits {
+    let rounded_up = threads.resize(threads.width() + 1) + (config.lanes - 1);
+    let warps = rounded_up >> config.lanes.ilog2();
+    warps.resize(Shape::number(warps.width().max(config.warp_count().width())))
+}
+
+/// What one SM has left.
+pub struct Free<'a> {
+    config: &'a Config,
+    /// A bit for each block slot.
+    pub slots: Bits,
+    pub threads: Bits,
+    pub shared: Bits,
+    /// By partition.
+    pub warps: Vec<Bits>,
+    pub registers: Vec<Bits>,
+}
+
+impl Free<'_> {
+    /// How many more warps each partition can take, if one needs `registers`.
+    pub fn warp_room(&self, registers: Bits) -> Vec<Bits> {
+        let room = |(slots, &file): (&Bits, &Bits)| times(file, registers, slots.resize(self.config.warp_count()));
+        self.warps.iter().zip(&self.registers).map(room).collect()
     }
 
-    /// An SM without blocks has everything back.
-    pub fn is_clear_when_empty(&self, sm: Bits) -> Bit {
-        let clear = all(self.accounts().map(|account| account.used.latest(sm).none()));
-        self.slots.latest(sm).none().implies(clear)
+    /// How many more such blocks the SM can take.
+    pub fn block_room(&self, threads: Bits, registers: Bits, shared: Bits) -> Bits {
+        let each = warps_of(self.config, threads);
+        let by_warps = sum(each.shape(), self.warp_room(registers)) / each;
+        let by_slots = self.slots.count_ones();
+        let wide = Shape::number(by_warps.width().max(by_slots.width()));
+        let room = by_slots.resize(wide).min(by_warps.resize(wide)).resize(by_slots.shape());
+        times(self.shared, shared, times(self.threads, threads, room))
     }
+}
+
+/// How many times `each` fits in `free`, up to `most`.
+fn times(free: Bits, each: Bits, most: Bits) -> Bits {
+    let times = free / each.resize(free.shape());
+    let wide = Shape::number(free.width().max(most.width()));
+    mux(each.none(), most, most.resize(wide).min(times.resize(wide)).resize(most.shape()))
 }

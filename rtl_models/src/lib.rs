@@ -28,6 +28,7 @@ mod pipeline;
 pub mod scoreboard;
 pub mod simt_stack;
 pub mod sm;
+mod spec;
 mod units;
 pub mod warp_table;
 

@@ -56,4 +56,25 @@ impl Pipeline {
         self.results.write(self.tail, registers);
         self.tail.next(self.tail.inc_mod(self.depth));
     }
+
+    /// For lemmas: the unit last took an instruction so that it is busy for `cycles` more.
+    pub fn is_busy_for(&self, cycles: Bits) -> Bit {
+        let Timing { interval, .. } = self.timing;
+        let in_step = (0..interval - 1).map(|i| self.stages.bit(i).eq(cycles.eq(interval - 1 - i)));
+        let too_close = (1..interval).map(|gap| (self.stages & (self.stages << gap)).any());
+        cycles.le(interval - 1) & all(in_step) & !any(too_close)
+    }
+
+    /// For lemmas: `stages` marks exactly the instructions in flight whose warp and results `match`.
+    pub fn has_at(&self, stages: Bits, matches: impl Fn(Bits, Bits) -> Bit) -> Bit {
+        // Each older instruction is one place further back from the tail.
+        let mut place = *self.tail;
+        let agrees = all((0..self.timing.latency).map(|i| {
+            let earlier = mux(place.any(), place - 1, self.depth - 1);
+            place = mux(self.stages.bit(i), earlier, place);
+            let is_it = matches(self.warps.read(place), self.results.read(place));
+            stages.bit(i).eq(self.stages.bit(i) & is_it)
+        }));
+        agrees & place.eq(self.head)
+    }
 }

@@ -10,6 +10,8 @@
 //! A warp's hazard is worked out when its instruction or one of its results arrives, and kept in a
 //! register. That takes a comparator for each such port rather than for each warp.
 
+mod properties;
+
 use warpwright_hdl::*;
 
 use crate::Config;
@@ -67,6 +69,21 @@ ports! {
     }
 }
 
+/// Something that can be busy.
+struct Contended {
+    /// The units behind it.
+    units: Vec<Unit>,
+    busy: Bit,
+    /// The warps whose instruction is for it.
+    wanting: Reg,
+}
+
+impl Contended {
+    fn serves(&self, unit: Bits) -> Bit {
+        any(self.units.iter().map(|&one| unit.eq(one)))
+    }
+}
+
 impl Module for Scoreboard {
     type Ports = ScoreboardPorts;
 
@@ -91,14 +108,13 @@ impl Module for Scoreboard {
             (unit, Pipeline::new(m, &format!("{unit:?}").to_lowercase(), timing, config))
         });
         let pipelines: Vec<_> = pipelines.collect();
-        // What can be busy: the units behind it, whether it is, and the warps that want it.
         let busy_units =
             pipelines.iter().filter_map(|(unit, pipeline)| Some((vec![*unit], pipeline.busy()?)));
         let contended: Vec<_> = busy_units
             .chain([(vec![Unit::Shared, Unit::Global], *memory_busy)])
             .map(|(units, busy)| {
                 let wanting = m.reg(format!("wants_{:?}", units[0]).to_lowercase(), warps);
-                (move |unit: Bits| any(units.iter().map(|&one| unit.eq(one))), busy, wanting)
+                Contended { units, busy, wanting }
             })
             .collect();
 
@@ -116,41 +132,23 @@ impl Module for Scoreboard {
             loading.set_bit(writeback.warp, (left & uses.read(writeback.warp)).any());
         });
 
-        for (i, &Decoded { valid, warp, unit, reads, writes: written }) in
-            decoded.iter().enumerate()
-        {
+        for &Decoded { valid, warp, unit, reads, writes: written } in &decoded {
             when(valid, || {
                 let used = reads | written;
-                m.require(format!("decoded{i}_finds_an_empty_buffer"))
-                    .holds(warp.le(warps - 1) & !buffered.latest().bit_at(warp));
-                m.require(format!("decoded{i}_has_a_unit_for_its_result")).holds(mux(
-                    written.any(),
-                    unit.lt(Unit::Control),
-                    unit.le(Unit::Control),
-                ));
                 uses.write(warp, used);
                 writes.write(warp, written);
                 units.write(warp, unit);
                 buffered.set_bit(warp, true);
                 blocked.set_bit(warp, (pending.latest(warp) & used).any());
                 loading.set_bit(warp, (loads.latest(warp) & used).any());
-                contended
-                    .iter()
-                    .for_each(|(serves, _, wanting)| wanting.set_bit(warp, serves(*unit)));
+                contended.iter().for_each(|port| port.wanting.set_bit(warp, port.serves(*unit)));
             });
         }
 
         let unit_busy =
-            any(contended.iter().map(|(_, busy, wanting)| mux(*busy, wanting.latest(), 0)));
+            any(contended.iter().map(|port| mux(port.busy, port.wanting.latest(), 0)));
         let ready = m.output("ready", buffered.latest() & !blocked.latest() & !unit_busy);
         let long_stall = m.output("long_stall", buffered.latest() & loading.latest());
-
-        // The same promise from first principles, for one warp.
-        let warp = m.any_index("warp", warps);
-        let has_instruction = buffered.latest().bit_at(warp);
-        let hazard = (pending.latest(warp) & uses.latest(warp)).any();
-        let unit_is_busy =
-            any(contended.iter().map(|(serves, busy, _)| *busy & serves(units.latest(warp))));
 
         when(issue, || {
             let (unit, results) = (units.latest(issue_warp), writes.latest(issue_warp));
@@ -167,22 +165,8 @@ impl Module for Scoreboard {
             }
         });
 
-        m.require("only_a_ready_warp_issues").given(issue).holds(ready.bit_at(issue_warp));
-        m.require("memory_writes_what_it_owes")
-            .given(writeback.valid)
-            .holds(writeback.registers.within(pending.read(writeback.warp)));
-        m.lemma("loads_are_pending").holds(loads.read(warp).within(pending.read(warp)));
-        m.assert("no_hazard_issues").given(ready.bit_at(warp)).holds(has_instruction & !hazard);
-        m.assert("a_busy_unit_takes_nothing").given(ready.bit_at(warp)).holds(!unit_is_busy);
-        m.assert("holds_no_warp_without_cause")
-            .given(has_instruction & !hazard & !unit_is_busy)
-            .holds(ready.bit_at(warp));
-        m.assert("in_flight_means_a_result_is_owed")
-            .holds(in_flight.bit_at(warp).eq(pending.read(warp).any()));
-        m.cover("issues_past_a_load", issue & loads.read(issue_warp).any());
-
         let in_flight = m.output("in_flight", in_flight);
-        ScoreboardPorts {
+        let ports = ScoreboardPorts {
             decoded,
             writeback,
             memory_busy,
@@ -194,6 +178,9 @@ impl Module for Scoreboard {
             buffered: m.output("buffered", buffered),
             blocked: m.output("blocked", blocked),
             loading: m.output("loading", loading),
-        }
+        };
+        let state = properties::State { pending, loads, uses, writes, units, pipelines, contended };
+        properties::state(m, config, &ports, &state);
+        ports
     }
 }

@@ -13,6 +13,8 @@
 //!
 //! Lanes that wait make no progress, so a lock contended within a warp never gets released.
 
+mod properties;
+
 use warpwright_hdl::*;
 
 use crate::Config;
@@ -126,7 +128,7 @@ impl Module for SimtStack {
             |warp: Bits, level: Bits| warp.resize(address) * stack_depth + level.resize(address);
         let push = |path: Path, by_call: bool| {
             let level = depth.latest(warp);
-            when(level.eq(stack_depth), || overflowed.set_bit(warp, true)).otherwise(|| {
+            when(level.ge(stack_depth), || overflowed.set_bit(warp, true)).otherwise(|| {
                 entries.write(at(*warp, level), path);
                 is_call.write(at(*warp, level), by_call);
                 depth.write(warp, level + 1);
@@ -181,7 +183,6 @@ impl Module for SimtStack {
             });
             let now = running.latest(warp);
             when((now.pc.eq(now.join) | now.lanes.none()) & live.latest(warp).any(), || {
-                m.require("only_a_function_returns").holds(depth.latest(warp).any());
                 pop(*warp);
             });
         });
@@ -203,50 +204,9 @@ impl Module for SimtStack {
             depth.write(launch.warp, 0);
         });
 
-        m.require("a_warp_starts_in_an_empty_slot")
-            .given(launch.valid)
-            .holds(live.read(launch.warp).none() & launch.lanes.any() & launch.pc.ne(NO_JOIN));
-        m.require("only_running_lanes_step").given(step).holds(
-            was.lanes.any() & taken.within(was.lanes) & !(overflowed | unsettled).bit_at(warp),
-        );
-
-        // Follow one lane as if it ran alone: it must run its own instructions, each once. Where it
-        // returns to is not followed.
-        let (my_warp, lane) = (m.any_index("warp", warps), m.any_index("lane", lanes));
-        let (alive, own_pc) = (m.flag("alive", false), m.reg("own_pc", PC));
-        let mine = running.read(my_warp);
-        when(launch.valid & launch.warp.eq(my_warp), || {
-            alive.next(launch.lanes.bit_at(lane));
-            own_pc.next(launch.pc);
-        })
-        .else_when(step & warp.eq(my_warp) & was.lanes.bit_at(lane), || {
-            let jumps = taken.bit_at(lane) & (flow.eq(Flow::Branch) | flow.eq(Flow::Call));
-            let returns = taken.bit_at(lane) & flow.eq(Flow::Return);
-            own_pc.next(mux(jumps, target, mux(returns, nowhere, next)));
-            alive.next(!(taken.bit_at(lane) & flow.eq(Flow::Exit)));
-        });
-        when(!(overflowed | unsettled).bit_at(my_warp), || {
-            m.assert("a_lane_follows_its_own_path")
-                .given(mine.lanes.bit_at(lane))
-                .holds(alive & (mine.pc.eq(own_pc) | own_pc.eq(NO_JOIN)));
-            m.assert("a_lane_lives_until_it_exits")
-                .holds(live.read(my_warp).bit_at(lane).eq(alive));
-            m.assert("a_live_lane_runs_or_waits")
-                .given(alive & depth.read(my_warp).none())
-                .holds(mine.lanes.bit_at(lane));
-            m.assert("a_path_stops_at_its_join")
-                .given(mine.lanes.any())
-                .holds(mine.pc.ne(mine.join));
-        });
-        m.lemma("depth_is_in_range").holds(depth.read(my_warp).le(stack_depth));
-        m.cover(
-            "reconverges",
-            step & running.lanes.latest(warp).count_ones().gt(was.lanes.count_ones()),
-        );
-
         let (issue_warp, fetch_warp) =
             (m.input("issue_warp", config.warp()), m.input("fetch_warp", config.warp()));
-        ReconvergencePorts {
+        let ports = ReconvergencePorts {
             launch,
             step,
             step_warp: warp,
@@ -261,6 +221,8 @@ impl Module for SimtStack {
             fetch_warp,
             fetch_pc: m.output("fetch_pc", running.pc.latest(fetch_warp)),
             state: StackState { running, live, returned, depth, entries, is_call },
-        }
+        };
+        properties::state(m, config, &ports, *unsettled);
+        ports
     }
 }

@@ -81,6 +81,9 @@ impl Arena {
         for (line, name) in self.undriven() {
             self.error(line, format!("`{name}` is never driven"));
         }
+        for (line, rule) in super::dependence::complaints(self.def(), &self.modules) {
+            self.error(line, rule.into());
+        }
         let open = self.open.pop().expect("a module is open");
         self.modules.push(open.def);
         self.built.push(built);
@@ -145,13 +148,7 @@ impl Arena {
     pub fn operand(&mut self, bits: Bits, line: SourceLine) -> NodeId {
         let id = self.own(bits, line);
         if let Op::Child { instance, node } = self.def().nodes[id].op {
-            let instance = &self.def().instances[instance];
-            let readable = match self.modules[instance.module].nodes[node].op {
-                Op::Output => true,
-                Op::Input => !matches!(instance.coupling, Coupling::Remote { .. }),
-                _ => false,
-            };
-            if !readable {
+            if !self.def().instances[instance].shows(node, &self.modules) {
                 self.error(line, format!("`{}` is not an output", self.describe(id)));
             }
         }

@@ -27,4 +27,9 @@ impl Design {
         let top = flatten(&arena.modules, top, name).map_err(|error| BuildErrors(vec![error]))?;
         Ok((Design { name: name.into(), modules: arena.modules.into(), top }, ports))
     }
+
+    /// The top module's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
 }

@@ -4,6 +4,7 @@ mod arena;
 pub mod bits;
 pub mod bundle;
 pub mod control;
+mod dependence;
 pub mod design;
 pub mod error;
 pub mod logic;

@@ -5,8 +5,8 @@ use std::panic::Location;
 use super::arena;
 use super::bits::sized;
 use super::control::{enclosing_condition, under};
-use super::state::store;
-use crate::netlist::{Op, Property, PropertyKind, SourceLine, StoreKind};
+use super::state::{store, store_of};
+use crate::netlist::{Node, NodeId, Op, Property, PropertyKind, SourceLine, StoreKind};
 use crate::{Bit, Bits, Bundle, Operand, Reg, Scope, Shape, all, mux, past};
 
 /// A property being stated. It applies under the enclosing `when`.
@@ -16,6 +16,7 @@ pub struct Claim {
     name: String,
     line: SourceLine,
     trigger: Bit,
+    simulated: bool,
 }
 
 impl Scope {
@@ -54,7 +55,7 @@ impl Scope {
     /// simulator draws one from its seed.
     #[track_caller]
     pub fn any_index(&self, name: impl Into<String>, count: usize) -> Bits {
-        self.name(name, picked(count))
+        self.name(name, store(StoreKind::Picked { below: count }, Shape::below(count)))
     }
 
     /// These `outputs` mean something only in cycles with `valid`. A change to them in other
@@ -75,15 +76,24 @@ impl Scope {
     }
 }
 
-#[track_caller]
-fn picked(count: usize) -> Bits {
-    store(StoreKind::Picked { below: count }, Shape::below(count))
+impl Bits {
+    /// Any handle in an instance's ports as the instance sees it: a model's output, or an input at
+    /// the far end of a link. Only properties with [`Claim::only_in_proofs`] may depend on it, and
+    /// nothing that has a name.
+    #[track_caller]
+    pub fn peek(self) -> Bits {
+        let line = Location::caller();
+        arena::with(|arena| {
+            let args = vec![arena.own(self, line)];
+            arena.push(Node { op: Op::Wire, args, shape: self.shape, line })
+        })
+    }
 }
 
 impl Claim {
     #[track_caller]
     fn new(kind: PropertyKind, name: String) -> Self {
-        Self { kind, name, line: Location::caller(), trigger: enclosing_condition() }
+        Self { kind, name, line: Location::caller(), trigger: enclosing_condition(), simulated: true }
     }
 
     /// Applies only in cycles with `condition`.
@@ -92,33 +102,41 @@ impl Claim {
         Self { trigger: self.trigger & condition, ..self }
     }
 
+    /// Leaves it to the prover: for a property that reads a running timer, which would keep a
+    /// simulation from leaping, or that uses [`Bits::peek`].
+    pub fn only_in_proofs(self) -> Self {
+        Self { simulated: false, ..self }
+    }
+
     /// `condition` is set in the same cycle.
     #[track_caller]
     pub fn holds(self, condition: impl Operand) {
         let holds = sized(condition, 1);
-        self.state(holds, holds);
+        self.state(holds, holds, None);
     }
 
-    /// `condition` is set for every index below `count`. A prover shows that for one index that it
-    /// picks, and may then rely on it there and at each of `used_at`.
+    /// `condition` is set for every value of `index`, which is from [`Scope::any_index`]. A prover
+    /// shows that at `index`, and may then rely on it at each of `used_at` as well.
     #[track_caller]
     pub fn holds_for_each(
         self,
-        count: usize,
+        index: Bits,
         used_at: impl IntoIterator<Item = Bits>,
         condition: impl Fn(Bits) -> Bit,
     ) {
-        let goal = sized(condition(picked(count)), 1);
-        let at = |index: Bits| {
-            let wide = index.resize(index.width().max(Shape::up_to(count).width()));
-            wide.lt(count).implies(condition(index.resize(Shape::below(count))))
+        let kind = store_of(index).map(|store| arena::with(|arena| arena.def().stores[store].kind));
+        let Some(StoreKind::Picked { below: count }) = kind else {
+            return arena::error("`holds_for_each` needs an index from `any_index`".into());
+        };
+        // A node of its own, so that any other use of the index can be refused.
+        let argument = index.resize(index.shape());
+        let goal = sized(condition(argument), 1);
+        let at = |place: Bits| {
+            let wide = place.resize(place.width().max(Shape::up_to(count).width()));
+            wide.lt(count).implies(condition(place.resize(index.shape())))
         };
         let holds = goal & all(used_at.into_iter().map(at));
-        // An assumption at the picked index alone would leave the others unconstrained.
-        if matches!(self.kind, PropertyKind::Require | PropertyKind::ModelRequire) {
-            arena::error("an input rule cannot use `holds_for_each`; use `all`".into());
-        }
-        self.state(holds, goal);
+        self.state(holds, goal, Some(argument.node));
     }
 
     /// The property does not apply again and again for ever without a cycle with `condition`. No
@@ -128,17 +146,17 @@ impl Claim {
         if self.kind != PropertyKind::Assert {
             arena::error("only an `assert` can use `holds_eventually`".into());
         }
-        Self { kind: PropertyKind::Eventually, ..self }.holds(condition);
+        Self { kind: PropertyKind::Eventually, simulated: false, ..self }.holds(condition);
     }
 
-    fn state(self, holds: Bit, goal: Bit) {
-        let Self { kind, name, line, trigger } = self;
+    fn state(self, holds: Bit, goal: Bit, for_each: Option<NodeId>) {
+        let Self { kind, name, line, trigger, simulated } = self;
         arena::with(|arena| {
             let [trigger, holds, goal] = [trigger, holds, goal].map(|bit| arena.operand(bit, line));
             if arena.def().properties.iter().any(|other| other.name == name) {
                 arena.error(line, format!("two properties are named `{name}`"));
             }
-            let property = Property { kind, name, line, trigger, holds, goal };
+            let property = Property { kind, name, line, trigger, holds, goal, for_each, simulated };
             arena.current().def.properties.push(property);
         });
     }

@@ -1,5 +1,6 @@
 //! Modules, and what one can declare: ports, state, names and instances.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::panic::Location;
 
@@ -56,7 +57,17 @@ fn declare_output<V: Bundle<Leaf: Operand>>(op: Op, name: String, value: V) -> V
         let value = natural(value);
         arena::node(op, &[value], value.shape)
     };
-    declare(name, value, Role::Port, Location::caller(), make, |bits| bits)
+    let fields = RefCell::new(Vec::new());
+    let keep = |bits| *fields.borrow_mut().push_mut(bits);
+    let outputs = declare(name, value, Role::Port, Location::caller(), make, keep);
+    let mut is_valid = Vec::new();
+    value.map(|field, _| is_valid.push(field == "valid"));
+    if let Some(place) = is_valid.iter().position(|&is_valid| is_valid) {
+        let mut fields = fields.into_inner();
+        let valid = fields.remove(place);
+        fields.into_iter().for_each(|field| Scope(PhantomData).only_when(valid, field));
+    }
+    outputs
 }
 
 fn field_name(name: &str, field: &str) -> String {
@@ -84,7 +95,8 @@ impl Scope {
         declare(name.into(), shape, Role::Port, Location::caller(), make, In)
     }
 
-    /// An output. It may share the name of the register or named value behind it.
+    /// An output. It may share the name of the register or named value behind it. A
+    /// record with a field `valid` means something [only when](Self::only_when) that is set.
     #[track_caller]
     pub fn output<V>(&self, name: impl Into<String>, value: V) -> V::With<Bits>
     where

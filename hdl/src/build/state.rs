@@ -112,6 +112,6 @@ pub fn write(handle: Bits, address: Option<Bits>, value: Bits) {
         let value = arena.operand(value, line);
         let arena::Open { def, guard, .. } = arena.current();
         def.stores[store].writes += 1;
-        def.writes.push(Write { guard: *guard, store, address, value });
+        def.writes.push(Write { guard: *guard, store, address, value, line });
     });
 }

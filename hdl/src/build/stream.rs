@@ -43,6 +43,7 @@ impl Scope {
         self.require(format!("{name}_holds_until_taken"))
             .given(valid & !ready)
             .holds_next(valid & all(data.leaves().into_iter().map(stable)));
+        self.only_when(valid, ready);
         Sink { valid, data, ready }
     }
 
@@ -50,14 +51,16 @@ impl Scope {
     #[track_caller]
     pub fn source<D>(&self, name: &str, valid: impl Operand, data: D) -> Source<D::With<Bits>>
     where
-        D: Bundle<Leaf: Operand>,
+        D: Bundle<Leaf: Operand, With<Bits>: Bundle<Leaf = Bits>>,
     {
         let valid = self.output(format!("{name}_valid"), super::bits::sized(valid, 1));
         let ready = self.input(format!("{name}_ready"), 1);
         self.assert(format!("{name}_holds_until_taken"))
             .given(valid & !ready)
             .holds_next(valid & all(data.leaves().into_iter().map(stable)));
-        Source { valid, data: self.output(name, data), ready }
+        let data = self.output(name, data);
+        self.only_when(valid, data);
+        Source { valid, data, ready }
     }
 }
 

@@ -153,7 +153,7 @@ impl<'a> Flattener<'a> {
         for property in &def.properties {
             let is_cover = property.kind == PropertyKind::Cover;
             let cell = self.cell(1, if is_cover { 0 } else { effect::FAILED }, Kept::IfChecked);
-            if property.kind != PropertyKind::Eventually {
+            if property.simulated {
                 let triggered = self.guard(enable, origin.node + property.trigger, true);
                 let marked = self.guard(Some(triggered), origin.node + property.holds, is_cover);
                 self.mark(Some(marked), cell);
@@ -348,11 +348,13 @@ impl<'a> Flattener<'a> {
         let running = self.pure(Operator::Lt, &[now, deadline], 1);
         let mut arm = Some(self.guard(guard, running, true));
         // A count that is read differs in the next cycle, so the island must not sleep.
-        let last_read = self.cell(64, effect::STATE, Kept::Always);
+        let last_read = self.cell(64, effect::STATE, Kept::IfRead);
         let next = self.pure(Operator::Not, &[now], 64);
         self.write(arm, last_read, next);
 
-        let zero = self.pure(Operator::Const(0), &[], 64);
+        // Made from that cell, so that its write is kept exactly if the count is used.
+        let was_read = self.read(last_read);
+        let zero = self.pure(Operator::Xor, &[was_read, was_read], 64);
         let mut count = self.pure(Operator::Sub, &[deadline, now], 64);
         while let Some(Guard { parent, condition, polarity }) = arm.map(|g| self.island.guards[g]) {
             let (if_set, if_clear) = if polarity { (count, zero) } else { (zero, count) };

@@ -63,10 +63,19 @@ impl Simulator {
     /// # Panics
     /// If the handle is none of those.
     pub fn slot(&self, handle: impl Ports) -> Slot {
-        let located = self.locate(handle);
-        let island = &self.part(&located).island;
+        self.slot_behind(&self.locate(handle))
+    }
+
+    /// As [`Self::slot`], for a node of the instance that `instances` lead to from the top.
+    pub(crate) fn slot_at(&self, instances: &[usize], node: NodeId) -> Slot {
+        let descend = |outer, &instance| self.descend(&outer, instance, node);
+        self.slot_behind(&instances.iter().fold(self.at_top(node), descend))
+    }
+
+    fn slot_behind(&self, located: &Located) -> Slot {
+        let island = &self.part(located).island;
         let cell = island.cell_behind(located.frame.first_node + located.node);
-        self.slot_of(&located, cell.expect("only an input or state has a value between cycles"))
+        self.slot_of(located, cell.expect("only an input or state has a value between cycles"))
     }
 
     /// Where a traced step leaves the value of a named signal.
@@ -86,25 +95,28 @@ impl Simulator {
     fn locate(&self, handle: impl Ports) -> Located<'_> {
         let mut handles = Vec::new();
         handle.rebind(&mut |bits| *handles.push_mut(bits));
-        let [Bits { stamp, mut node, .. }] = handles[..] else { panic!("expected one handle") };
-        let (mut domain, mut part, mut frame) = (0, 0, 0);
-        let top = &self.design.modules[self.design.top.frames[0].module];
-        assert_eq!(stamp, top.stamp, "the handle is not from this design's top module");
-        loop {
-            let Part { island, children, links, .. } = &self.domains[domain].parts[part];
-            let here = &island.frames[frame];
-            let Op::Child { instance, node: inner } =
-                self.design.modules[here.module].nodes[node].op
-            else {
-                return Located { domain, part, frame: here, node };
-            };
-            node = inner;
-            match here.members[instance] {
-                Member::Frame(inline) => frame = inline,
-                Member::Child(child) => (part, frame) = (children[child], 0),
-                Member::Remote(remote) => (domain, part, frame) = (links[remote].domain, 0, 0),
-            }
+        let [Bits { stamp, node, .. }] = handles[..] else { panic!("expected one handle") };
+        let mut located = self.at_top(node);
+        let def = |located: &Located| &self.design.modules[located.frame.module];
+        assert_eq!(stamp, def(&located).stamp, "the handle is not from this design's top module");
+        while let Op::Child { instance, node } = def(&located).nodes[located.node].op {
+            located = self.descend(&located, instance, node);
         }
+        located
+    }
+
+    fn at_top(&self, node: NodeId) -> Located<'_> {
+        Located { domain: 0, part: 0, frame: &self.design.top.frames[0], node }
+    }
+
+    fn descend(&self, outer: &Located, instance: usize, node: NodeId) -> Located<'_> {
+        let Part { children, links, .. } = self.part(outer);
+        let (domain, part, frame) = match outer.frame.members[instance] {
+            Member::Frame(inline) => (outer.domain, outer.part, inline),
+            Member::Child(child) => (outer.domain, children[child], 0),
+            Member::Remote(remote) => (links[remote].domain, 0, 0),
+        };
+        Located { domain, part, frame: &self.domains[domain].parts[part].island.frames[frame], node }
     }
 
     fn slot_of(&self, located: &Located, cell: CellId) -> Slot {

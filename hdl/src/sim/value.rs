@@ -1,5 +1,7 @@
 //! What each operation means: the definition that every other back end is tested against.
 
+#![allow(missing_docs, reason = "it is public only through a hidden module")]
+
 use bitvec::prelude::*;
 
 use crate::flat::{top_mask, words_for};
@@ -7,7 +9,7 @@ use crate::netlist::Operator;
 
 type Wide = BitVec<u64, Lsb0>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
     /// Up to 64 bits, and the width.
     Word(u64, usize),
@@ -26,6 +28,18 @@ impl Value {
         let mut words = vec![0; words_for(width)];
         words[0] = number;
         Self::from_words(&words, width)
+    }
+
+    pub fn from_fn(width: usize, bit: impl FnMut(usize) -> bool) -> Self {
+        Self::from_bits((0..width).map(bit).collect())
+    }
+
+    pub fn width(&self) -> usize {
+        self.bits().len()
+    }
+
+    pub fn bit(&self, index: usize) -> bool {
+        self.bits()[index]
     }
 
     fn from_bits(mut bits: Wide) -> Self {

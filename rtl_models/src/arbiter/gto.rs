@@ -5,8 +5,8 @@ use warpwright_hdl::*;
 use super::{Policy, Warps};
 
 /// Greedy, then oldest: the warp last taken while it requests, else the requester launched first.
-/// A launch into the last slot ends the greed. It can starve a warp by design, so it makes no
-/// fairness claim.
+/// A launch into the last slot ends the greed. It can starve a warp by design, which the prover
+/// shows with a trace.
 pub struct Gto;
 
 impl Policy for Gto {
@@ -24,19 +24,26 @@ impl Policy for Gto {
         let taken = accept & request.any();
         when(taken, || last.next(grant)).otherwise(|| last.clear(launch));
 
-        m.lemma("last_is_one_warp").holds(last.is_onehot0());
-        m.assert("stays_greedy")
-            .given(taken)
-            .holds_next(past(grant).within(request).implies(stable(grant)));
-
-        // Age, stated without the matrix: follow two slots that the solver picks.
+        // The same policy without the matrix, for two slots that the solver picks.
         let (a, b) = (m.any_index("a", n), m.any_index("b", n));
-        let a_first = m.flag("a_first", false);
-        when(launch.bit_at(a), || a_first.next(false))
-            .else_when(launch.bit_at(b), || a_first.next(true));
+        let a_was_last = m.flag("a_was_last", false);
+        when(accept & grant.any(), || a_was_last.next(grant.bit_at(a)))
+            .else_when(launch.bit_at(a), || a_was_last.next(false));
+        let swapped = m.flag("swapped", false);
+        let a_first = swapped ^ a.lt(b);
+        when(launch.bit_at(a), || swapped.next(a.lt(b)))
+            .else_when(launch.bit_at(b), || swapped.next(a.ge(b)));
+
+        let just_these = a.to_onehot(n) | b.to_onehot(n);
+        m.lemma("last_is_the_warp_last_taken").holds(last.is_onehot0() & last.bit_at(a).eq(a_was_last));
+        m.lemma("age_is_launch_order").holds(mux(a.eq(b), !a_first, age.oldest_of(just_these).bit_at(a).eq(a_first)));
+        m.assert("stays_greedy").given(a_was_last & request.bit_at(a)).holds(grant.bit_at(a));
         m.assert("otherwise_the_older_wins")
-            .given(!greedy & a_first & request.bit_at(a))
+            .given(a_first & request.bit_at(a) & !last.bit_at(b))
             .holds(!grant.bit_at(b));
+        m.assert("serves_every_requester")
+            .given(accept & request.bit_at(a))
+            .holds_eventually(accept & grant.bit_at(a) | !request.bit_at(a));
         m.cover("greed_beats_age", greedy & grant.ne(age.oldest_of(*request)));
 
         age.update(*launch);

@@ -1,0 +1,73 @@
+//! Bounded model checking: every way to spend the first few cycles.
+
+use std::time::Instant;
+
+use warpwright_hdl::system::{TermId, Value};
+
+use crate::model::Model;
+use crate::sat::{Lit, OutOfTime, Start, Unrolling};
+use crate::trace::Trace;
+
+pub enum Reach {
+    /// A shortest run, in whose last cycle the term is set.
+    Found(Trace),
+    /// The term is clear for this many cycles.
+    NotWithin(usize),
+}
+
+pub struct Search<'a> {
+    pub model: &'a Model,
+    pub start: Start<'a>,
+    pub cycles: usize,
+    pub deadline: Instant,
+    /// People will read the traces, so inputs that play no part should be zero.
+    pub tidy: bool,
+}
+
+impl Search<'_> {
+    /// Looks for a run that sets each of `goals`. What it rules out helps it with the later ones.
+    pub fn each(&self, goals: &[TermId]) -> Vec<Reach> {
+        let mut unrolling = Unrolling::new(self.model, self.start, goals.iter().copied());
+        let mut reaches: Vec<_> = goals.iter().map(|_| Reach::NotWithin(0)).collect();
+        while unrolling.cycles() < self.cycles
+            && reaches.iter().any(|reach| matches!(reach, Reach::NotWithin(_)))
+            && self.deepen(&mut unrolling, goals, &mut reaches).is_ok()
+        {}
+        reaches
+    }
+
+    pub fn one(&self, goal: TermId) -> Reach {
+        self.each(&[goal]).remove(0)
+    }
+
+    fn deepen(
+        &self,
+        unrolling: &mut Unrolling,
+        goals: &[TermId],
+        reaches: &mut [Reach],
+    ) -> Result<(), OutOfTime> {
+        let cycle = unrolling.cycles();
+        unrolling.add_cycle();
+        for (&goal, reach) in goals.iter().zip(reaches) {
+            let (goal, Reach::NotWithin(_)) = (unrolling.bit(goal, cycle), &reach) else { continue };
+            if goal != Lit::FALSE && unrolling.solve(&[goal], self.deadline)? {
+                let trace = if self.tidy { tidy(self.model, unrolling, goal, self.deadline) } else { unrolling.trace() };
+                *reach = Reach::Found(trace);
+            } else {
+                unrolling.solver.insist(!goal);
+                *reach = Reach::NotWithin(cycle + 1);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// After a yes for `goal`: a trace for it with few input bits set, if there is time to find one.
+pub fn tidy(model: &Model, unrolling: &mut Unrolling, goal: Lit, deadline: Instant) -> Trace {
+    let untidy = unrolling.trace();
+    let zeros: Vec<_> = model.system.inputs.iter().map(|input| Value::number(0, input.width)).collect();
+    match unrolling.solve_near(&[goal], &zeros, &mut fastrand::Rng::with_seed(0), crate::share(deadline, 8)) {
+        Ok(true) => unrolling.trace(),
+        _ => untidy,
+    }
+}

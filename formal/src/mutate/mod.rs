@@ -1,0 +1,83 @@
+//! Mutation: plant one fault at a time in a module's own logic, and see whether a property fails.
+
+mod fault;
+mod miter;
+mod trial;
+
+use std::panic::Location;
+use std::time::Duration;
+
+use rayon::prelude::*;
+use warpwright_hdl::Design;
+
+use self::fault::Fault;
+use self::trial::Trials;
+
+/// Which mutants to try, and how hard.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct MutationOptions {
+    /// At most this many, drawn from all that there are.
+    pub mutants: usize,
+    /// Draws them.
+    pub seed: u64,
+    /// The cycles after reset within which every run is tried.
+    pub depth: usize,
+    /// For each mutant.
+    pub time_limit: Duration,
+}
+
+impl Default for MutationOptions {
+    fn default() -> Self {
+        Self { mutants: usize::MAX, seed: 0, depth: 10, time_limit: Duration::from_secs(20) }
+    }
+}
+
+/// What became of a mutant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fate {
+    /// It changes an output, and a property fails.
+    Killed,
+    /// It changes an output, and no run was found in which a property fails.
+    Survived,
+    /// It is proved never to change an output.
+    Equivalent,
+    /// It changes no output within the depth, nor in any of the longer random runs.
+    EquivalentSoFar,
+    /// Time ran out before it was known whether it changes an output, and no property failed.
+    Undecided,
+}
+
+/// One planted fault.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Mutant {
+    /// Where the logic was built.
+    pub source: &'static Location<'static>,
+    /// What is wrong with it.
+    pub fault: String,
+    /// What became of it.
+    pub fate: Fate,
+}
+
+/// Tries mutants of the top module's logic and of its connections to instances, on all cores.
+/// `progress` is called with their number as each is decided.
+pub fn mutate(design: &Design, options: &MutationOptions, progress: impl Fn(usize) + Sync) -> Vec<Mutant> {
+    let trials = Trials::new(design, options);
+    let system = &trials.sound.system;
+    let sites = system.sites.iter().filter(|site| trials.behaviour.terms.binary_search(&site.term).is_ok());
+    let faults = sites.flat_map(|site| Fault::all_at(system, site));
+    let mut faults: Vec<_> = faults.collect();
+    fastrand::Rng::with_seed(options.seed).shuffle(&mut faults);
+    faults.truncate(options.mutants);
+    faults.sort_by_key(|fault| fault.site.line);
+    let mutant = |fault: &Fault| {
+        let t = std::time::Instant::now();
+        let fate = trials.judge(fault);
+        if std::env::var_os("WW").is_some() && t.elapsed().as_secs() >= 2 { eprintln!("   slow {} {} {fate:?} {:.1?}", fault.site.line, fault.describe(system), t.elapsed()); }
+        progress(faults.len());
+        Mutant { source: fault.site.line, fault: fault.describe(system), fate }
+    };
+    faults.par_iter().with_max_len(1).map(mutant).collect()
+}

@@ -1,0 +1,176 @@
+//! One mutant's fate: first by replaying known runs, then by asking the solver.
+
+use std::sync::{Arc, OnceLock, RwLock};
+use std::time::{Duration, Instant};
+
+use warpwright_hdl::Design;
+use warpwright_hdl::system::{System, TermId};
+
+use super::fault::{Change, Fault};
+use super::miter::Miter;
+use super::{Fate, MutationOptions};
+use crate::bounded::{Reach, Search};
+use crate::induction::{self, Step};
+use crate::model::{Cone, Invariant, Model, is_safety};
+use crate::sat::Start;
+use crate::trace::{Interpreter, State, Trace};
+use crate::walk::Walk;
+use crate::share;
+
+const WALKS: u64 = 40;
+const WALK_CYCLES: usize = 60;
+/// A run that shows a change is tried again with this many other picked indices.
+const REPICKS: u64 = 24;
+
+pub struct Trials<'a> {
+    options: &'a MutationOptions,
+    pub sound: Model,
+    /// What the outputs depend on.
+    pub behaviour: Cone,
+    properties: Vec<Invariant>,
+    proved: OnceLock<Vec<Invariant>>,
+    /// Legal runs. What the solver finds for one mutant is tried first on the next.
+    runs: RwLock<Vec<Arc<Trace>>>,
+}
+
+/// The terms of a miter that a trial watches.
+struct Trial {
+    miter: Miter,
+    /// Each property that the fault can reach fails in the mutant.
+    failures: Vec<TermId>,
+    any_failure: TermId,
+    /// As a proof of the mutant would see it.
+    legal_for_mutant: TermId,
+    cone: Cone,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Seen {
+    change: bool,
+    failure: bool,
+}
+
+impl<'a> Trials<'a> {
+    pub fn new(design: &Design, options: &'a MutationOptions) -> Self {
+        let mut sound = Model::new(System::of(design));
+        let properties = sound.system.properties.clone();
+        let properties = properties.iter().filter(|p| is_safety(p)).map(|p| sound.invariant(p)).collect();
+        let behaviour = sound.cone(sound.system.outputs.iter().map(|output| output.value));
+        let (legal, deadline) = (sound.cone([sound.legal]), Instant::now() + Duration::from_hours(1));
+        let walk = |seed| {
+            let (mut walk, mut wish) = (Walk::new(&sound, &legal, seed), Vec::new());
+            for cycle in 0..WALK_CYCLES {
+                if cycle % [1, 1, 2, 5][seed as usize / 2 % 4] == 0 {
+                    wish = walk.draw();
+                }
+                if !walk.step(&mut wish, deadline) {
+                    break;
+                }
+            }
+            Arc::new(walk.trace)
+        };
+        let runs = RwLock::new((0..WALKS).map(walk).collect());
+        Self { options, sound, behaviour, properties, proved: OnceLock::new(), runs }
+    }
+
+    pub fn judge(&self, fault: &Fault) -> Fate {
+        let mut trial = self.trial(fault);
+        let mut seen = Seen::default();
+        let runs = self.runs.read().expect("no trial panics").clone();
+        if runs.iter().rev().any(|run| trial.replay(run, &mut seen)) {
+            return Fate::Killed;
+        }
+        let deadline = Instant::now() + self.options.time_limit;
+        if !seen.change {
+            if self.is_equivalent(fault, deadline) {
+                return Fate::Equivalent;
+            }
+            match self.search(&trial.miter.model, trial.miter.outputs_differ, share(deadline, 2)) {
+                Ok(run) if trial.replay(&run, &mut seen) => return Fate::Killed,
+                Ok(_) => {}
+                Err(cycles) if cycles == self.options.depth => return Fate::EquivalentSoFar,
+                Err(_) if seen.failure => return Fate::Killed,
+                Err(_) => {}
+            }
+        }
+        trial.miter.model.legal = trial.legal_for_mutant;
+        let goal = trial.miter.model.any(trial.failures);
+        match self.search(&trial.miter.model, goal, deadline) {
+            Ok(_) => Fate::Killed,
+            Err(_) if seen.change => Fate::Survived,
+            Err(_) => Fate::Undecided,
+        }
+    }
+
+    fn trial(&self, fault: &Fault) -> Trial {
+        let mut miter = Miter::new(&self.sound, fault, true);
+        let reached = |term: TermId| Some(miter.copies[term]).filter(|&copy| copy != term);
+        let failures = self.properties.iter().filter_map(|p| reached(p.goal_fails)).collect();
+        let everywhere: Vec<_> = self.properties.iter().filter_map(|p| reached(p.fails)).collect();
+        let (any_failure, legal_for_mutant) = (miter.model.any(everywhere), miter.copies[self.sound.legal]);
+        let cone = miter.model.cone([miter.outputs_differ, any_failure, legal_for_mutant, self.sound.legal]);
+        Trial { miter, failures, any_failure, legal_for_mutant, cone }
+    }
+
+    /// The run that sets the goal, which later trials will try; or the cycles that were searched.
+    fn search(&self, model: &Model, goal: TermId, deadline: Instant) -> Result<Arc<Trace>, usize> {
+        let search = Search { model, start: Start::Reset, cycles: self.options.depth, deadline, tidy: false };
+        match search.one(goal) {
+            Reach::Found(run) => Ok(self.runs.write().expect("no trial panics").push_mut(run.into()).clone()),
+            Reach::NotWithin(cycles) => Err(cycles),
+        }
+    }
+
+    /// From any state that the proved properties allow, the mutant's cycle is the sound design's.
+    fn is_equivalent(&self, fault: &Fault, deadline: Instant) -> bool {
+        let proved = self.proved.get_or_init(|| {
+            let deadline = Instant::now() + self.options.time_limit;
+            holding(&self.sound, &[], &self.properties, deadline)
+        });
+        let mut miter = Miter::new(&self.sound, fault, false);
+        let same = Invariant::never(miter.anything_differs(&self.behaviour));
+        !matches!(fault.change, Change::Reset(_)) && !holding(&miter.model, proved, &[same], share(deadline, 2)).is_empty()
+    }
+}
+
+/// Those of `candidates` that 1-induction proves.
+fn holding(model: &Model, proved: &[Invariant], candidates: &[Invariant], deadline: Instant) -> Vec<Invariant> {
+    let goals: Vec<_> = candidates.iter().map(|candidate| candidate.goal_fails).collect();
+    let reaches = Search { model, start: Start::Reset, cycles: 1, deadline, tidy: false }.each(&goals);
+    let at_first = candidates.iter().zip(reaches).filter(|(_, reach)| matches!(reach, Reach::NotWithin(1)));
+    let at_first: Vec<_> = at_first.map(|(&candidate, _)| candidate).collect();
+    let steps = induction::step(model, proved, &at_first, 1, deadline);
+    at_first.into_iter().zip(steps).filter(|(_, step)| matches!(step, Step::Holds)).map(|(kept, _)| kept).collect()
+}
+
+impl Trial {
+    /// Adds what `run` shows to `seen`, and says whether the mutant is now killed.
+    fn replay(&self, run: &Trace, seen: &mut Seen) -> bool {
+        let was_changed = seen.change;
+        self.replay_from(self.miter.start(&run.start), run, seen);
+        for seed in (0..REPICKS).filter(|_| !was_changed) {
+            if seen.change && !seen.failure {
+                let mut random = fastrand::Rng::with_seed(seed);
+                self.replay_from(State::reset(&self.miter.model.system, |count| random.usize(..count)), run, seen);
+            }
+        }
+        seen.change && seen.failure
+    }
+
+    fn replay_from(&self, start: State, run: &Trace, seen: &mut Seen) {
+        let model = &self.miter.model;
+        let mut interpreter = Interpreter::new(&model.system, &self.cone, start);
+        let (mut for_sound, mut for_mutant) = (true, true);
+        for inputs in &run.inputs {
+            interpreter.settle(inputs);
+            for_sound &= interpreter.is_set(model.legal);
+            for_mutant &= interpreter.is_set(self.legal_for_mutant);
+            seen.change |= for_sound && interpreter.is_set(self.miter.outputs_differ);
+            seen.failure |= for_mutant && interpreter.is_set(self.any_failure);
+            if (seen.change || !for_sound) && (seen.failure || !for_mutant) {
+                return;
+            }
+            interpreter.clock();
+        }
+    }
+}

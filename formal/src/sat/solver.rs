@@ -1,0 +1,104 @@
+//! CaDiCaL, given the clauses of only those gates that a question reaches.
+
+use std::time::Instant;
+
+use super::{Gate, Gates, Lit};
+
+/// The solver stopped at its deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OutOfTime;
+
+struct Deadline(Instant);
+
+impl cadical::Callbacks for Deadline {
+    fn terminate(&mut self) -> bool {
+        Instant::now() >= self.0
+    }
+}
+
+#[derive(Default)]
+pub struct Solver {
+    pub gates: Gates,
+    sat: cadical::Solver<Deadline>,
+    /// By gate: its variable, or zero if the solver has none for it.
+    variables: Vec<i32>,
+    count: i32,
+}
+
+impl Solver {
+    pub fn knows(&self, lit: Lit) -> bool {
+        self.variables.get(lit.gate()).is_some_and(|&variable| variable != 0)
+    }
+
+    fn literal(&self, lit: Lit) -> i32 {
+        self.variables[lit.gate()] * if lit.is_inverted() { -1 } else { 1 }
+    }
+
+    /// Gives the solver `lit` and all that it depends on.
+    pub fn load(&mut self, lit: Lit) -> i32 {
+        self.variables.resize(self.gates.list.len(), 0);
+        let mut waiting = vec![lit];
+        while let Some(&top) = waiting.last() {
+            let gate = self.gates.list[top.gate()];
+            if let Some(&input) = gate.inputs().iter().find(|&&input| !self.knows(input)) {
+                waiting.push(input);
+                continue;
+            }
+            waiting.pop();
+            if !self.knows(top) {
+                self.count += 1;
+                self.variables[top.gate()] = self.count;
+                self.define(self.count, gate);
+            }
+        }
+        self.literal(lit)
+    }
+
+    fn define(&mut self, out: i32, gate: Gate) {
+        let clauses: &[&[i32]] = match gate {
+            Gate::False => &[&[-out]],
+            Gate::Free => return self.sat.reserve(out),
+            Gate::And(inputs) => {
+                let [a, b] = inputs.map(|lit| self.literal(lit));
+                &[&[-out, a], &[-out, b], &[out, -a, -b]]
+            }
+            Gate::Xor(inputs) => {
+                let [a, b] = inputs.map(|lit| self.literal(lit));
+                &[&[-out, a, b], &[-out, -a, -b], &[out, -a, b], &[out, a, -b]]
+            }
+            Gate::Mux(inputs) => {
+                let [c, a, b] = inputs.map(|lit| self.literal(lit));
+                // The last two follow from the others, and let equal arms decide the output.
+                &[&[-c, -a, out], &[-c, a, -out], &[c, -b, out], &[c, b, -out], &[-a, -b, out], &[a, b, -out]]
+            }
+        };
+        clauses.iter().for_each(|clause| self.sat.add_clause(clause.iter().copied()));
+    }
+
+    /// `lit` is set in every answer from now on.
+    pub fn insist(&mut self, lit: Lit) {
+        let literal = self.load(lit);
+        self.sat.add_clause([literal]);
+    }
+
+    /// Whether all of `wanted` can be set at once.
+    pub fn solve(&mut self, wanted: &[Lit], deadline: Instant) -> Result<bool, OutOfTime> {
+        if Instant::now() >= deadline {
+            return Err(OutOfTime);
+        }
+        let literals: Vec<_> = wanted.iter().map(|&lit| self.load(lit)).collect();
+        self.sat.set_callbacks(Some(Deadline(deadline)));
+        self.sat.solve_with(literals).ok_or(OutOfTime)
+    }
+
+    /// After a yes: the value of `lit`, which must be known or free. An unknown one is clear.
+    pub fn value(&self, lit: Lit) -> bool {
+        let known = self.knows(lit).then(|| self.sat.value(self.literal(lit))).flatten();
+        known.unwrap_or(lit.is_inverted())
+    }
+
+    /// After a no: this wanted `lit` was part of the reason.
+    pub fn blames(&self, lit: Lit) -> bool {
+        self.sat.failed(self.literal(lit))
+    }
+}

@@ -1,0 +1,77 @@
+//! Rules about what may depend on what, checked when a module is finished.
+
+use crate::netlist::{Coupling, GuardId, Instance, ModuleDef, NodeId, Op, SourceLine};
+
+/// Each broken rule, with where it is broken.
+pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, &'static str)> {
+    let is_hidden = |node: NodeId| match def.nodes[node].op {
+        Op::Child { instance, node } => !def.instances[instance].shows(node, modules),
+        _ => false,
+    };
+    let is_peek = |node: NodeId| matches!((def.nodes[node].op, &def.nodes[node].args[..]), (Op::Wire, &[of]) if is_hidden(of));
+    let mut complaints = Vec::new();
+    if (0..def.nodes.len()).any(is_peek) {
+        let properties = def.properties.iter().filter(|property| property.simulated);
+        let simulated = (def.signals.iter().map(|signal| signal.node))
+            .chain(properties.flat_map(|property| [property.trigger, property.holds]))
+            .chain(def.instances.iter().flat_map(|instance| drivers(def, instance)));
+        let peek = find_behind(def, simulated.collect(), None, is_peek);
+        let rule = "only properties with `only_in_proofs` may depend on a `peek`";
+        complaints.extend(peek.map(|peek| (def.nodes[peek].line, rule)));
+    }
+    for property in &def.properties {
+        let Some(argument) = property.for_each else { continue };
+        let is_the_index = |node| node == def.nodes[argument].args[0];
+        let rule = "`holds_for_each` may depend on its index only through the closure's argument";
+        let found = find_behind(def, vec![property.trigger, property.goal], Some(argument), is_the_index);
+        complaints.extend(found.map(|_| (property.line, rule)));
+    }
+    complaints
+}
+
+fn conditions(def: &ModuleDef, guard: Option<GuardId>) -> impl Iterator<Item = NodeId> {
+    let arms = std::iter::successors(guard, |&guard| def.guards[guard].parent);
+    arms.map(|guard| def.guards[guard].condition)
+}
+
+fn drivers(def: &ModuleDef, instance: &Instance) -> Vec<NodeId> {
+    let sent = instance.sends.iter().flat_map(|send| conditions(def, send.guard).chain([send.value]));
+    let mut drivers: Vec<_> = instance.drivers.values().copied().chain(sent).collect();
+    if let Coupling::Inline { enable } = instance.coupling {
+        drivers.extend(enable);
+    }
+    drivers
+}
+
+/// A node that passes `wanted` and that `waiting` depend on in any cycle, other than through `cut`.
+fn find_behind(
+    def: &ModuleDef,
+    mut waiting: Vec<NodeId>,
+    cut: Option<NodeId>,
+    wanted: impl Fn(NodeId) -> bool,
+) -> Option<NodeId> {
+    let (mut seen, mut stores_seen) = (vec![false; def.nodes.len()], vec![false; def.stores.len()]);
+    while let Some(id) = waiting.pop() {
+        if Some(id) == cut || std::mem::replace(&mut seen[id], true) {
+            continue;
+        } else if wanted(id) {
+            return Some(id);
+        }
+        waiting.extend(&def.nodes[id].args);
+        if let Op::Remaining { guard, .. } = def.nodes[id].op {
+            waiting.extend(conditions(def, guard));
+        }
+        match def.nodes[id].op {
+            Op::Child { instance, .. } => waiting.extend(drivers(def, &def.instances[instance])),
+            Op::Read { store, .. } | Op::Expired { store } | Op::Remaining { store, .. }
+                if !std::mem::replace(&mut stores_seen[store], true) =>
+            {
+                for write in def.writes.iter().filter(|write| write.store == store) {
+                    waiting.extend(conditions(def, write.guard).chain(write.address).chain([write.value]));
+                }
+            }
+            _ => {}
+        }
+    }
+    None
+}

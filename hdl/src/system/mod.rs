@@ -1,0 +1,203 @@
+//! A design as one transition system: what `warpwright-formal` reads. It is no stable interface.
+//!
+//! The hierarchy, the `when` tree, timers and links are all lowered to terms, so that a prover
+//! knows only operators, registers and memories.
+
+#![allow(missing_docs, reason = "the module is hidden")]
+
+mod lower;
+mod replay;
+
+pub use crate::netlist::{Operator, PropertyKind, SourceLine};
+pub use crate::sim::value::Value;
+
+pub type TermId = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TermOp {
+    Pure(Operator),
+    /// Its one argument.
+    Wire,
+    Input(usize),
+    Register(usize),
+    /// The word of this memory at the argument's address when the cycle starts; zero out of range.
+    Word(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub op: TermOp,
+    pub args: Vec<TermId>,
+    pub width: usize,
+}
+
+/// A node of one instance: the instances from the top down, then the node.
+#[derive(Clone, Debug, Default)]
+pub struct Place(Vec<usize>, usize);
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub width: usize,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub value: TermId,
+    /// The output means something only while this is set.
+    pub valid: Option<TermId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Reset {
+    To(u64),
+    /// A constant that the prover picks below this count.
+    Picked(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Register {
+    /// Empty for one without a name.
+    pub name: String,
+    pub width: usize,
+    pub reset: Reset,
+    pub next: TermId,
+    /// `None` for a stage of a link.
+    pub place: Option<Place>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Write {
+    pub enable: TermId,
+    pub address: TermId,
+    pub value: TermId,
+}
+
+/// It resets to zeros. The last write wins, and one out of range is dropped.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub name: String,
+    pub depth: usize,
+    pub width: usize,
+    pub writes: Vec<Write>,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug)]
+pub struct Property {
+    pub kind: PropertyKind,
+    /// Its path below the top module.
+    pub name: String,
+    pub line: SourceLine,
+    /// It is the top module's own.
+    pub is_own: bool,
+    pub simulated: bool,
+    pub trigger: TermId,
+    pub holds: TermId,
+    /// The part of `holds` that implies the rest, once it is shown for every picked index.
+    pub goal: TermId,
+}
+
+impl Property {
+    pub fn is_assumed(&self) -> bool {
+        self.kind == PropertyKind::ModelRequire || self.kind == PropertyKind::Require && self.is_own
+    }
+}
+
+/// What a term is in the top module's source.
+#[derive(Clone, Debug)]
+pub enum Role {
+    /// An operator, with its name if it has one.
+    Logic(Option<String>),
+    /// The condition of one `when` arm.
+    Condition,
+    /// A write to this state happens.
+    Enable(String),
+    /// What a write to this state writes.
+    Written(String),
+    /// A read of this state that sees the cycle's earlier writes, and the one that does not.
+    Latest(String, TermId),
+    /// The value of this register, whose reset value is the design's choice.
+    Register(String),
+    /// This input of an instance.
+    Connection(String),
+}
+
+/// A place in the top module's own logic where a designer could have made a mistake.
+#[derive(Clone, Debug)]
+pub struct Site {
+    pub term: TermId,
+    pub role: Role,
+    pub line: SourceLine,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct System {
+    /// Each after its arguments.
+    pub terms: Vec<Term>,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    pub registers: Vec<Register>,
+    pub memories: Vec<Memory>,
+    /// An instance's before its parent's; otherwise in program order.
+    pub properties: Vec<Property>,
+    pub sites: Vec<Site>,
+}
+
+impl System {
+    pub fn push(&mut self, op: TermOp, args: &[TermId], width: usize) -> TermId {
+        self.terms.push(Term { op, args: args.to_vec(), width });
+        self.terms.len() - 1
+    }
+
+    pub fn constant(&mut self, value: u64, width: usize) -> TermId {
+        self.push(TermOp::Pure(Operator::Const(value)), &[], width)
+    }
+
+    /// An operator whose width follows from its operands.
+    pub fn apply(&mut self, operator: Operator, args: &[TermId]) -> TermId {
+        let compares = matches!(operator, Operator::Eq | Operator::Ne | Operator::Lt);
+        let widest = args[usize::from(operator == Operator::Mux)];
+        self.push(TermOp::Pure(operator), args, if compares { 1 } else { self.terms[widest].width })
+    }
+
+    /// Puts each term after its arguments again, and returns where each one went.
+    pub fn sort(&mut self) -> Vec<TermId> {
+        let mut graph = petgraph::Graph::<(), ()>::new();
+        let vertices: Vec<_> = self.terms.iter().map(|_| graph.add_node(())).collect();
+        for (term, &vertex) in self.terms.iter().zip(&vertices) {
+            term.args.iter().for_each(|&arg| _ = graph.add_edge(vertex, vertices[arg], ()));
+        }
+        let (mut moved, mut sorted) = (vec![0; vertices.len()], Vec::new());
+        let mut walk = petgraph::visit::DfsPostOrder::empty(&graph);
+        for vertex in vertices {
+            walk.move_to(vertex);
+            while let Some(next) = walk.next(&graph) {
+                let term = &self.terms[next.index()];
+                moved[next.index()] = sorted.len();
+                sorted.push(Term { args: term.args.iter().map(|&a| moved[a]).collect(), ..*term });
+            }
+        }
+        self.terms = sorted;
+        let follow = |term: &mut TermId| *term = moved[*term];
+        self.registers.iter_mut().for_each(|register| follow(&mut register.next));
+        for Write { enable, address, value } in self.memories.iter_mut().flat_map(|m| &mut m.writes) {
+            [enable, address, value].into_iter().for_each(follow);
+        }
+        for Output { value, valid, .. } in &mut self.outputs {
+            valid.iter_mut().chain([value]).for_each(follow);
+        }
+        for Property { trigger, holds, goal, .. } in &mut self.properties {
+            [trigger, holds, goal].into_iter().for_each(follow);
+        }
+        for site in &mut self.sites {
+            follow(&mut site.term);
+            if let Role::Latest(_, stale) = &mut site.role {
+                follow(stale);
+            }
+        }
+        moved
+    }
+}

@@ -1,0 +1,231 @@
+//! The allocator's contract. It keeps the books that the dispatcher keeps, to state what fits.
+
+use warpwright_hdl::*;
+
+use super::{AllocatorPorts, Plan, Started};
+use crate::Config;
+use crate::ledger::{Holding, Ledger, warps_of};
+use crate::messages::{Block, Launch, unspread};
+use crate::spec::{Circle, Total, at_most, earlier, equals, exact_sum, nth, same, steps_between};
+
+pub(super) struct State {
+    pub plans: Plan<Mem>,
+    pub warps_left: Mem,
+    pub taken: Vec<Reg>,
+    pub emptied: Reg,
+    pub waiting: Mem,
+    pub head: Reg,
+    pub level: Reg,
+    pub launched: Reg,
+    pub given: Vec<Reg>,
+    pub turn: Reg,
+}
+
+/// What the outputs will show in the next cycle.
+pub(super) struct Next {
+    pub launch: Launch,
+    pub partition: Bits,
+    pub index: Bits,
+    pub ended: Bits,
+}
+
+/// What the ports have said of each block slot.
+struct Blocks<'a> {
+    /// The slot that properties are about.
+    slot: Bits,
+    ledger: Ledger<'a>,
+    holdings: Holding<Mem>,
+    entries: Mem,
+    /// Slots whose block still has warps to launch.
+    unlaunched: Reg,
+    /// By slot: its place in the order of arrival, modulo the number of slots.
+    arrival: Mem,
+    /// By partition and slot: warps that have launched and not retired.
+    resident: Vec<Mem>,
+}
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &State, next: &Next) {
+    let (slots, count, sm) = (config.blocks, config.warp_count(), Bits::lit(1, 0));
+    let (block, launch) = (ports.block.map(|_, field| *field), next.launch);
+    let blocks = Blocks {
+        slot: m.any_index("slot", slots),
+        ledger: Ledger::new(m, config, 1),
+        holdings: m.mem("holdings", slots, Holding::of(Block::of(config))),
+        entries: m.mem("entries", slots, block.entry.shape()),
+        unlaunched: m.reg("unlaunched", slots),
+        arrival: m.mem("arrival", slots, config.slot()),
+        resident: (0..config.partitions).map(|p| m.mem(format!("resident{p}"), slots, count)).collect(),
+    };
+    let Blocks { slot, ref ledger, holdings, unlaunched, ref resident, .. } = blocks;
+    let (in_use, free_warps) = (ledger.slots.read(sm), ledger.free(sm).warps);
+
+    for (p, retired) in ports.retired.iter().enumerate() {
+        when(retired.valid, || {
+            let there = resident[p].read(retired.slot);
+            m.require(format!("partition{p}_retires_its_own_warps")).holds(state.taken[p].bit_at(retired.warp) & there.any());
+            resident[p].write(retired.slot, there - 1);
+        });
+    }
+    let is_over = (in_use & !unlaunched).bit_at(slot) & all(resident.iter().map(|warps| warps.latest(slot).none()));
+    let ending = next.ended.lowest_index();
+    when(next.ended.any(), || ledger.refund(sm, ending, holdings.read(ending)));
+    when(block.valid, || {
+        let shares = unspread(config, block.spread);
+        ledger.charge(sm, block.slot, Holding::of(block));
+        holdings.write(block.slot, Holding::of(block));
+        blocks.entries.write(block.slot, block.entry);
+        m.require("a_block_takes_a_free_slot").holds((!in_use).bit_at(block.slot));
+        m.require("a_block_fits").holds(ledger.is_within_capacity(sm) & all(shares.iter().map(|share| share.le(config.warps))));
+        m.require("a_block_has_a_warp_for_every_thread")
+            .holds(block.threads.any() & equals(warps_of(config, block.threads), exact_sum(shares)));
+    });
+    for (p, resident) in resident.iter().enumerate() {
+        when(launch.valid & next.partition.eq(p), || resident.write(launch.slot, resident.latest(launch.slot) + 1));
+    }
+
+    let changed: Vec<_> = ports.retired.iter().map(|retired| *retired.slot).chain([ending, block.slot, launch.slot]).collect();
+    order(m, config, block, state, next, &blocks);
+    counts(m, config, state, &blocks, &changed);
+    warp_slots(m, config, ports, state, next, &blocks, &free_warps);
+    m.assert("a_block_ends_after_its_last_warp").given(next.ended.bit_at(slot)).holds(is_over & next.ended.is_onehot());
+    m.assert("the_lowest_block_that_is_over_ends").given(is_over).holds(next.ended.any() & ending.le(slot));
+
+    let Block { valid, slot, index, kernel, .. } = block;
+    let started = earlier(Started { valid, slot, index, kernel });
+    m.assert("shows_each_event_for_one_cycle").holds(
+        ports.started.valid.eq(started.valid)
+            & started.valid.implies(same(ports.started, started))
+            & ports.launch.valid.eq(past(launch.valid))
+            & ports.ended.eq(past(next.ended)),
+    );
+    [ports.partition, ports.index].into_iter().for_each(|output| m.only_when(ports.launch.valid, output));
+    m.cover("a_block_waits_its_turn", block.valid & unlaunched.any());
+}
+
+/// Blocks launch in order of arrival, a warp a cycle, each warp with its own threads.
+fn order(m: &Scope, config: &Config, block: Block, state: &State, next: &Next, blocks: &Blocks) {
+    let (slots, launch, &Blocks { unlaunched, arrival, .. }) = (config.blocks, next.launch, blocks);
+    let [arrived, served] = ["arrived", "served"].map(|name| m.reg(name, config.slot()));
+    let index = m.reg("warps_out", config.warp_count());
+    let Holding { threads, spread, .. } = blocks.holdings.read(launch.slot);
+    let is_last = equals(exact_sum([*index, Bits::lit(1, 1)]), warps_of(config, threads));
+    let circle = Circle::new(m, "partition", *state.turn);
+    when(block.valid, || {
+        unlaunched.set_bit(block.slot, true);
+        arrival.write(block.slot, arrived);
+        arrived.next(arrived.inc_mod(slots));
+    });
+    when(launch.valid, || {
+        index.next(index + 1);
+        circle.serve(next.partition);
+        when(is_last, || {
+            unlaunched.set_bit(launch.slot, false);
+            served.next(served.inc_mod(slots));
+            index.next(0);
+            circle.restart();
+        });
+    });
+
+    let (first, is_queued) = (state.waiting.read(state.head), |place| steps_between(*served, place, slots).lt(state.level));
+    m.lemma("the_queue_counts_its_blocks").holds(
+        state.head.eq(served) & equals(state.level, unlaunched.count_ones()) & served.add_mod(state.level, slots).eq(arrived),
+    );
+    m.lemma("a_waiting_block_is_queued").holds_for_each(blocks.slot, [first], |slot| {
+        let place = arrival.read(slot);
+        unlaunched.bit_at(slot).implies(place.le(slots - 1) & is_queued(place) & state.waiting.read(place).eq(slot))
+    });
+    m.lemma("a_queued_block_is_waiting").holds_for_each(m.any_index("place", slots), [*served, served.inc_mod(slots)], |place| {
+        let slot = state.waiting.read(place);
+        is_queued(place).implies(unlaunched.bit_at(slot) & arrival.read(slot).eq(place))
+    });
+    let shares = unspread(config, blocks.holdings.spread.read(first));
+    let is_underway = all(state.given.iter().zip(&shares).map(|(given, &share)| given.le(share))) & !at_most(exact_sum(shares), index);
+    m.lemma("counts_the_first_blocks_warps").holds(
+        state.launched.eq(index)
+            & equals(exact_sum(state.given.iter().map(|given| **given)), index)
+            & mux(unlaunched.any(), is_underway, index.none()),
+    );
+
+    m.assert("launches_a_warp_a_cycle").holds(launch.valid.eq(unlaunched.any()));
+    when(launch.valid, || {
+        let lane = m.any_index("lane", config.lanes);
+        let thread = exact_sum([concat([Bits::lit(config.lanes.ilog2() as usize + 1, 0), *index]) >> 1, lane]);
+        m.assert("blocks_launch_in_order").holds(unlaunched.bit_at(launch.slot) & arrival.read(launch.slot).eq(served));
+        m.assert("each_thread_gets_one_lane").holds(
+            next.index.eq(index) & launch.lanes.bit_at(lane).ne(at_most(threads, thread)) & launch.pc.eq(blocks.entries.read(launch.slot)),
+        );
+        let shares = unspread(config, spread);
+        let is_owed = Bits::from_fn(config.partitions, |p| state.given[p].lt(shares[p]));
+        let other = m.any_index("other", config.partitions);
+        m.assert("partitions_take_turns_at_their_shares").holds(
+            is_owed.bit_at(next.partition) & is_owed.bit_at(other).implies(circle.is_fair(next.partition, other)),
+        );
+    });
+}
+
+/// A block's count of warps is those that it has yet to launch, and those that are resident.
+fn counts(m: &Scope, config: &Config, state: &State, blocks: &Blocks, changed: &[Bits]) {
+    let (in_use, first) = (blocks.ledger.slots.read(0), state.waiting.read(state.head));
+    let next_first = state.waiting.read(state.head.inc_mod(config.blocks));
+    m.lemma("counts_each_blocks_warps").holds_for_each(blocks.slot, changed.iter().copied().chain([next_first]), |slot| {
+        let Holding { threads, spread, .. } = blocks.holdings.read(slot);
+        let (shares, is_waiting) = (unspread(config, spread), blocks.unlaunched.bit_at(slot));
+        let out: Vec<_> = (shares.iter().zip(&state.given)).map(|(&share, &given)| mux(is_waiting, mux(slot.eq(first), given, 0), share)).collect();
+        let resident: Vec<_> = blocks.resident.iter().map(|warps| warps.read(slot)).collect();
+        let to_come = (0..config.partitions).map(|p| shares[p] - out[p] + resident[p]);
+        let left = state.warps_left.read(slot);
+        let is_counted = same(state.plans.read(slot), Plan { entry: blocks.entries.read(slot), threads, spread })
+            & threads.any()
+            & equals(warps_of(config, threads), exact_sum(shares.clone()))
+            & all((0..config.partitions).map(|p| resident[p].le(out[p]) & shares[p].le(config.warps)))
+            & equals(left, exact_sum(to_come))
+            & state.emptied.bit_at(slot).eq(left.none());
+        let is_unused = !is_waiting & !state.emptied.bit_at(slot) & all(resident.iter().map(|warps| warps.none()));
+        mux(in_use.bit_at(slot), is_counted, is_unused)
+    });
+}
+
+/// In one partition, the warp slots that blocks are charged for are taken or spare.
+fn warp_slots(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &State, next: &Next, blocks: &Blocks, free_warps: &[Bits]) {
+    let (partition, launch, count) = (m.any_index("watched", config.partitions), next.launch, config.warp_count());
+    let of_partition = |items: &mut dyn Iterator<Item = Bits>| nth(partition, items);
+    let share = |spread| nth(partition, unspread(config, spread));
+    let retired = ports.retired[0].map(|name, _| {
+        let field = |retired: &crate::messages::Retired<In>| {
+            let mut found = None;
+            retired.map(|other, field| found = found.or((other == name).then_some(*field)));
+            found.expect("it is the same record")
+        };
+        of_partition(&mut ports.retired.iter().map(field))
+    });
+    let (block, ending) = (ports.block, next.ended.lowest_index());
+    let changed = [retired.slot, ending, *block.slot, launch.slot];
+    let (in_use, spare) = (blocks.ledger.slots.read(0), Total::new(m, "spare", config.blocks, count));
+    let (launches, held) = (launch.valid & next.partition.eq(partition), m.reg("held", config.warps));
+
+    spare.adds_up(m, "spare_warp_slots_add_up", in_use, &changed);
+    m.lemma("a_blocks_share_is_resident_or_spare").holds_for_each(blocks.slot, changed, |slot| {
+        let resident = of_partition(&mut blocks.resident.iter().map(|warps| warps.read(slot)));
+        in_use.bit_at(slot).implies(spare.of(slot).eq(share(blocks.holdings.spread.read(slot)) - resident))
+    });
+    m.lemma("every_warp_slot_is_accounted_for").holds(
+        of_partition(&mut state.taken.iter().map(|taken| **taken)).eq(held)
+            & exact_sum([nth(partition, free_warps.iter().copied()), spare.sum(), held.count_ones()]).eq(config.warps),
+    );
+    m.assert("all_warp_slots_come_back").given(in_use.none()).holds(spare.sum().none());
+
+    when(retired.valid, || {
+        held.set_bit(retired.warp, false);
+        spare.change(retired.slot, |sum| sum + 1);
+    });
+    let (ended_share, new_share) = (share(blocks.holdings.spread.read(ending)), share(*block.spread));
+    when(next.ended.any(), || spare.change(ending, |sum| sum - ended_share));
+    spare.adds_up(m, "spare_warp_slots_add_up_after_an_end", in_use & !next.ended, &changed);
+    when(block.valid, || spare.change(*block.slot, |sum| sum + new_share));
+    when(launches, || {
+        let free = !held;
+        m.assert("a_warp_takes_the_lowest_free_slot").holds(free.any() & launch.warp.eq(free.lowest_index()));
+        held.set_bit(launch.warp, true);
+        spare.change(launch.slot, |sum| sum - 1);
+    });
+}

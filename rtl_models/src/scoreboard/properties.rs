@@ -1,0 +1,119 @@
+//! The scoreboard's contract, from first principles for one register of one warp.
+
+use warpwright_hdl::*;
+
+use super::{Contended, ScoreboardPorts};
+use crate::Config;
+use crate::isa::{Decoded, Unit};
+use crate::pipeline::Pipeline;
+use crate::spec::same;
+
+pub(super) struct State {
+    pub pending: Mem,
+    pub loads: Mem,
+    pub uses: Mem,
+    pub writes: Mem,
+    pub units: Mem,
+    pub pipelines: Vec<(Unit, Pipeline)>,
+    pub contended: Vec<Contended>,
+}
+
+record! {
+    struct Instruction { unit, uses, writes }
+}
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: &State) {
+    let &ScoreboardPorts { writeback, issue, issue_warp, ready, buffered, .. } = ports;
+    let (warps, entries) = (config.warps, config.scoreboard_entries);
+    let (unit_issued, results) = (state.units.latest(issue_warp), state.writes.latest(issue_warp));
+
+    let mut full = buffered;
+    for (i, &Decoded { valid, warp, unit, writes, .. }) in ports.decoded.iter().enumerate() {
+        m.require(format!("decoded{i}_finds_an_empty_buffer")).given(valid).holds((!full).bit_at(warp));
+        m.require(format!("decoded{i}_has_a_unit_for_its_result"))
+            .given(valid)
+            .holds(mux(writes.any(), unit.lt(Unit::Control), unit.le(Unit::Control)));
+        full = full | mux(valid, warp.to_onehot(warps), 0);
+    }
+    m.require("only_a_ready_warp_issues").given(issue).holds(ready.bit_at(issue_warp));
+    let memory_owes = m.mem("memory_owes", warps, entries);
+    when(writeback.valid, || {
+        let owed = memory_owes.read(writeback.warp);
+        m.model_require("memory_writes_what_it_owes")
+            .holds(writeback.warp.le(warps - 1) & writeback.registers.within(owed));
+        memory_owes.write(writeback.warp, owed & !writeback.registers);
+    });
+    let for_memory = |unit: Bits| unit.eq(Unit::Shared) | unit.eq(Unit::Global);
+    when(issue & for_memory(unit_issued), || {
+        memory_owes.write(issue_warp, memory_owes.latest(issue_warp) | results);
+    });
+
+    // The warp's instruction, from the cycle in which it arrives.
+    let (warp, register) = (m.any_index("warp", warps), m.any_index("register", entries));
+    let registers = Shape::bits(entries);
+    let held = m.reg("held", Instruction { unit: Unit::SHAPE, uses: registers, writes: registers });
+    for &Decoded { valid, warp: whose, unit, reads, writes } in &ports.decoded {
+        let arrived = Instruction { unit: *unit, uses: reads | writes, writes: *writes };
+        when(valid & whose.eq(warp), || held.next(arrived));
+    }
+    let Instruction { unit, uses, writes } = held.map(|_, field| field.latest());
+    let (has_instruction, issues) = (full.bit_at(warp), issue & issue_warp.eq(warp));
+    let will_write = issues & writes.bit_at(register);
+
+    // Who has yet to write the register, at the start of the cycle and after its results.
+    let written = mux(writeback.valid & writeback.warp.eq(warp), writeback.registers, 0);
+    let is_written = written.bit_at(register);
+    let (by_memory, by_load) = (memory_owes.read(warp).bit_at(register), m.flag("by_load", false));
+    let (mut writers, mut still_owed) = (vec![by_memory], by_memory & !is_written);
+    let mut unit_is_busy = for_memory(unit) & ports.memory_busy;
+    by_load.next(by_load & !is_written | will_write & unit.eq(Unit::Global));
+    for ((its_unit, pipeline), timing) in state.pipelines.iter().zip(config.timings) {
+        let name = format!("{its_unit:?}").to_lowercase();
+        let due = m.reg(format!("{name}_writes_it"), timing.latency);
+        due.next((due << 1) | (will_write & unit.eq(*its_unit)).resize(timing.latency));
+        writers.push(*due);
+        still_owed = still_owed | (due << 1).any();
+
+        let rest = m.reg(format!("{name}_rest"), Shape::below(timing.interval));
+        rest.next(mux(issue & unit_issued.eq(*its_unit), timing.interval - 1, mux(rest.any(), rest - 1, 0)));
+        unit_is_busy = unit_is_busy | unit.eq(*its_unit) & rest.any();
+        let writes_it = |whose: Bits, results: Bits| whose.eq(warp) & results.bit_at(register);
+        m.lemma(format!("{name}_holds_what_it_took")).holds(pipeline.is_busy_for(*rest) & pipeline.has_at(*due, writes_it));
+    }
+    let (writers, pending, loads) = (concat(writers), state.pending.read(warp), state.loads.read(warp));
+
+    let stored = Instruction { unit: state.units, uses: state.uses, writes: state.writes }.read(warp);
+    m.lemma("the_buffer_has_the_instruction").given(buffered.bit_at(warp)).holds(
+        same(stored, held) & held.writes.within(held.uses) & held.writes.any().implies(held.unit.lt(Unit::Control)),
+    );
+    m.lemma("knows_who_wants_each_unit").holds_for_each(warp, [*issue_warp], |warp| {
+        let knows = |port: &Contended| port.wanting.bit_at(warp).eq(port.serves(state.units.read(warp)));
+        buffered.bit_at(warp).implies(all(state.contended.iter().map(knows)))
+    });
+    m.lemma("pending_means_a_write_is_owed").holds(
+        writers.is_onehot0()
+            & pending.bit_at(register).eq(writers.any())
+            & loads.bit_at(register).eq(by_load)
+            & by_load.implies(by_memory),
+    );
+    m.assert("in_flight_means_a_result_is_owed").holds(ports.in_flight.bit_at(warp).eq(pending.any()));
+    let shows = |flags: Bits, owed: Bits| {
+        mux(buffered.bit_at(warp), flags.bit_at(warp).eq((owed & held.uses).any()), flags.bit_at(warp).implies(owed.any()))
+    };
+    m.assert("says_what_blocks_a_warp").holds(shows(ports.blocked, pending) & shows(ports.loading, loads));
+    m.assert("a_buffer_is_full_until_it_issues").holds(buffered.bit_at(warp).eq(past(has_instruction & !issues)));
+
+    m.assert("no_hazard_issues")
+        .given(ready.bit_at(warp))
+        .holds(has_instruction & !(still_owed & uses.bit_at(register)));
+    m.assert("a_busy_unit_takes_nothing").given(ready.bit_at(warp)).holds(!unit_is_busy);
+    // A warp that does not issue ends the cycle with just the writes that were still owed.
+    when(has_instruction & !issues, || {
+        m.assert("holds_no_warp_without_cause")
+            .given((state.pending.latest(warp) & uses).none() & !unit_is_busy)
+            .holds(ready.bit_at(warp));
+    });
+    let awaited = loads & !written & uses;
+    m.assert("a_long_stall_waits_for_a_load").holds(ports.long_stall.bit_at(warp).eq(has_instruction & awaited.any()));
+    m.cover("issues_past_a_load", issue & state.loads.read(issue_warp).any());
+}

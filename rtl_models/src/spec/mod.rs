@@ -1,0 +1,53 @@
+//! Parts for stating properties. No logic reads them, so they are not in the hardware.
+
+mod circle;
+mod total;
+
+pub use circle::{Circle, steps_between};
+pub use total::Total;
+use warpwright_hdl::*;
+
+/// Two records agree in every field.
+pub fn same(a: impl Bundle<Leaf: Into<Bits>>, b: impl Bundle<Leaf: Into<Bits>>) -> Bit {
+    all(a.leaves().into_iter().zip(b.leaves()).map(|(a, b)| a.into().eq(b.into())))
+}
+
+/// A record as it was one cycle ago.
+pub fn earlier<B: Bundle<Leaf: Operand>>(record: B) -> B::With<Bits> {
+    record.map(|_, field| past(field))
+}
+
+/// The item with this index.
+pub fn nth(index: Bits, items: impl IntoIterator<Item = impl Into<Bits>>) -> Bits {
+    let items: Vec<Bits> = items.into_iter().map(Into::into).collect();
+    select(index.to_onehot(items.len()), items)
+}
+
+/// The sum of `items`, wide enough not to wrap.
+pub fn exact_sum(items: impl IntoIterator<Item = Bits>) -> Bits {
+    let items: Vec<_> = items.into_iter().collect();
+    let widest = items.iter().map(|item| item.width()).max().unwrap_or(1);
+    sum(Shape::number(widest + Shape::below(items.len()).width()), items)
+}
+
+/// Numbers of any two widths, made as wide as each other.
+fn widened(a: Bits, b: Bits) -> [Bits; 2] {
+    [a, b].map(|number| number.resize(a.width().max(b.width())))
+}
+
+/// Numbers of any two widths are equal.
+pub fn equals(a: impl Into<Bits>, b: impl Into<Bits>) -> Bit {
+    let [a, b] = widened(a.into(), b.into());
+    a.eq(b)
+}
+
+/// `a <= b`, for numbers of any two widths.
+pub fn at_most(a: impl Into<Bits>, b: impl Into<Bits>) -> Bit {
+    let [a, b] = widened(a.into(), b.into());
+    a.le(b)
+}
+
+/// A number that is fixed at build time, in as many bits as it needs.
+pub fn number(value: usize) -> Bits {
+    Bits::lit(Shape::up_to(value), value as u64)
+}
