@@ -49,9 +49,30 @@ impl Search<'_> {
         let cycle = unrolling.cycles();
         unrolling.add_cycle();
         for (&goal, reach) in goals.iter().zip(reaches) {
-            let (goal, Reach::NotWithin(_)) = (unrolling.bit(goal, cycle), &reach) else { continue };
-            if goal != Lit::FALSE && unrolling.solve(&[goal], self.deadline)? {
-                let trace = if self.tidy { tidy(self.model, unrolling, goal, self.deadline) } else { unrolling.trace() };
+            let g = goal;
+            let (goal, Reach::NotWithin(_)) = (unrolling.bit(goal, cycle), &reach) else {
+                continue;
+            };
+            let t = Instant::now();
+            let r = goal != Lit::FALSE && unrolling.solve(&[goal], self.deadline)?;
+            if std::env::var_os("D").is_some() && t.elapsed().as_millis() > 400 {
+                eprintln!(
+                    "  d{cycle} {:?} {:.1?}",
+                    self.model
+                        .system
+                        .properties
+                        .iter()
+                        .find(|p| self.model.system.terms[g].args.first() == Some(&p.trigger))
+                        .map(|p| &p.name),
+                    t.elapsed()
+                );
+            }
+            if r {
+                let trace = if self.tidy {
+                    tidy(self.model, unrolling, goal, self.deadline)
+                } else {
+                    unrolling.trace()
+                };
                 *reach = Reach::Found(trace);
             } else {
                 unrolling.solver.insist(!goal);
@@ -65,8 +86,14 @@ impl Search<'_> {
 /// After a yes for `goal`: a trace for it with few input bits set, if there is time to find one.
 pub fn tidy(model: &Model, unrolling: &mut Unrolling, goal: Lit, deadline: Instant) -> Trace {
     let untidy = unrolling.trace();
-    let zeros: Vec<_> = model.system.inputs.iter().map(|input| Value::number(0, input.width)).collect();
-    match unrolling.solve_near(&[goal], &zeros, &mut fastrand::Rng::with_seed(0), crate::share(deadline, 8)) {
+    let zeros: Vec<_> =
+        model.system.inputs.iter().map(|input| Value::number(0, input.width)).collect();
+    match unrolling.solve_near(
+        &[goal],
+        &zeros,
+        &mut fastrand::Rng::with_seed(0),
+        crate::share(deadline, 8),
+    ) {
         Ok(true) => unrolling.trace(),
         _ => untidy,
     }

@@ -7,6 +7,10 @@ pub struct Model {
     pub system: System,
     /// Every assumption holds, and every picked index is in range.
     pub legal: TermId,
+    /// Runs from a known state try only small values, and their inverses, for wide inputs.
+    pub small_values: bool,
+    /// By property.
+    pub invariants: Vec<Invariant>,
 }
 
 /// Something to be shown for every cycle, as two ways of failing.
@@ -16,11 +20,13 @@ pub struct Invariant {
     pub fails: TermId,
     /// It fails at the picked index. If that never happens, neither does `fails`.
     pub goal_fails: TermId,
+    /// The property that it is, if any.
+    pub property: Option<usize>,
 }
 
 impl Invariant {
     pub fn never(term: TermId) -> Self {
-        Self { fails: term, goal_fails: term }
+        Self { fails: term, goal_fails: term, property: None }
     }
 }
 
@@ -40,11 +46,18 @@ pub fn is_safety(property: &Property) -> bool {
 
 impl Model {
     pub fn new(mut system: System) -> Self {
-        let mut model = Self { legal: system.constant(1, 1), system };
-        let mut broken = Vec::new();
-        for property in model.system.properties.clone().iter().filter(|p| p.is_assumed()) {
-            broken.push(model.invariant(property).fails);
-        }
+        let properties = system.properties.clone();
+        let invariant = |(index, property): (usize, &Property)| {
+            let [fails, goal_fails] = [property.holds, property.goal].map(|holds| {
+                let broken = system.apply(Operator::Not, &[holds]);
+                system.apply(Operator::And, &[property.trigger, broken])
+            });
+            Invariant { fails, goal_fails, property: Some(index) }
+        };
+        let invariants: Vec<_> = properties.iter().enumerate().map(invariant).collect();
+        let assumed = invariants.iter().zip(&properties).filter(|(_, p)| p.is_assumed());
+        let mut broken: Vec<_> = assumed.map(|(invariant, _)| invariant.fails).collect();
+        let mut model = Self { legal: 0, small_values: false, system, invariants };
         let system = &mut model.system;
         for register in system.registers.clone() {
             // A picked constant is its own next value.
@@ -58,12 +71,10 @@ impl Model {
         model
     }
 
-    pub fn invariant(&mut self, property: &Property) -> Invariant {
-        let [fails, goal_fails] = [property.holds, property.goal].map(|holds| {
-            let broken = self.system.apply(Operator::Not, &[holds]);
-            self.system.apply(Operator::And, &[property.trigger, broken])
-        });
-        Invariant { fails, goal_fails }
+    /// The properties that are to be shown for every cycle.
+    pub fn obligations(&self) -> Vec<Invariant> {
+        let pairs = self.invariants.iter().zip(&self.system.properties);
+        pairs.filter(|(_, property)| is_safety(property)).map(|(&invariant, _)| invariant).collect()
     }
 
     pub fn any(&mut self, terms: impl IntoIterator<Item = TermId>) -> TermId {

@@ -30,11 +30,20 @@ pub struct Options {
     pub time_limit: Duration,
     /// Reports on the promises of instances too. Their input rules are always reported.
     pub instances: bool,
+    /// Bounded checks try only the numbers from -8 to 7 for inputs of more than 16 bits, such as
+    /// addresses, and so go much deeper. Proofs still cover every value.
+    pub small_values: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { depth: 20, induction: 8, time_limit: Duration::from_secs(120), instances: true }
+        Self {
+            depth: 20,
+            induction: 8,
+            time_limit: Duration::from_secs(120),
+            instances: true,
+            small_values: false,
+        }
     }
 }
 
@@ -46,12 +55,16 @@ struct Question {
     proved: Option<usize>,
     /// It is set in the last cycle of this run from reset.
     found: Option<Trace>,
+    /// It is clear for this many cycles in the bounded check, and in the base case of induction.
     clear_for: usize,
+    base: usize,
     last_step: Step,
 }
 
 struct Prover<'a> {
     model: &'a Model,
+    /// The same, for bounded checks.
+    bounded: &'a Model,
     options: &'a Options,
     deadline: Instant,
     questions: Vec<Question>,
@@ -64,43 +77,50 @@ struct Asked {
     fails: Option<usize>,
     /// Whether it ever applies, or the cover is reached, if that is to be reported.
     happens: Option<usize>,
+    is_rule: bool,
 }
 
 /// Decides each of the design's properties, except the input rules that it assumes.
 pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
     let deadline = Instant::now() + options.time_limit;
     let mut model = Model::new(System::of(design));
-    let (mut properties, mut questions) = (model.system.properties.clone(), Vec::new());
-    properties.retain(|property| !property.is_assumed());
+    let (properties, mut questions) = (model.system.properties.clone(), Vec::new());
     let mut ask = |invariant| {
         let (proved, found, clear_for, last_step) = (None, None, 0, Step::Holds);
-        questions.push(Question { invariant, proved, found, clear_for, last_step });
+        questions.push(Question { invariant, proved, found, clear_for, base: 0, last_step });
         questions.len() - 1
     };
-    let asked = properties.iter().map(|property| {
-        let is_reported = options.instances || property.is_own || property.kind == PropertyKind::Require;
+    let asked = properties.iter().zip(model.invariants.clone()).map(|(property, invariant)| {
+        let is_wanted =
+            options.instances || property.is_own || property.kind == PropertyKind::Require;
+        let is_reported = is_wanted && !property.is_assumed();
         let happens = match property.kind {
-            PropertyKind::Cover => model.system.apply(Operator::And, &[property.trigger, property.holds]),
+            PropertyKind::Cover => {
+                model.system.apply(Operator::And, &[property.trigger, property.holds])
+            }
             _ => property.trigger,
         };
         Asked {
-            fails: is_safety(property).then(|| ask(model.invariant(property))),
+            fails: (is_reported && is_safety(property)).then(|| ask(invariant)),
             happens: is_reported.then(|| ask(Invariant::never(happens))),
+            is_rule: property.kind == PropertyKind::Require,
         }
     });
     let asked: Vec<_> = asked.collect();
+    let bounded = Model { small_values: options.small_values, ..model.clone() };
     let model = Arc::new(model);
-    let mut prover = Prover { model: &model, options, deadline, questions };
+    let mut prover = Prover { model: &model, bounded: &bounded, options, deadline, questions };
     let contradictory = prover.assumptions_contradict();
     if !contradictory {
         prover.decide(&asked);
     }
 
     let finding = |(property, asked): (&Property, &Asked)| {
+        let happens = asked.happens?;
         let (verdict, trace) = match property.kind {
             PropertyKind::Cover if contradictory => (Verdict::Unreachable, None),
             _ if contradictory => (Verdict::Vacuous, None),
-            _ => prover.verdict(property, *asked)?,
+            _ => prover.verdict(property, asked.fails, happens),
         };
         let witness = trace.map(|trace| {
             let marker = match verdict {
@@ -109,8 +129,14 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
             };
             Witness { design: design.clone(), model: model.clone(), trace, marker }
         });
-        if let (Verdict::Refuted { .. }, Some(witness), true) = (verdict, &witness, property.simulated) {
-            assert!(witness.failure().is_some(), "the simulator does not see `{}` fail", property.name);
+        if let (Verdict::Refuted { .. }, Some(witness), true) =
+            (verdict, &witness, property.simulated)
+        {
+            assert!(
+                witness.failure().is_some(),
+                "the simulator does not see `{}` fail",
+                property.name
+            );
         }
         let (name, source) = (property.name.clone(), property.line);
         Some(Finding { name, kind: Kind::of(property.kind), source, verdict, witness })
@@ -137,15 +163,45 @@ impl Prover<'_> {
     fn decide(&mut self, asked: &[Asked]) {
         let Options { depth, induction, .. } = *self.options;
         let failures: Vec<_> = asked.iter().filter_map(|asked| asked.fails).collect();
-        let events: Vec<_> = asked.iter().filter_map(|asked| asked.happens).collect();
         let t = Instant::now();
-        let log = |what: &str| if std::env::var_os("WW").is_some() { eprintln!(" {what} {:.1?}", t.elapsed()) };
+        let log = |what: &str| {
+            if std::env::var_os("WW").is_some() {
+                eprintln!(" {what} {:.1?}", t.elapsed())
+            }
+        };
         self.induct(&failures, 1);
         log("k1");
-        self.search(&failures, depth, share(self.deadline, 2), true);
+        if std::env::var_os("STOP").is_some() {
+            for &i in &failures {
+                let q = &self.questions[i];
+                if let Step::Fails(_) = q.last_step {
+                    eprintln!(
+                        "  FAILS {:?}",
+                        self.model
+                            .system
+                            .properties
+                            .iter()
+                            .find(|p| self.model.system.terms[q.invariant.fails].args.first()
+                                == Some(&p.trigger))
+                            .map(|p| &p.name)
+                    );
+                }
+            }
+            std::process::exit(0);
+        }
+        self.search(&failures, depth, share(self.deadline, 2), false);
         log("bmc");
+        if std::env::var_os("D").is_some() {
+            std::process::exit(0);
+        }
         (2..=induction).for_each(|k| self.induct(&failures, k));
         log("k");
+        // An instance's rule need not ever apply. That matters only before it is called proved.
+        let must_happen = |asked: &&Asked| {
+            !asked.is_rule || asked.fails.is_some_and(|i| self.questions[i].proved.is_some())
+        };
+        let events: Vec<_> =
+            asked.iter().filter(must_happen).filter_map(|asked| asked.happens).collect();
         self.explore(&[&failures[..], &events].concat(), WALKS / 8);
         log("walk");
         self.induct(&events, 1);
@@ -157,7 +213,8 @@ impl Prover<'_> {
     }
 
     fn open(&self, among: &[usize]) -> Vec<usize> {
-        let is_open = |&i: &usize| self.questions[i].proved.is_none() && self.questions[i].found.is_none();
+        let is_open =
+            |&i: &usize| self.questions[i].proved.is_none() && self.questions[i].found.is_none();
         among.iter().copied().filter(is_open).collect()
     }
 
@@ -165,15 +222,22 @@ impl Prover<'_> {
         questions.iter().map(|&i| self.questions[i].invariant.goal_fails).collect()
     }
 
-    fn search(&mut self, among: &[usize], cycles: usize, deadline: Instant, tidy: bool) {
+    fn search(&mut self, among: &[usize], cycles: usize, deadline: Instant, is_base: bool) {
         let mut open = self.open(among);
-        open.retain(|&i| self.questions[i].clear_for < cycles);
-        let search = Search { model: self.model, start: Start::Reset, cycles, deadline, tidy };
+        open.retain(|&i| is_base || self.questions[i].clear_for < cycles);
+        let search = Search {
+            model: if is_base { self.model } else { self.bounded },
+            start: Start::Reset,
+            cycles,
+            deadline,
+            tidy: true,
+        };
         for (&i, reach) in open.iter().zip(search.each(&self.terms(&open))) {
             let question = &mut self.questions[i];
             match reach {
                 Reach::Found(trace) => question.found = Some(trace),
-                Reach::NotWithin(cycles) => question.clear_for = question.clear_for.max(cycles),
+                Reach::NotWithin(cycles) if is_base => question.base = cycles,
+                Reach::NotWithin(cycles) => question.clear_for = cycles,
             }
         }
     }
@@ -188,8 +252,8 @@ impl Prover<'_> {
         self.search(among, k, share(self.deadline, 2), true);
         let mut open = self.open(among);
         open.retain(|&i| {
-            let Question { clear_for, last_step, .. } = &self.questions[i];
-            *clear_for >= k && !matches!(last_step, Step::OutOfTime)
+            let Question { base, last_step, .. } = &self.questions[i];
+            *base >= k && !matches!(last_step, Step::OutOfTime)
         });
         let proved = self.questions.iter().filter(|question| question.proved.is_some());
         let proved: Vec<_> = proved.map(|question| question.invariant).collect();
@@ -206,22 +270,28 @@ impl Prover<'_> {
         }
     }
 
-    /// `None` for a property that is not to be reported.
-    fn verdict(&self, property: &Property, asked: Asked) -> Option<(Verdict, Option<Trace>)> {
-        let fails = asked.fails.map(|i| &self.questions[i]);
+    fn verdict(
+        &self,
+        property: &Property,
+        fails: Option<usize>,
+        happens: usize,
+    ) -> (Verdict, Option<Trace>) {
+        let fails = fails.map(|i| &self.questions[i]);
         if let Some(trace) = fails.and_then(|fails| fails.found.clone()) {
-            return Some((Verdict::Refuted { cycle: trace.inputs.len() - 1 }, Some(trace)));
+            return (Verdict::Refuted { cycle: trace.inputs.len() - 1 }, Some(trace));
         }
-        let (happens, depth) = (&self.questions[asked.happens?], self.options.depth);
+        let (happens, depth) = (&self.questions[happens], self.options.depth);
         let is_cover = property.kind == PropertyKind::Cover;
         let unknown = |why| (Verdict::Unknown { why }, None);
-        Some(match (&happens.found, fails) {
+        let must_happen = property.kind != PropertyKind::Require
+            || fails.is_some_and(|fails| fails.proved.is_some());
+        match (&happens.found, fails) {
             (None, _) if happens.proved.is_some() => {
                 (if is_cover { Verdict::Unreachable } else { Verdict::Vacuous }, None)
             }
-            (None, _) if happens.clear_for < depth => unknown("out of time"),
+            (None, _) if must_happen && happens.clear_for < depth => unknown("out of time"),
             (None, _) if is_cover => unknown("neither reached nor shown unreachable"),
-            (None, _) => unknown("no run was found in which it applies"),
+            (None, _) if must_happen => unknown("no run was found in which it applies"),
             (Some(trace), None) if is_cover => {
                 (Verdict::Covered { cycle: trace.inputs.len() - 1 }, Some(trace.clone()))
             }
@@ -237,7 +307,7 @@ impl Prover<'_> {
                 };
                 (Verdict::Bounded { cycles: fails.clear_for }, step)
             }
-        })
+        }
     }
 
     fn starvation(&self, property: &Property) -> (Verdict, Option<Trace>) {

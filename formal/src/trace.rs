@@ -68,7 +68,8 @@ impl<'a> Interpreter<'a> {
 
     pub fn clock(&mut self) {
         for &register in &self.cone.registers {
-            self.state.registers[register] = self.values[self.system.registers[register].next].clone();
+            self.state.registers[register] =
+                self.values[self.system.registers[register].next].clone();
         }
         for &index in &self.cone.memories {
             let memory = &self.system.memories[index];

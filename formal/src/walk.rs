@@ -26,7 +26,8 @@ impl<'a> Walk<'a> {
     /// `cone` must have the model's `legal`. Even seeds pick index zero, which designs serve first.
     pub fn new(model: &'a Model, cone: &'a Cone, seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
-        let start = State::reset(&model.system, |count| random.usize(..count) * (seed % 2) as usize);
+        let start =
+            State::reset(&model.system, |count| random.usize(..count) * (seed % 2) as usize);
         let quiet = model.system.inputs.iter().map(|_| [0, 1, 4, 7][random.usize(..4)]).collect();
         let run = Interpreter::new(&model.system, cone, start.clone());
         Self { model, random, run, trace: Trace { start, inputs: Vec::new() }, quiet }
@@ -69,7 +70,12 @@ impl<'a> Walk<'a> {
 }
 
 /// Looks for a run that sets each of `goals`, in up to `walks` walks.
-pub fn explore(model: &Model, goals: &[TermId], walks: u64, deadline: Instant) -> Vec<Option<Trace>> {
+pub fn explore(
+    model: &Model,
+    goals: &[TermId],
+    walks: u64,
+    deadline: Instant,
+) -> Vec<Option<Trace>> {
     let cone = model.cone(goals.iter().copied().chain([model.legal]));
     let mut traces: Vec<Option<Trace>> = vec![None; goals.len()];
     for seed in 0..walks {
@@ -81,7 +87,13 @@ pub fn explore(model: &Model, goals: &[TermId], walks: u64, deadline: Instant) -
             }
             if stretch % 6 == 5 {
                 let start = Start::At(&walk.run.state);
-                let search = Search { model, start, cycles: LOOKAHEAD, deadline: crate::share(deadline, 16), tidy: false };
+                let search = Search {
+                    model,
+                    start,
+                    cycles: LOOKAHEAD,
+                    deadline: crate::share(deadline, 16),
+                    tidy: false,
+                };
                 let reaches = search.each(&open.iter().map(|&i| goals[i]).collect::<Vec<_>>());
                 for (&i, reach) in open.iter().zip(reaches) {
                     if let Reach::Found(ahead) = reach {

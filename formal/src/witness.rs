@@ -37,7 +37,12 @@ impl Witness {
     }
 
     /// Writes the simulator's waveform, and a GTKWave save file that knows it as `vcd_name`.
-    pub fn write(&self, vcd: impl Write, vcd_name: &str, mut save_file: impl Write) -> io::Result<()> {
+    pub fn write(
+        &self,
+        vcd: impl Write,
+        vcd_name: &str,
+        mut save_file: impl Write,
+    ) -> io::Result<()> {
         let (mut simulator, end) = (self.replay(false), self.cycles() as u64);
         let mut vcd = Vcd::new(vcd, &simulator, CLOCK_MHZ, Vec::new(), Window::ALL)?;
         vcd.record(&mut simulator, end)?;
@@ -55,7 +60,10 @@ impl Witness {
         options.trace.extend((!check).then(|| self.design.name().into()));
         let mut simulator = Simulator::new(&self.design, &options);
         for (register, value) in system.registers.iter().zip(&start.registers) {
-            register.place.iter().for_each(|place| place.set(&mut simulator, std::slice::from_ref(value)));
+            register
+                .place
+                .iter()
+                .for_each(|place| place.set(&mut simulator, std::slice::from_ref(value)));
         }
         for (memory, words) in system.memories.iter().zip(&start.memories) {
             let word = |at| words.get(&at).cloned().unwrap_or(Value::number(0, memory.width));

@@ -156,6 +156,15 @@ pub enum PropertyKind {
     Eventually,
 }
 
+/// The properties of the same module, by name, that a prover should start from.
+#[derive(Clone, Debug, Default)]
+pub struct Hints {
+    /// In the same cycle.
+    pub because: Vec<String>,
+    /// In the cycle before.
+    pub after: Vec<String>,
+}
+
 /// `holds` is checked in cycles with `trigger`. A cover is reached when both are set.
 #[derive(Clone, Debug)]
 pub struct Property {
@@ -168,6 +177,7 @@ pub struct Property {
     pub goal: NodeId,
     /// Where `goal` gets the picked index that it is stated for, if it is stated for each.
     pub for_each: Option<NodeId>,
+    pub hints: Hints,
     /// Otherwise only the prover checks it.
     pub simulated: bool,
 }

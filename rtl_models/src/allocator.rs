@@ -158,7 +158,18 @@ impl Module for Allocator {
             retired,
             ended: m.output("ended", ended),
         };
-        let state = properties::State { plans, warps_left, taken, emptied, waiting, head, level, launched, given, turn };
+        let state = properties::State {
+            plans,
+            warps_left,
+            taken,
+            emptied,
+            waiting,
+            head,
+            level,
+            launched,
+            given,
+            turn,
+        };
         let next = properties::Next {
             launch: launch.map(|_, field| field.latest()),
             partition: partition.latest(),

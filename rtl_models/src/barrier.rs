@@ -87,9 +87,14 @@ impl Module for Barrier {
         let mut steps = vec![counts()];
         for (p, report) in reports.iter().enumerate() {
             let Report { event, slot, threads } = *report;
-            m.require(format!("partition{p}_reports_running_threads")).given(event.ne(Event::None)).holds(
-                event.le(Event::Exit) & threads.any() & at_most(threads, missing.latest(slot)) & !complete.latest().bit_at(slot),
-            );
+            m.require(format!("partition{p}_reports_running_threads"))
+                .given(event.ne(Event::None))
+                .holds(
+                    event.le(Event::Exit)
+                        & threads.any()
+                        & at_most(threads, missing.latest(slot))
+                        & !complete.latest().bit_at(slot),
+                );
             when(event.ne(Event::None), || {
                 let threads = threads.resize(count);
                 let to_come = missing.latest(slot) - threads;
@@ -139,7 +144,9 @@ fn promises(m: &Scope, ports: &BarrierPorts, block: Bits, steps: &[Counts]) {
         m.lemma(format!("counts_agree_after_report{p}")).holds(agree(&steps[p + 1]));
     }
     let due = all_wait() & !ports.hold.bit_at(block);
-    m.assert("releases_when_all_live_threads_wait").given(due).holds_next(ports.release.bit_at(block));
+    m.assert("releases_when_all_live_threads_wait")
+        .given(due)
+        .holds_next(ports.release.bit_at(block));
     m.assert("releases_no_sooner").given(ports.release.bit_at(block)).holds(past(due));
     m.cover("an_exit_releases", due & live.latest().ne(live));
     when(due, || arrived.next(0));

@@ -40,6 +40,8 @@ ports! {
 
 /// The block whose credits come back this cycle.
 struct Refund {
+    /// The SMs that it was chosen from.
+    owed_to: Bits,
     valid: Bit,
     sm: Bits,
     slot: Bits,
@@ -83,7 +85,8 @@ impl Module for BlockDispatcher {
         let done = m.reg("done", Done::SHAPE);
         done.valid.next(owing.latest().any());
         let (valid, sm) = (owing.latest().any(), owing.latest().lowest_index());
-        let refund = Refund { valid, sm, slot: owed.latest(sm).lowest_index() };
+        let refund =
+            Refund { owed_to: owing.latest(), valid, sm, slot: owed.latest(sm).lowest_index() };
         when(refund.valid, || {
             let (slot, others) = (refund.slot, owed.latest(sm) & (owed.latest(sm) - 1));
             ledger.refund(sm, slot, holdings.read(record(sm, slot)));
@@ -95,7 +98,10 @@ impl Module for BlockDispatcher {
 
         when(active & stale.latest().any(), || {
             let sm = stale.latest().lowest_index();
-            room.write(sm, ledger.free(sm).block_room(*kernel.threads, *kernel.registers, *kernel.shared));
+            room.write(
+                sm,
+                ledger.free(sm).block_room(*kernel.threads, *kernel.registers, *kernel.shared),
+            );
             stale.set_bit(sm, false);
         });
 
@@ -112,12 +118,15 @@ impl Module for BlockDispatcher {
         let (placing, room_there) = (surveyed & has_room.any(), room.latest().of(sm));
         let warps = warps_of(config, *kernel.threads).resize(config.warp_count());
 
+        let warp_room = ledger.free(sm).warp_room(*kernel.registers);
+        let levels = levels(&warp_room, warps, config);
+
         block.valid.next(false);
         when(placing, || {
             let Command { kernel: tag, entry, duration, threads, registers, shared, .. } =
                 kernel.map(|_, reg| *reg);
             let slot = (!ledger.slots.latest(sm)).lowest_index();
-            let spread = concat(spread(ledger.free(sm).warp_room(registers), warps, config));
+            let spread = concat(spread(&warp_room, warps, levels[levels.len() - 1]));
             let (valid, index) = (Bits::lit(1, 1), *placed);
             let new = Block {
                 valid,
@@ -153,11 +162,25 @@ impl Module for BlockDispatcher {
             ended,
             done: m.output("done", done),
         };
-        let state = properties::State { kernel, placed, ledger, holdings, owners, owed, owing, stale, turn };
+        let at_end = properties::Moment::of(watched, &ledger, &room);
+        let state = properties::State {
+            kernel,
+            placed,
+            ledger,
+            holdings,
+            owners,
+            owed,
+            owing,
+            stale,
+            turn,
+        };
         let cycle = properties::Cycle {
             at_start,
             refund,
             after_refund,
+            warp_room,
+            levels,
+            at_end,
             block: block.map(|_, field| field.latest()),
             sm: last_sm.latest(),
         };
@@ -166,23 +189,31 @@ impl Module for BlockDispatcher {
     }
 }
 
-/// Shares `warps` among partitions that can each take `room`, taking from the emptiest first.
-fn spread(room: Vec<Bits>, warps: Bits, config: &Config) -> Vec<Bits> {
-    let count = config.warp_count();
-    let above = |level: Bits| room.iter().map(move |room| room.saturating_sub(level));
-    // The highest level with room for the block above it. All room above the next level is taken.
-    let level =
-        (0..Shape::up_to(config.warps).width()).rev().fold(Bits::lit(count, 0), |level, bit| {
-            let higher = level | 1_usize << bit;
-            mux(sum(count, above(higher)).ge(warps), higher, level)
-        });
-    let mut left = warps - sum(count, above(level + 1));
-    let share = |(&room, sure): (&Bits, Bits)| {
-        let extra = (left.any() & room.gt(level)).resize(count);
-        left = left - extra;
-        sure + extra
+/// How many warps the partitions can take while each keeps `level` of its `room`.
+fn room_above(room: &[Bits], level: Bits) -> Bits {
+    sum(level.shape(), room.iter().map(|room| room.saturating_sub(level)))
+}
+
+/// Each step of a binary search for the highest level that has room for `warps` above it.
+fn levels(room: &[Bits], warps: Bits, config: &Config) -> Vec<Bits> {
+    let mut level = Bits::lit(config.warp_count(), 0);
+    let step = |bit| {
+        let higher = level | 1_usize << bit;
+        level = mux(room_above(room, higher).ge(warps), higher, level);
+        level
     };
-    room.iter().zip(above(level + 1)).map(share).collect()
+    (0..Shape::up_to(config.warps).width()).rev().map(step).collect()
+}
+
+/// Shares `warps` among partitions, emptiest first: all room above the next level, then one each.
+fn spread(room: &[Bits], warps: Bits, level: Bits) -> Vec<Bits> {
+    let mut left = warps - room_above(room, level + 1);
+    let share = |room: &Bits| {
+        let extra = (left.any() & room.gt(level)).resize(level.shape());
+        left = left - extra;
+        room.saturating_sub(level + 1) + extra
+    };
+    room.iter().map(share).collect()
 }
 
 /// Each SM's room, stored a bit at a time: `planes[k]` has bit `k` of every SM's count. The largest
@@ -205,7 +236,6 @@ impl Room {
     fn write(&self, sm: Bits, room: Bits) {
         self.planes.iter().enumerate().for_each(|(bit, plane)| plane.set_bit(sm, room.bit(bit)));
     }
-
 }
 
 struct Rooms(Vec<Bits>);

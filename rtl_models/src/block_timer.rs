@@ -39,17 +39,15 @@ impl Module for BlockTimer {
         let running = m.reg("running", blocks);
         // Nothing looks at the timers unless one runs.
         when(running.any(), || running.clear(Bits::from_fn(blocks, |i| timers[i].expired())));
-        let timed = start & duration.any();
-        when(timed, || {
-            running.set_bit(slot, true);
+        // A block may have ended without waiting for its timer, so a start ends that one.
+        when(start, || running.set_bit(slot, duration.any()));
+        when(start & duration.any(), || {
             for (i, timer) in timers.iter().enumerate() {
                 when(slot.eq(i), || timer.load(duration - 1));
             }
         });
 
-        m.require("a_block_starts_in_an_idle_slot")
-            .given(start)
-            .holds(slot.le(blocks - 1) & !running.bit_at(slot));
+        m.require("a_block_starts_in_a_slot").given(start).holds(slot.le(blocks - 1));
         let block = m.any_index("block", blocks);
         let reference = m.timer(DURATION.width());
         when(start & slot.eq(block), || reference.load(duration));

@@ -8,6 +8,7 @@ use warpwright_hdl::*;
 use crate::Config;
 use crate::front_end::{FrontEnd, HostPorts};
 use crate::sm::{Sm, SmPorts};
+use crate::spec::nth;
 
 /// The whole chip.
 #[derive(PartialEq)]
@@ -38,6 +39,22 @@ impl Module for Chip {
             }
         });
         front_end.ended.iter().zip(&sms).for_each(|(input, sm)| input.drive(sm.ended));
+
+        let watched = m.any_index("watched", config.sms);
+        let sent = front_end
+            .block
+            .map(|_, field| mux(front_end.block.valid & front_end.sm.eq(watched), field, 0));
+        let due = (0..config.link_latency).fold(concat(sent.leaves()), |sent, _| past(sent));
+        let arriving = |sm: &SmPorts| concat(sm.block.leaves().iter().map(|field| field.peek()));
+        m.assert("a_block_reaches_its_sm_and_no_other")
+            .only_in_proofs()
+            .holds(nth(watched, sms.iter().map(arriving)).eq(due));
+        m.assert("each_end_reaches_the_front_end").holds(all(front_end
+            .ended
+            .iter()
+            .zip(&sms)
+            .map(|(heard, sm)| heard.eq(sm.ended))));
+        m.cover("a_block_ends", any(sms.iter().map(|sm| sm.ended.any())));
 
         ChipPorts { host: front_end.host, sms }
     }

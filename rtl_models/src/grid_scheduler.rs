@@ -106,7 +106,8 @@ impl Module for GridScheduler {
         m.assert("queues_take_turns")
             .given(chooses & occupied.bit_at(queue))
             .holds(circle.is_fair(chosen.lowest_index(), queue));
-        m.assert("pops_what_it_starts").holds(pop.eq(start.valid & start.ready) & same(start.data, head));
+        m.assert("pops_what_it_starts")
+            .holds(pop.eq(start.valid & start.ready) & same(start.data, head));
         m.assert("finishes_with_the_last_block").holds(
             finished.valid.eq(past(block_done.valid & unended.eq(1)))
                 & finished.valid.implies(finished.kernel.eq(past(block_done.kernel))),

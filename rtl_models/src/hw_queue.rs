@@ -74,7 +74,8 @@ impl Module for HwQueue {
         // Number one queue's pushes and pops modulo its depth, and follow the commands of one number.
         let (queue, number) = (m.any_index("queue", queues), m.any_index("number", depth));
         let [pushes, pops] = ["pushes", "pops"].map(|name| m.reg(name, Shape::below(depth)));
-        let (inside, pushed) = (m.reg("inside", Shape::up_to(depth)), m.reg("pushed", Command::of(&self.0)));
+        let (inside, pushed) =
+            (m.reg("inside", Shape::up_to(depth)), m.reg("pushed", Command::of(&self.0)));
         let (offered, selected) = (push.valid & push_queue.eq(queue), select.eq(queue));
         when(offered & push.ready, || {
             pushes.next(pushes.inc_mod(depth));
@@ -94,12 +95,16 @@ impl Module for HwQueue {
                 & occupied.bit_at(queue).eq(level.any())
         });
         m.lemma("pointers_count_pushes_and_pops").holds(
-            heads.read(queue).eq(pops) & levels.read(queue).eq(inside) & pops.add_mod(inside, depth).eq(pushes),
+            heads.read(queue).eq(pops)
+                & levels.read(queue).eq(inside)
+                & pops.add_mod(inside, depth).eq(pushes),
         );
         m.lemma("a_command_stays_in_its_place")
             .given(steps_between(*pops, number, depth).lt(inside))
             .holds(same(commands.read(at(queue, number)), pushed));
-        m.assert("keeps_order").given(selected & inside.any() & pops.eq(number)).holds(same(head, pushed));
+        m.assert("keeps_order")
+            .given(selected & inside.any() & pops.eq(number))
+            .holds(same(head, pushed));
         m.assert("loses_nothing").given(inside.any()).holds(occupied.bit_at(queue));
         m.assert("repeats_nothing").given(inside.none()).holds(!occupied.bit_at(queue));
         m.assert("takes_a_push_unless_full")

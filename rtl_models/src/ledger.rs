@@ -6,6 +6,7 @@ use warpwright_hdl::*;
 
 use crate::Config;
 use crate::messages::{Block, unspread};
+use crate::spec::{equals, exact_sum};
 
 record! {
     /// What one block holds.
@@ -15,6 +16,16 @@ record! {
 impl<T: Copy> Holding<T> {
     pub fn of(Block { threads, registers, shared, spread, .. }: Block<T>) -> Self {
         Self { threads, registers, shared, spread }
+    }
+}
+
+impl Holding {
+    /// It has threads, and its spread has exactly the warps for them.
+    pub fn is_well_formed(self, config: &Config) -> Bit {
+        let shares = unspread(config, self.spread);
+        self.threads.any()
+            & all(shares.iter().map(|share| share.le(config.warps)))
+            & equals(warps_of(config, self.threads), exact_sum(shares))
     }
 }
 
@@ -57,7 +68,9 @@ impl<'a> Ledger<'a> {
     }
 
     pub fn free(&self, sm: Bits) -> Free<'a> {
-        let left = |(account, used): (&Account, Bits)| Bits::lit(account.shape, account.capacity as u64) - used;
+        let left = |(account, used): (&Account, Bits)| {
+            Bits::lit(account.shape, account.capacity as u64) - used
+        };
         let left: Vec<_> = self.accounts.iter().zip(self.used(sm)).map(left).collect();
         let (warps, registers) = left[2..].split_at(self.config.partitions);
         Free {
@@ -77,9 +90,14 @@ impl<'a> Ledger<'a> {
 
     /// By account: what a block takes.
     pub fn amounts(&self, holding: Holding) -> Vec<Bits> {
-        let (warps, shape) = (unspread(self.config, holding.spread), self.accounts[2 + self.config.partitions].shape);
-        let registers = warps.iter().map(|warps| warps.resize(shape) * holding.registers.resize(shape));
-        let amounts = [holding.threads, holding.shared].into_iter().chain(warps.clone()).chain(registers);
+        let (warps, shape) = (
+            unspread(self.config, holding.spread),
+            self.accounts[2 + self.config.partitions].shape,
+        );
+        let registers =
+            warps.iter().map(|warps| warps.resize(shape) * holding.registers.resize(shape));
+        let amounts =
+            [holding.threads, holding.shared].into_iter().chain(warps.clone()).chain(registers);
         amounts.zip(&self.accounts).map(|(amount, account)| amount.resize(account.shape)).collect()
     }
 
@@ -125,7 +143,9 @@ pub struct Free<'a> {
 impl Free<'_> {
     /// How many more warps each partition can take, if one needs `registers`.
     pub fn warp_room(&self, registers: Bits) -> Vec<Bits> {
-        let room = |(slots, &file): (&Bits, &Bits)| times(file, registers, slots.resize(self.config.warp_count()));
+        let room = |(slots, &file): (&Bits, &Bits)| {
+            times(file, registers, slots.resize(self.config.warp_count()))
+        };
         self.warps.iter().zip(&self.registers).map(room).collect()
     }
 

@@ -9,6 +9,8 @@
 //!
 //! The models behind these ports supply values and delays. They choose nothing.
 
+mod properties;
+
 use warpwright_hdl::*;
 
 use crate::Config;
@@ -193,17 +195,6 @@ impl Module for Partition {
             issue.lanes.next(stack.issue_lanes);
         });
 
-        m.require("next_is_for_the_warp_that_issued")
-            .given(issue.valid & next.valid)
-            .holds(next.warp.eq(issue.warp));
-        m.assert("issues_whenever_a_warp_can").given(request.any()).holds_next(issue.valid);
-        m.assert("only_running_warps_ask").holds(request.within(table.resident));
-        m.assert("an_instruction_has_lanes").given(issue.valid).holds(issue.lanes.any());
-        m.cover(
-            "switches_warps_without_a_gap",
-            issue.valid & granted & granted_warp.ne(issue.warp),
-        );
-
         let status = Status {
             resident: table.resident,
             requested: *requested,
@@ -213,7 +204,7 @@ impl Module for Partition {
             blocked: scoreboard.blocked,
             loading: scoreboard.loading,
         };
-        PartitionPorts {
+        let ports = PartitionPorts {
             launch,
             release,
             report: m.output("report", report),
@@ -228,6 +219,15 @@ impl Module for Partition {
             overflowed: m.model_output("overflowed", stack.overflowed),
             status: m.model_output("status", status),
             stack: stack.state,
-        }
+        };
+        let inside = properties::Inside {
+            arbiter: arbiter.warps,
+            grant: arbiter.grant,
+            in_flight: scoreboard.in_flight,
+            unsettled: stack.unsettled,
+            outcome: stack.outcome,
+        };
+        properties::state(m, config, &ports, &inside);
+        ports
     }
 }

@@ -124,13 +124,26 @@ impl Module for Scoreboard {
             blocked.set_bit(warp, (left & uses.read(warp)).any());
             in_flight.set_bit(warp, left.any());
         };
-        pipelines.iter().for_each(|(_, pipeline)| pipeline.advance(write_back));
+        let watched = m.any_index("warp", warps);
+        let moment = || properties::Moment {
+            buffered: buffered.latest().bit_at(watched),
+            blocked: blocked.latest().bit_at(watched),
+            pending: pending.latest(watched),
+            uses: uses.latest(watched),
+        };
+        let mut moments = Vec::new();
+        for (_, pipeline) in &pipelines {
+            pipeline.advance(write_back);
+            moments.push(moment());
+        }
         when(writeback.valid, || {
             let left = loads.read(writeback.warp) & !writeback.registers;
             write_back(*writeback.warp, *writeback.registers);
             loads.write(writeback.warp, left);
             loading.set_bit(writeback.warp, (left & uses.read(writeback.warp)).any());
         });
+
+        moments.push(moment());
 
         for &Decoded { valid, warp, unit, reads, writes: written } in &decoded {
             when(valid, || {
@@ -145,8 +158,9 @@ impl Module for Scoreboard {
             });
         }
 
-        let unit_busy =
-            any(contended.iter().map(|port| mux(port.busy, port.wanting.latest(), 0)));
+        moments.push(moment());
+
+        let unit_busy = any(contended.iter().map(|port| mux(port.busy, port.wanting.latest(), 0)));
         let ready = m.output("ready", buffered.latest() & !blocked.latest() & !unit_busy);
         let long_stall = m.output("long_stall", buffered.latest() & loading.latest());
 
@@ -179,7 +193,17 @@ impl Module for Scoreboard {
             blocked: m.output("blocked", blocked),
             loading: m.output("loading", loading),
         };
-        let state = properties::State { pending, loads, uses, writes, units, pipelines, contended };
+        let state = properties::State {
+            pending,
+            loads,
+            uses,
+            writes,
+            units,
+            pipelines,
+            contended,
+            watched,
+            moments,
+        };
         properties::state(m, config, &ports, &state);
         ports
     }

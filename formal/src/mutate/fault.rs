@@ -45,22 +45,33 @@ impl Fault {
         let changes = match (&site.role, op) {
             (Role::Logic(_), TermOp::Pure(Operator::Const(_))) => vec![Change::FlipLowBit],
             // Plain wiring mostly repeats the faults of what it is wired to.
-            (Role::Logic(_), TermOp::Pure(Operator::Slice { .. } | Operator::Concat)) => vec![Change::Zero],
-            (Role::Logic(_), TermOp::Pure(operator)) => wrong.into_iter().chain(confused_with(operator)).collect(),
+            (Role::Logic(_), TermOp::Pure(Operator::Slice { .. } | Operator::Concat)) => {
+                vec![Change::Zero]
+            }
+            (Role::Logic(_), TermOp::Pure(operator)) => {
+                wrong.into_iter().chain(confused_with(operator)).collect()
+            }
             (Role::Enable(_), _) => vec![Change::Zero],
             (Role::Written(_), _) => vec![Change::FlipLowBit],
             (&Role::Latest(_, stale), _) => vec![Change::Stale(stale)],
-            (Role::Register(_), TermOp::Register(register)) => match system.registers[register].reset {
-                Reset::To(_) => vec![Change::Reset(register)],
-                Reset::Picked(_) => Vec::new(),
-            },
+            (Role::Register(_), TermOp::Register(register)) => {
+                match system.registers[register].reset {
+                    Reset::To(_) => vec![Change::Reset(register)],
+                    Reset::Picked(_) => Vec::new(),
+                }
+            }
             _ => wrong.into(),
         };
         changes.into_iter().map(|change| Fault { site: site.clone(), change }).collect()
     }
 
     /// Adds the faulty version of `sound`, which is the site's term or a copy of it.
-    pub fn plant(&self, system: &mut System, sound: TermId, copy: impl Fn(TermId) -> TermId) -> TermId {
+    pub fn plant(
+        &self,
+        system: &mut System,
+        sound: TermId,
+        copy: impl Fn(TermId) -> TermId,
+    ) -> TermId {
         let Term { args, width, .. } = system.terms[sound].clone();
         match self.change {
             Change::Zero => system.constant(0, width),
@@ -81,10 +92,13 @@ impl Fault {
     }
 
     pub fn describe(&self, system: &System) -> String {
-        let state = |name: &str| if name.is_empty() { "unnamed state".into() } else { format!("`{name}`") };
+        let state =
+            |name: &str| if name.is_empty() { "unnamed state".into() } else { format!("`{name}`") };
         let subject = match (&self.site.role, system.terms[self.site.term].op) {
             (Role::Logic(Some(name)) | Role::Connection(name), _) => format!("`{name}`"),
-            (Role::Logic(None), TermOp::Pure(Operator::Const(value))) => format!("the constant {value}"),
+            (Role::Logic(None), TermOp::Pure(Operator::Const(value))) => {
+                format!("the constant {value}")
+            }
             (Role::Logic(None), TermOp::Pure(Operator::Slice { .. })) => "a slice".into(),
             (Role::Logic(None), TermOp::Pure(operator)) => format!("the {operator:?}"),
             (Role::Logic(None) | Role::Condition, _) => "a `when` arm's condition".into(),

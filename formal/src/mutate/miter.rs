@@ -25,7 +25,8 @@ struct Reached {
 impl Reached {
     fn by(system: &System, fault: &Fault, through_state: bool) -> Self {
         let [mut terms, mut registers, mut memories] =
-            [system.terms.len(), system.registers.len(), system.memories.len()].map(|count| vec![false; count]);
+            [system.terms.len(), system.registers.len(), system.memories.len()]
+                .map(|count| vec![false; count]);
         loop {
             for (id, term) in system.terms.iter().enumerate() {
                 terms[id] = id == fault.site.term
@@ -35,7 +36,9 @@ impl Reached {
             }
             let is_reached = |w: &Write| terms[w.enable] || terms[w.address] || terms[w.value];
             let state: (Vec<_>, Vec<_>) = (
-                (0..registers.len()).map(|r| terms[system.registers[r].next] || fault.change == Change::Reset(r)).collect(),
+                (0..registers.len())
+                    .map(|r| terms[system.registers[r].next] || fault.change == Change::Reset(r))
+                    .collect(),
                 system.memories.iter().map(|memory| memory.writes.iter().any(is_reached)).collect(),
             );
             if !through_state || state.0 == registers && state.1 == memories {
@@ -63,7 +66,8 @@ impl Miter {
         let registers = duplicate(&mut system.registers, &reached.registers);
         let memories = duplicate(&mut system.memories, &reached.memories);
         let mut copies: Vec<_> = (0..system.terms.len()).collect();
-        for (id, term) in sound.system.terms.iter().enumerate().filter(|&(id, _)| reached.terms[id]) {
+        for (id, term) in sound.system.terms.iter().enumerate().filter(|&(id, _)| reached.terms[id])
+        {
             let op = match term.op {
                 TermOp::Register(register) => TermOp::Register(registers[register]),
                 TermOp::Word(memory) => TermOp::Word(memories[memory]),
@@ -78,8 +82,12 @@ impl Miter {
         for register in &mut system.registers[sound.system.registers.len()..] {
             register.next = copies[register.next];
         }
-        for write in system.memories[sound.system.memories.len()..].iter_mut().flat_map(|m| &mut m.writes) {
-            [&mut write.enable, &mut write.address, &mut write.value].into_iter().for_each(|term| *term = copies[*term]);
+        for write in
+            system.memories[sound.system.memories.len()..].iter_mut().flat_map(|m| &mut m.writes)
+        {
+            [&mut write.enable, &mut write.address, &mut write.value]
+                .into_iter()
+                .for_each(|term| *term = copies[*term]);
         }
         if let Change::Reset(register) = fault.change
             && let Reset::To(value) = &mut system.registers[registers[register]].reset
@@ -106,7 +114,9 @@ impl Miter {
             differences.push(self.differs(self.model.system.registers[register].next, None));
         }
         for &memory in &cone.memories {
-            for Write { enable, address, value } in self.model.system.memories[memory].writes.clone() {
+            for Write { enable, address, value } in
+                self.model.system.memories[memory].writes.clone()
+            {
                 differences.push(self.differs(enable, None));
                 differences.extend([address, value].map(|term| self.differs(term, Some(enable))));
             }

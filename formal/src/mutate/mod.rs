@@ -63,10 +63,15 @@ pub struct Mutant {
 
 /// Tries mutants of the top module's logic and of its connections to instances, on all cores.
 /// `progress` is called with their number as each is decided.
-pub fn mutate(design: &Design, options: &MutationOptions, progress: impl Fn(usize) + Sync) -> Vec<Mutant> {
+pub fn mutate(
+    design: &Design,
+    options: &MutationOptions,
+    progress: impl Fn(usize) + Sync,
+) -> Vec<Mutant> {
     let trials = Trials::new(design, options);
     let system = &trials.sound.system;
-    let sites = system.sites.iter().filter(|site| trials.behaviour.terms.binary_search(&site.term).is_ok());
+    let sites =
+        system.sites.iter().filter(|site| trials.behaviour.terms.binary_search(&site.term).is_ok());
     let faults = sites.flat_map(|site| Fault::all_at(system, site));
     let mut faults: Vec<_> = faults.collect();
     fastrand::Rng::with_seed(options.seed).shuffle(&mut faults);
@@ -75,7 +80,14 @@ pub fn mutate(design: &Design, options: &MutationOptions, progress: impl Fn(usiz
     let mutant = |fault: &Fault| {
         let t = std::time::Instant::now();
         let fate = trials.judge(fault);
-        if std::env::var_os("WW").is_some() && t.elapsed().as_secs() >= 2 { eprintln!("   slow {} {} {fate:?} {:.1?}", fault.site.line, fault.describe(system), t.elapsed()); }
+        if std::env::var_os("WW").is_some() && t.elapsed().as_secs() >= 2 {
+            eprintln!(
+                "   slow {} {} {fate:?} {:.1?}",
+                fault.site.line,
+                fault.describe(system),
+                t.elapsed()
+            );
+        }
         progress(faults.len());
         Mutant { source: fault.site.line, fault: fault.describe(system), fate }
     };

@@ -11,11 +11,11 @@ use super::miter::Miter;
 use super::{Fate, MutationOptions};
 use crate::bounded::{Reach, Search};
 use crate::induction::{self, Step};
-use crate::model::{Cone, Invariant, Model, is_safety};
+use crate::model::{Cone, Invariant, Model};
 use crate::sat::Start;
+use crate::share;
 use crate::trace::{Interpreter, State, Trace};
 use crate::walk::Walk;
-use crate::share;
 
 const WALKS: u64 = 40;
 const WALK_CYCLES: usize = 60;
@@ -52,11 +52,11 @@ struct Seen {
 
 impl<'a> Trials<'a> {
     pub fn new(design: &Design, options: &'a MutationOptions) -> Self {
-        let mut sound = Model::new(System::of(design));
-        let properties = sound.system.properties.clone();
-        let properties = properties.iter().filter(|p| is_safety(p)).map(|p| sound.invariant(p)).collect();
+        let sound = Model::new(System::of(design));
+        let properties = sound.obligations();
         let behaviour = sound.cone(sound.system.outputs.iter().map(|output| output.value));
-        let (legal, deadline) = (sound.cone([sound.legal]), Instant::now() + Duration::from_hours(1));
+        let (legal, deadline) =
+            (sound.cone([sound.legal]), Instant::now() + Duration::from_hours(1));
         let walk = |seed| {
             let (mut walk, mut wish) = (Walk::new(&sound, &legal, seed), Vec::new());
             for cycle in 0..WALK_CYCLES {
@@ -107,16 +107,31 @@ impl<'a> Trials<'a> {
         let reached = |term: TermId| Some(miter.copies[term]).filter(|&copy| copy != term);
         let failures = self.properties.iter().filter_map(|p| reached(p.goal_fails)).collect();
         let everywhere: Vec<_> = self.properties.iter().filter_map(|p| reached(p.fails)).collect();
-        let (any_failure, legal_for_mutant) = (miter.model.any(everywhere), miter.copies[self.sound.legal]);
-        let cone = miter.model.cone([miter.outputs_differ, any_failure, legal_for_mutant, self.sound.legal]);
+        let (any_failure, legal_for_mutant) =
+            (miter.model.any(everywhere), miter.copies[self.sound.legal]);
+        let cone = miter.model.cone([
+            miter.outputs_differ,
+            any_failure,
+            legal_for_mutant,
+            self.sound.legal,
+        ]);
         Trial { miter, failures, any_failure, legal_for_mutant, cone }
     }
 
     /// The run that sets the goal, which later trials will try; or the cycles that were searched.
     fn search(&self, model: &Model, goal: TermId, deadline: Instant) -> Result<Arc<Trace>, usize> {
-        let search = Search { model, start: Start::Reset, cycles: self.options.depth, deadline, tidy: false };
+        let model = &Model { small_values: true, ..model.clone() };
+        let search = Search {
+            model,
+            start: Start::Reset,
+            cycles: self.options.depth,
+            deadline,
+            tidy: false,
+        };
         match search.one(goal) {
-            Reach::Found(run) => Ok(self.runs.write().expect("no trial panics").push_mut(run.into()).clone()),
+            Reach::Found(run) => {
+                Ok(self.runs.write().expect("no trial panics").push_mut(run.into()).clone())
+            }
             Reach::NotWithin(cycles) => Err(cycles),
         }
     }
@@ -129,18 +144,31 @@ impl<'a> Trials<'a> {
         });
         let mut miter = Miter::new(&self.sound, fault, false);
         let same = Invariant::never(miter.anything_differs(&self.behaviour));
-        !matches!(fault.change, Change::Reset(_)) && !holding(&miter.model, proved, &[same], share(deadline, 2)).is_empty()
+        !matches!(fault.change, Change::Reset(_))
+            && !holding(&miter.model, proved, &[same], share(deadline, 2)).is_empty()
     }
 }
 
 /// Those of `candidates` that 1-induction proves.
-fn holding(model: &Model, proved: &[Invariant], candidates: &[Invariant], deadline: Instant) -> Vec<Invariant> {
+fn holding(
+    model: &Model,
+    proved: &[Invariant],
+    candidates: &[Invariant],
+    deadline: Instant,
+) -> Vec<Invariant> {
     let goals: Vec<_> = candidates.iter().map(|candidate| candidate.goal_fails).collect();
-    let reaches = Search { model, start: Start::Reset, cycles: 1, deadline, tidy: false }.each(&goals);
-    let at_first = candidates.iter().zip(reaches).filter(|(_, reach)| matches!(reach, Reach::NotWithin(1)));
+    let reaches =
+        Search { model, start: Start::Reset, cycles: 1, deadline, tidy: false }.each(&goals);
+    let at_first =
+        candidates.iter().zip(reaches).filter(|(_, reach)| matches!(reach, Reach::NotWithin(1)));
     let at_first: Vec<_> = at_first.map(|(&candidate, _)| candidate).collect();
     let steps = induction::step(model, proved, &at_first, 1, deadline);
-    at_first.into_iter().zip(steps).filter(|(_, step)| matches!(step, Step::Holds)).map(|(kept, _)| kept).collect()
+    at_first
+        .into_iter()
+        .zip(steps)
+        .filter(|(_, step)| matches!(step, Step::Holds))
+        .map(|(kept, _)| kept)
+        .collect()
 }
 
 impl Trial {
@@ -151,7 +179,11 @@ impl Trial {
         for seed in (0..REPICKS).filter(|_| !was_changed) {
             if seen.change && !seen.failure {
                 let mut random = fastrand::Rng::with_seed(seed);
-                self.replay_from(State::reset(&self.miter.model.system, |count| random.usize(..count)), run, seen);
+                self.replay_from(
+                    State::reset(&self.miter.model.system, |count| random.usize(..count)),
+                    run,
+                    seen,
+                );
             }
         }
         seen.change && seen.failure

@@ -1,15 +1,17 @@
-//! Products and quotients as free words, held in place by facts of arithmetic.
+//! Products, quotients and counts of bits as free words, held in place by facts of arithmetic.
 //!
 //! A SAT solver takes minutes to see through two dividers, and a moment given `(a - b) / b = a / b
 //! - 1`. So it gets a fact whenever its answer breaks one, and a whole circuit only when an answer
 //! keeps them all and is still wrong. Both verdicts stay exact.
 
 use rustc_hash::FxHashMap;
+use warpwright_hdl::Shape;
+use warpwright_hdl::system::Operator;
 
 use super::words::{number, resized, trimmed};
 use super::{Gates, Lit, Solver, Word};
 
-/// Over the natural numbers: `a * b`, or `a / b` unless `b` is zero.
+/// Over the natural numbers: `a * b`, `a / b` unless `b` is zero, or the bits set in `a`.
 #[derive(Clone)]
 struct Operation {
     a: Word,
@@ -21,19 +23,47 @@ struct Operation {
 enum Kind {
     Product,
     Quotient,
+    Count,
 }
 
-use Kind::{Product, Quotient};
+use Kind::{Count, Product, Quotient};
 
 /// Something that is true of any operations of these kinds. The divisor is always `b`.
 struct Fact(&'static [Kind], fn(&mut Gates, &[&Operation]) -> Lit);
 
-const FACTS: [Fact; 7] = [
+const FACTS: [Fact; 9] = [
+    // A count is at most the width, and it shows when no bit or every bit is set.
+    Fact(&[Count], |g, ops| {
+        let Operation { a, result, .. } = ops[0];
+        let width = number(a.len() as u64);
+        let [some, counted] = [a, result].map(|word| g.nonzero(word));
+        let (every, is_full) = (g.all(a.iter().copied()), g.equal(result, &width));
+        let broken = [g.less(&width, result), g.xor(some, counted), g.xor(every, is_full)];
+        !g.any(broken)
+    }),
+    // Setting a bit adds one, and clearing a bit takes one away.
+    Fact(&[Count, Count], |g, ops| {
+        let width = ops[0].a.len().max(ops[1].a.len());
+        let [(few_gone, with_new), (few_new, with_gone)] = [[0, 1], [1, 0]].map(|[this, other]| {
+            let (mut seen, mut several) = (Lit::FALSE, Lit::FALSE);
+            for (here, there) in
+                resized(&ops[this].a, width).into_iter().zip(resized(&ops[other].a, width))
+            {
+                let only_here = g.and(here, !there);
+                let again = g.and(seen, only_here);
+                (seen, several) = (g.or(seen, only_here), g.or(several, again));
+            }
+            (!several, g.add(&ops[other].result, &[seen]))
+        });
+        let agree = g.equal(&with_new, &with_gone);
+        g.implies([few_gone, few_new], agree)
+    }),
     // 0 * b = a * 0 = 0, and 1 * b = b
     Fact(&[Product], |g, ops| {
         let Operation { a, b, result } = ops[0];
         let [a_set, b_set, result_set] = [a, b, result].map(|word| g.nonzero(word));
-        let (both, is_one, is_b) = (g.and(a_set, b_set), g.equal(a, &number(1)), g.equal(result, b));
+        let (both, is_one, is_b) =
+            (g.and(a_set, b_set), g.equal(a, &number(1)), g.equal(result, b));
         let facts = [!g.xor(both, result_set), g.implies([is_one], is_b)];
         g.all(facts)
     }),
@@ -64,13 +94,15 @@ const FACTS: [Fact; 7] = [
     }),
     // k <= a / b exactly if k * b <= a
     Fact(&[Quotient, Product], |g, ops| {
-        let (too_many, too_much) = (g.less(&ops[0].result, &ops[1].a), g.less(&ops[0].a, &ops[1].result));
+        let (too_many, too_much) =
+            (g.less(&ops[0].result, &ops[1].a), g.less(&ops[0].a, &ops[1].result));
         let (shared, agrees) = (share_divisor(g, ops), !g.xor(too_many, too_much));
         g.implies([shared], agrees)
     }),
     // (a - k * b) / b = a / b - k
     Fact(&[Quotient, Quotient, Product], |g, ops| {
-        let premises = [share_divisor(g, ops), is_difference(g, &ops[1].a, &ops[0].a, &ops[2].result)];
+        let premises =
+            [share_divisor(g, ops), is_difference(g, &ops[1].a, &ops[0].a, &ops[2].result)];
         let k_less = is_difference(g, &ops[1].result, &ops[0].result, &ops[2].a);
         g.implies(premises, k_less)
     }),
@@ -95,6 +127,7 @@ impl Operation {
         let (defined, exact) = match kind {
             Product => (Lit::TRUE, gates.multiply(&self.a, &self.b, self.result.len())),
             Quotient => (gates.nonzero(&self.b), gates.divide(&self.a, &self.b)),
+            Count => (Lit::TRUE, gates.apply(Operator::CountOnes, &[&self.a], self.result.len())),
         };
         let same = gates.equal(&self.result, &exact);
         gates.implies([defined], same)
@@ -114,28 +147,39 @@ pub struct Arithmetic {
 impl Arithmetic {
     fn result(&mut self, gates: &mut Gates, kind: Kind, a: &[Lit], b: &[Lit]) -> &[Lit] {
         let index = *self.known.entry((kind, a.to_vec(), b.to_vec())).or_insert_with(|| {
-            let result = gates.free_word(a.len() + if kind == Product { b.len() } else { 0 });
+            let result = gates.free_word(match kind {
+                Product => a.len() + b.len(),
+                Quotient => a.len(),
+                Count => Shape::up_to(a.len()).width(),
+            });
             self.operations.push((kind, Operation { a: a.to_vec(), b: b.to_vec(), result }));
             self.operations.len() - 1
         });
         &self.operations[index].1.result
     }
 
-    /// The narrower factor is taken to be the count, and the wider the size of each.
-    pub fn multiply(&mut self, gates: &mut Gates, a: &[Lit], b: &[Lit]) -> Word {
-        let mut factors = [trimmed(a), trimmed(b)];
-        factors.sort_by_key(|factor| factor.len());
-        resized(self.result(gates, Product, factors[0], factors[1]), a.len())
+    /// The operator's result as a free word, if it is one that is held by facts.
+    pub fn hold(&mut self, gates: &mut Gates, operator: Operator, args: &[&[Lit]]) -> Option<Word> {
+        Some(match (operator, args) {
+            (Operator::Mul, &[a, b]) => {
+                // The narrower factor is taken to be the count, and the wider the size of each.
+                let mut factors = [trimmed(a), trimmed(b)];
+                factors.sort_by_key(|factor| factor.len());
+                resized(self.result(gates, Product, factors[0], factors[1]), a.len())
+            }
+            (Operator::Div, &[a, b]) => {
+                let (defined, quotient) =
+                    (gates.nonzero(b), self.result(gates, Quotient, trimmed(a), trimmed(b)));
+                gates.choose(defined, quotient, &vec![Lit::TRUE; a.len()])
+            }
+            (Operator::CountOnes, &[a]) => self.result(gates, Count, a, &[]).to_vec(),
+            _ => return None,
+        })
     }
 
-    pub fn divide(&mut self, gates: &mut Gates, a: &[Lit], b: &[Lit]) -> Word {
-        let quotient = self.result(gates, Quotient, trimmed(a), trimmed(b)).to_vec();
-        let defined = gates.nonzero(b);
-        gates.choose(defined, &quotient, &vec![Lit::TRUE; a.len()])
-    }
-
-    /// Rules out the solver's answer if its arithmetic is wrong, and says whether it did.
-    pub fn refine(&self, solver: &mut Solver) -> bool {
+    /// Rules out the solver's answer if its arithmetic is wrong, and says whether it did. Unless
+    /// `by_circuit`, it does so only with facts.
+    pub fn refine(&self, solver: &mut Solver, by_circuit: bool) -> bool {
         let in_use = |(_, op): &&(Kind, Operation)| op.result.iter().any(|&lit| solver.knows(lit));
         let used: Vec<_> = self.operations.iter().filter(in_use).collect();
         let lits = used.iter().flat_map(|(_, op)| op.lits());
@@ -162,9 +206,13 @@ impl Arithmetic {
             for &kind in *kinds {
                 let longer = |choice: Vec<usize>| {
                     let divisor = choice.first().map(|&first| trimmed(&answers[first].b));
+                    let choice_width = choice.first().map(|&first| answers[first].a.len());
                     let (used, answers) = (&used, &answers);
                     let fits = move |&i: &usize| {
-                        used[i].0 == kind && divisor.is_none_or(|b| b == trimmed(&answers[i].b))
+                        used[i].0 == kind
+                            && (kind != Count
+                                || choice_width.is_none_or(|width| width == answers[i].a.len()))
+                            && divisor.is_none_or(|b| b == trimmed(&answers[i].b))
                     };
                     (0..used.len()).filter(fits).map(move |i| [&choice[..], &[i]].concat())
                 };
@@ -173,15 +221,12 @@ impl Arithmetic {
             for choice in choices {
                 let values: Vec<_> = choice.iter().map(|&i| &answers[i]).collect();
                 if choice.iter().any(|i| wrong.contains(i)) && fact(gates, &values) == Lit::FALSE {
-                    lessons.push(fact(gates, &choice.iter().map(|&i| &used[i].1).collect::<Vec<_>>()));
+                    lessons
+                        .push(fact(gates, &choice.iter().map(|&i| &used[i].1).collect::<Vec<_>>()));
                 }
             }
-            // Facts about fewer operations are cheaper, and often enough.
-            if !lessons.is_empty() {
-                break;
-            }
         }
-        if lessons.is_empty() {
+        if lessons.is_empty() && by_circuit {
             lessons.extend(wrong.iter().map(|&i| used[i].1.is_exact(used[i].0, gates)));
         }
         lessons.iter().for_each(|&lesson| solver.insist(lesson));

@@ -12,6 +12,10 @@ impl Lit {
     pub const FALSE: Lit = Lit(0);
     pub const TRUE: Lit = Lit(1);
 
+    pub fn of(gate: usize) -> Lit {
+        Lit(u32::try_from(2 * gate).expect("a query has under 2^31 gates"))
+    }
+
     pub fn gate(self) -> usize {
         self.0 as usize / 2
     }
@@ -78,7 +82,7 @@ impl Default for Gates {
 impl Gates {
     fn push(list: &mut Vec<Gate>, gate: Gate) -> Lit {
         list.push(gate);
-        Lit(u32::try_from(2 * (list.len() - 1)).expect("a query has under 2^31 gates"))
+        Lit::of(list.len() - 1)
     }
 
     fn shared(&mut self, gate: Gate) -> Lit {

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::words::{number, resized};
+use super::words::{number, resized, trimmed};
 use super::{Gates, Lit, Word};
 
 pub struct Write {
@@ -12,14 +12,14 @@ pub struct Write {
 }
 
 pub struct History {
-    depth: usize,
+    depth: u64,
     width: usize,
     /// Words not in `first` start with any value rather than zero.
     starts_anywhere: bool,
     /// Addresses and their values in the first cycle. The earliest match counts.
     pub first: Vec<(Word, Word)>,
     /// By cycle.
-    writes: Vec<Vec<Write>>,
+    pub writes: Vec<Vec<Write>>,
     known: FxHashMap<(usize, Word), Word>,
 }
 
@@ -27,47 +27,41 @@ impl History {
     /// `words` has the addresses that do not start at zero; `None` if all start with any value.
     pub fn new(depth: usize, width: usize, words: Option<Vec<(Word, Word)>>) -> Self {
         let (starts_anywhere, first) = (words.is_none(), words.unwrap_or_default());
-        Self { depth, width, starts_anywhere, first, writes: Vec::new(), known: Default::default() }
+        let (writes, known) = Default::default();
+        Self { depth: depth as u64, width, starts_anywhere, first, writes, known }
     }
 
-    /// Whether `address` is in range, and its bits that matter then.
-    fn split(&self, gates: &mut Gates, address: &[Lit]) -> (Lit, Word) {
-        let bits = self.depth.next_power_of_two().ilog2() as usize;
-        (gates.less(address, &number(self.depth as u64)), resized(address, bits))
+    pub fn has(&self, gates: &mut Gates, address: &[Lit]) -> Lit {
+        gates.less(address, &number(self.depth))
     }
 
-    pub fn end_cycle(&mut self, gates: &mut Gates, writes: Vec<Write>) {
-        let in_range = |write: Write| {
-            let (in_range, address) = self.split(gates, &write.address);
-            Write { enable: gates.and(write.enable, in_range), address, ..write }
-        };
-        let writes = writes.into_iter().map(in_range).filter(|w| w.enable != Lit::FALSE).collect();
-        self.writes.push(writes);
+    /// These are the gates of a `latest` read too, so a lemma about the end of one cycle is at once
+    /// a fact about the start of the next.
+    pub fn hits(&self, gates: &mut Gates, write: &Write, address: &[Lit]) -> Lit {
+        let (same, in_range) = (gates.equal(address, &write.address), self.has(gates, address));
+        gates.all([same, in_range, write.enable])
     }
 
     /// The word at `address` after the cycles that have ended.
     pub fn read(&mut self, gates: &mut Gates, address: &[Lit]) -> Word {
-        let (in_range, address) = self.split(gates, address);
-        let word = if self.depth <= self.writes.iter().map(Vec::len).sum() && self.writes.len() > 1 {
-            // Every read shares the gates of each word, which is now cheaper than a chain of its own.
-            (0..self.depth).fold(Word::new(), |others, place| {
-                let place = resized(&number(place as u64), address.len());
-                match gates.equal(&place, &address) {
-                    Lit::FALSE => others,
-                    is_it => {
-                        let word = self.word(gates, self.writes.len(), &place);
-                        gates.choose(is_it, &word, &others)
-                    }
+        let cycle = self.writes.len();
+        if self.starts_anywhere || self.depth > self.writes.iter().map(|w| w.len() as u64).sum() {
+            return self.word(gates, cycle, trimmed(address));
+        }
+        // All reads share the gates of each word, which is now cheaper than a chain for each.
+        (0..self.depth).fold(vec![Lit::FALSE; self.width], |others, place| {
+            match gates.equal(&number(place), address) {
+                Lit::FALSE => others,
+                is_it => {
+                    let word = self.word(gates, cycle, trimmed(&number(place)));
+                    gates.choose(is_it, &word, &others)
                 }
-            })
-        } else {
-            self.word(gates, self.writes.len(), &address)
-        };
-        resized(&gates.choose(in_range, &word, &[]), self.width)
+            }
+        })
     }
 
-    fn word(&mut self, gates: &mut Gates, cycle: usize, address: &Word) -> Word {
-        let key = (cycle, address.clone());
+    fn word(&mut self, gates: &mut Gates, cycle: usize, address: &[Lit]) -> Word {
+        let key = (cycle, address.to_vec());
         if let Some(word) = self.known.get(&key) {
             return word.clone();
         }
@@ -76,8 +70,7 @@ impl History {
         } else {
             let before = self.word(gates, cycle - 1, address);
             self.writes[cycle - 1].iter().fold(before, |before, write| {
-                let same = gates.equal(address, &write.address);
-                let hit = gates.and(write.enable, same);
+                let hit = self.hits(gates, write, address);
                 gates.choose(hit, &write.value, &before)
             })
         };
@@ -85,13 +78,15 @@ impl History {
         word
     }
 
-    fn first_word(&mut self, gates: &mut Gates, address: &Word) -> Word {
+    fn first_word(&mut self, gates: &mut Gates, address: &[Lit]) -> Word {
         if self.starts_anywhere {
-            self.first.push((address.clone(), gates.free_word(self.width)));
+            self.first.push((address.to_vec(), gates.free_word(self.width)));
         }
-        self.first.iter().rev().fold(vec![Lit::FALSE; self.width], |later, (other, value)| {
+        let word = self.first.iter().rev().fold(Word::new(), |later, (other, value)| {
             let same = gates.equal(address, other);
             gates.choose(same, value, &later)
-        })
+        });
+        let in_range = self.has(gates, address);
+        resized(&gates.choose(in_range, &word, &[]), self.width)
     }
 }

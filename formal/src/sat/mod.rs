@@ -3,8 +3,10 @@
 mod arithmetic;
 mod gates;
 mod memory;
+mod relevance;
 mod solver;
 mod unrolling;
+mod wide;
 pub mod words;
 
 pub use gates::{Gate, Gates, Lit};

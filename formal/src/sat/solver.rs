@@ -16,13 +16,20 @@ impl cadical::Callbacks for Deadline {
     }
 }
 
-#[derive(Default)]
 pub struct Solver {
     pub gates: Gates,
     sat: cadical::Solver<Deadline>,
     /// By gate: its variable, or zero if the solver has none for it.
     variables: Vec<i32>,
-    count: i32,
+    pub count: i32,
+}
+
+impl Default for Solver {
+    fn default() -> Self {
+        // Nearly all the time goes into questions whose answer is no.
+        let sat = cadical::Solver::with_config("unsat").expect("CaDiCaL has this configuration");
+        Self { gates: Gates::default(), sat, variables: Vec::new(), count: 0 }
+    }
 }
 
 impl Solver {
@@ -69,7 +76,14 @@ impl Solver {
             Gate::Mux(inputs) => {
                 let [c, a, b] = inputs.map(|lit| self.literal(lit));
                 // The last two follow from the others, and let equal arms decide the output.
-                &[&[-c, -a, out], &[-c, a, -out], &[c, -b, out], &[c, b, -out], &[-a, -b, out], &[a, b, -out]]
+                &[
+                    &[-c, -a, out],
+                    &[-c, a, -out],
+                    &[c, -b, out],
+                    &[c, b, -out],
+                    &[-a, -b, out],
+                    &[a, b, -out],
+                ]
             }
         };
         clauses.iter().for_each(|clause| self.sat.add_clause(clause.iter().copied()));
@@ -81,14 +95,25 @@ impl Solver {
         self.sat.add_clause([literal]);
     }
 
-    /// Whether all of `wanted` can be set at once.
-    pub fn solve(&mut self, wanted: &[Lit], deadline: Instant) -> Result<bool, OutOfTime> {
+    /// Keeps the gates, and nothing that was insisted on.
+    pub fn forget(&mut self) {
+        *self = Self { gates: std::mem::take(&mut self.gates), ..Self::default() };
+    }
+
+    /// Whether all of `wanted` can be set at once; `None` after that many conflicts.
+    pub fn solve(
+        &mut self,
+        wanted: &[Lit],
+        conflicts: i32,
+        deadline: Instant,
+    ) -> Result<Option<bool>, OutOfTime> {
         if Instant::now() >= deadline {
             return Err(OutOfTime);
         }
         let literals: Vec<_> = wanted.iter().map(|&lit| self.load(lit)).collect();
         self.sat.set_callbacks(Some(Deadline(deadline)));
-        self.sat.solve_with(literals).ok_or(OutOfTime)
+        self.sat.set_limit("conflicts", conflicts).expect("CaDiCaL has this limit");
+        Ok(self.sat.solve_with(literals))
     }
 
     /// After a yes: the value of `lit`, which must be known or free. An unknown one is clear.

@@ -6,10 +6,16 @@ use warpwright_hdl::system::{Operator, Reset, Term, TermId, TermOp, Value};
 
 use super::arithmetic::Arithmetic;
 use super::memory::{History, Write};
+use super::relevance::Facts;
+use super::wide::{Built, WideBits};
 use super::words::{constant, number};
 use super::{Lit, OutOfTime, Solver, Word};
 use crate::model::{Cone, Model};
 use crate::trace::{State, Trace};
+
+/// With [`Model::small_values`], an input wider than this is a signed number of this many bits.
+const SMALL_VALUES_FROM: usize = 16;
+const SMALL_VALUE_BITS: usize = 4;
 
 /// After this many conflicts among wishes, whole inputs are given up rather than some bits.
 const PATIENCE: usize = 24;
@@ -22,11 +28,21 @@ pub enum Start<'a> {
     Anywhere,
 }
 
+/// The operator makes a few bits from many. Most questions do not depend on how.
+fn funnels(operator: Operator, args: &[&[Lit]]) -> bool {
+    match operator {
+        Operator::TrailingZeros => args[0].len() >= 32,
+        Operator::Eq | Operator::Ne => args[0].len() > 64,
+        _ => false,
+    }
+}
+
 /// Only legal inputs are considered.
 pub struct Unrolling<'a> {
     pub solver: Solver,
     model: &'a Model,
     pub cone: Cone,
+    pub rounds: usize,
     start: Start<'a>,
     /// By cycle, then by term. One outside the cone is empty.
     terms: Vec<Vec<Word>>,
@@ -36,11 +52,19 @@ pub struct Unrolling<'a> {
     registers: Vec<Vec<Word>>,
     memories: Vec<History>,
     arithmetic: Arithmetic,
+    wide: WideBits,
+    facts: Facts,
+    /// The conflicts that the solver may spend before it is given every fact.
+    pub patience: i32,
 }
 
 impl<'a> Unrolling<'a> {
     /// No cycle yet, of what `roots` depend on.
-    pub fn new(model: &'a Model, start: Start<'a>, roots: impl IntoIterator<Item = TermId>) -> Self {
+    pub fn new(
+        model: &'a Model,
+        start: Start<'a>,
+        roots: impl IntoIterator<Item = TermId>,
+    ) -> Self {
         let (system, mut solver) = (&model.system, Solver::default());
         let cone = model.cone(roots.into_iter().chain([model.legal]));
         let registers = system.registers.iter().enumerate().map(|(i, register)| {
@@ -52,7 +76,8 @@ impl<'a> Unrolling<'a> {
         });
         let registers = vec![registers.collect()];
         let memories = system.memories.iter().enumerate().map(|(i, memory)| {
-            let word = |(&address, value): (&usize, &Value)| (number(address as u64), constant(value));
+            let word =
+                |(&address, value): (&usize, &Value)| (number(address as u64), constant(value));
             let words = match start {
                 Start::Reset => Some(Vec::new()),
                 Start::At(state) => Some(state.memories[i].iter().map(word).collect()),
@@ -60,8 +85,22 @@ impl<'a> Unrolling<'a> {
             };
             History::new(memory.depth, memory.width, words)
         });
-        let (terms, inputs, arithmetic) = Default::default();
-        Self { solver, model, cone, start, terms, inputs, registers, memories: memories.collect(), arithmetic }
+        let (terms, inputs, arithmetic, wide, facts) = Default::default();
+        Self {
+            rounds: 0,
+            solver,
+            model,
+            cone,
+            start,
+            terms,
+            inputs,
+            registers,
+            memories: memories.collect(),
+            arithmetic,
+            wide,
+            facts,
+            patience: i32::MAX,
+        }
     }
 
     pub fn cycles(&self) -> usize {
@@ -70,37 +109,96 @@ impl<'a> Unrolling<'a> {
 
     pub fn add_cycle(&mut self) {
         let (system, gates) = (&self.model.system, &mut self.solver.gates);
-        let inputs: Vec<_> = system.inputs.iter().map(|input| gates.free_word(input.width)).collect();
-        let mut words: Vec<Word> = vec![Word::new(); system.terms.len()];
+        let inputs: Vec<_> = system
+            .inputs
+            .iter()
+            .map(|input| {
+                let is_cut = self.model.small_values
+                    && input.width > SMALL_VALUES_FROM
+                    && !matches!(self.start, Start::Anywhere);
+                let mut word = gates.free_word(if is_cut { SMALL_VALUE_BITS } else { input.width });
+                word.resize(input.width, word[word.len() - 1]);
+                word
+            })
+            .collect();
+        let (cycle, is_induction) = (self.terms.len(), matches!(self.start, Start::Anywhere));
+        self.terms.push(vec![Word::new(); system.terms.len()]);
         for &id in &self.cone.terms {
-            let Term { op, ref args, width } = system.terms[id];
-            let args: Vec<&[Lit]> = args.iter().map(|&arg| &words[arg][..]).collect();
-            let is_hard = || {
-                matches!(self.start, Start::Anywhere)
-                    && args.iter().all(|arg| arg.iter().any(|lit| !lit.is_constant()))
-            };
-            words[id] = match op {
-                TermOp::Pure(Operator::Mul) if is_hard() => self.arithmetic.multiply(gates, args[0], args[1]),
-                TermOp::Pure(Operator::Div) if is_hard() => self.arithmetic.divide(gates, args[0], args[1]),
-                TermOp::Pure(operator) => gates.apply(operator, &args, width),
-                TermOp::Wire => args[0].to_vec(),
-                TermOp::Input(input) => inputs[input].clone(),
-                TermOp::Register(register) => self.registers[self.terms.len()][register].clone(),
-                TermOp::Word(memory) => self.memories[memory].read(gates, args[0]),
+            let term = &system.terms[id];
+            let args: Vec<&[Lit]> =
+                term.args.iter().map(|&arg| &self.terms[cycle][arg][..]).collect();
+            let is_open = |word: &[Lit]| is_induction && word.iter().any(|lit| !lit.is_constant());
+            let wide = WideBits::pattern(system, term)
+                .filter(|&[_, index]| is_open(&self.terms[cycle][index]));
+            self.terms[cycle][id] = match (term.op, wide) {
+                (_, Some(operands)) => {
+                    let built = Built { system, terms: &self.terms, memories: &self.memories };
+                    vec![self.wide.bit(gates, built, cycle, operands)]
+                }
+                (TermOp::Pure(operator), _) => {
+                    let is_open = args.iter().all(|arg| is_open(arg));
+                    let held =
+                        is_open.then(|| self.arithmetic.hold(gates, operator, &args)).flatten();
+                    let exact = held.unwrap_or_else(|| gates.apply(operator, &args, term.width));
+                    if is_induction
+                        && funnels(operator, &args)
+                        && exact.iter().any(|lit| !lit.is_constant())
+                    {
+                        self.facts.stand_in(gates, exact)
+                    } else {
+                        exact
+                    }
+                }
+                (TermOp::Wire, _) => args[0].to_vec(),
+                (TermOp::Input(input), _) => inputs[input].clone(),
+                (TermOp::Register(register), _) => self.registers[cycle][register].clone(),
+                (TermOp::Word(memory), _) => self.memories[memory].read(gates, args[0]),
             };
         }
+        let words = &self.terms[cycle];
         for &memory in &self.cone.memories {
             let writes = system.memories[memory].writes.iter().map(|write| Write {
                 enable: words[write.enable][0],
                 address: words[write.address].clone(),
                 value: words[write.value].clone(),
             });
-            self.memories[memory].end_cycle(gates, writes.collect());
+            self.memories[memory].writes.push(writes.collect());
         }
         self.registers.push(system.registers.iter().map(|r| words[r.next].clone()).collect());
-        self.solver.insist(words[self.model.legal][0]);
         self.inputs.push(inputs);
-        self.terms.push(words);
+        let built = Built { system, terms: &self.terms, memories: &self.memories };
+        let ties = self.wide.ties(gates, built, &self.cone.terms);
+        ties.into_iter().for_each(|tie| self.facts.add(tie));
+        if is_induction {
+            self.suppose(self.model.legal, true, cycle);
+        } else {
+            self.solver.insist(self.bit(self.model.legal, cycle));
+        }
+    }
+
+    /// Bits that are all set exactly if the term has this value.
+    pub fn parts(&mut self, term: TermId, value: bool, cycle: usize) -> Vec<Lit> {
+        let (mut parts, mut waiting) = (Vec::new(), vec![(Lit::TRUE, term, value)]);
+        while let Some((premise, term, value)) = waiting.pop() {
+            let Term { op, args, .. } = &self.model.system.terms[term];
+            let bit = |term: TermId, value: bool| self.terms[cycle][term][0].inverted_if(!value);
+            match (op, value) {
+                (TermOp::Wire, _) => waiting.push((premise, args[0], value)),
+                (TermOp::Pure(Operator::Not), _) => waiting.push((premise, args[0], !value)),
+                (TermOp::Pure(Operator::And), true) | (TermOp::Pure(Operator::Or), false) => {
+                    waiting.extend(args.iter().rev().map(|&arg| (premise, arg, value)));
+                }
+                (TermOp::Pure(Operator::And | Operator::Or), _) => {
+                    waiting.push((
+                        self.solver.gates.and(premise, bit(args[0], !value)),
+                        args[1],
+                        value,
+                    ));
+                }
+                _ => parts.push(self.solver.gates.implies([premise], bit(term, value))),
+            }
+        }
+        parts
     }
 
     /// The value of a one-bit term.
@@ -111,10 +209,13 @@ impl<'a> Unrolling<'a> {
     /// All state in the cone after the last cycle so far.
     pub fn state(&mut self) -> Word {
         let registers = &self.registers[self.terms.len()];
-        let mut state: Word = self.cone.registers.iter().flat_map(|&r| registers[r].clone()).collect();
+        let mut state: Word =
+            self.cone.registers.iter().flat_map(|&r| registers[r].clone()).collect();
         for &memory in &self.cone.memories {
             for address in 0..self.model.system.memories[memory].depth {
-                state.extend(self.memories[memory].read(&mut self.solver.gates, &number(address as u64)));
+                state.extend(
+                    self.memories[memory].read(&mut self.solver.gates, &number(address as u64)),
+                );
             }
         }
         state
@@ -122,12 +223,42 @@ impl<'a> Unrolling<'a> {
 
     /// Whether all of `wanted` can be set at once.
     pub fn solve(&mut self, wanted: &[Lit], deadline: Instant) -> Result<bool, OutOfTime> {
-        while self.solver.solve(wanted, deadline)? {
-            if !self.arithmetic.refine(&mut self.solver) {
-                return Ok(true);
+        let mut conflicts = self.patience;
+        loop {
+            self.rounds += 1;
+            let (solver, facts) = (&mut self.solver, &mut self.facts);
+            match solver.solve(wanted, conflicts, deadline)? {
+                Some(false) => return Ok(false),
+                Some(true) => {
+                    let before = solver.count;
+                    let is_wrong = facts.give_broken(solver, true)
+                        || self.arithmetic.refine(solver, false)
+                        || facts.give_broken(solver, false)
+                        || self.arithmetic.refine(solver, true);
+                    if std::env::var_os("PARTS").is_some() {
+                        eprint!("+{} ", solver.count - before);
+                    }
+                    if !is_wrong {
+                        return Ok(true);
+                    }
+                }
+                None => {
+                    facts.give_all(solver);
+                    conflicts = i32::MAX;
+                }
             }
         }
-        Ok(false)
+    }
+
+    /// Starts afresh with the facts held back, so that one question's needs do not slow the next.
+    pub fn forget(&mut self) {
+        self.solver.forget();
+        self.facts.hold_back_all();
+    }
+
+    /// A one-bit term has this value in every answer.
+    pub fn suppose(&mut self, term: TermId, value: bool, cycle: usize) {
+        self.parts(term, value, cycle).into_iter().for_each(|part| self.facts.add(part));
     }
 
     /// As [`Self::solve`], keeping to the inputs in `wish` for every cycle as far as it easily can.
@@ -151,14 +282,17 @@ impl<'a> Unrolling<'a> {
                 break;
             }
             let blamed = |lit: &Lit| self.solver.blames(*lit);
-            let mut culprits: Vec<_> = wishes.iter_mut().filter(|(_, bits)| bits.iter().any(blamed)).collect();
+            let mut culprits: Vec<_> =
+                wishes.iter_mut().filter(|(_, bits)| bits.iter().any(blamed)).collect();
             // Single bits tend to say whether anything happens at all, so they give way last.
             if culprits.iter().any(|(width, _)| *width > 1) {
                 culprits.retain(|(width, _)| *width > 1);
             }
             let Some((_, bits)) = random.choice(culprits) else { return Ok(false) };
             let first = bits.iter().copied().find(blamed);
-            bits.retain(|lit| round < PATIENCE && Some(*lit) != first && (!blamed(lit) || random.bool()));
+            bits.retain(|lit| {
+                round < PATIENCE && Some(*lit) != first && (!blamed(lit) || random.bool())
+            });
         }
         Ok(true)
     }
@@ -167,14 +301,18 @@ impl<'a> Unrolling<'a> {
     pub fn trace(&self) -> Trace {
         let value = |word: &Word| Value::from_fn(word.len(), |i| self.solver.value(word[i]));
         let values = |words: &Vec<Word>| words.iter().map(value).collect();
-        let memories = self.memories.iter().map(|history| {
-            let is_known = |(address, _): &&(Word, Word)| {
-                address.iter().all(|&lit| lit.is_constant() || self.solver.knows(lit))
-            };
-            let address = |word: &Word| value(&[&word[..], &[Lit::FALSE]].concat()).index();
-            let words = history.first.iter().rev().filter(is_known);
-            words.map(|(at, word)| (address(at), value(word))).collect()
-        });
+        let memories =
+            self.memories.iter().zip(&self.model.system.memories).map(|(history, memory)| {
+                let is_known = |(address, _): &&(Word, Word)| {
+                    address.iter().all(|&lit| lit.is_constant() || self.solver.knows(lit))
+                };
+                let address = |word: &Word| value(&[&word[..], &[Lit::FALSE]].concat()).index();
+                let words = history.first.iter().rev().filter(is_known);
+                words
+                    .map(|(at, word)| (address(at), value(word)))
+                    .filter(|&(at, _)| at < memory.depth)
+                    .collect()
+            });
         let start = State { registers: values(&self.registers[0]), memories: memories.collect() };
         Trace { start, inputs: self.inputs.iter().map(values).collect() }
     }

@@ -34,8 +34,9 @@ fn pairs(a: &[Lit], b: &[Lit]) -> impl Iterator<Item = (Lit, Lit)> {
 impl Gates {
     pub fn apply(&mut self, operator: Operator, args: &[&[Lit]], width: usize) -> Word {
         let (a, b) = (|| args[0], || args[1]);
-        let mut bitwise =
-            |gate: fn(&mut Self, Lit, Lit) -> Lit| pairs(a(), b()).map(|(a, b)| gate(self, a, b)).collect();
+        let mut bitwise = |gate: fn(&mut Self, Lit, Lit) -> Lit| {
+            pairs(a(), b()).map(|(a, b)| gate(self, a, b)).collect()
+        };
         let mut word: Word = match operator {
             Operator::Const(value) => number(value),
             Operator::Not => a().iter().map(|&lit| !lit).collect(),
@@ -138,7 +139,12 @@ impl Gates {
     }
 
     /// `source` gives the bit that ends up at an index after a shift by some amount.
-    fn shift(&mut self, word: &[Lit], amount: &[Lit], source: fn(usize, usize) -> Option<usize>) -> Word {
+    fn shift(
+        &mut self,
+        word: &[Lit],
+        amount: &[Lit],
+        source: fn(usize, usize) -> Option<usize>,
+    ) -> Word {
         let mut word = word.to_vec();
         for (place, &set) in amount.iter().enumerate().filter(|(_, set)| **set != Lit::FALSE) {
             let moved = |i| source(i, 1 << place.min(40)).map_or(Lit::FALSE, |i| bit(&word, i));

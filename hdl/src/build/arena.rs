@@ -82,7 +82,7 @@ impl Arena {
             self.error(line, format!("`{name}` is never driven"));
         }
         for (line, rule) in super::dependence::complaints(self.def(), &self.modules) {
-            self.error(line, rule.into());
+            self.error(line, rule);
         }
         let open = self.open.pop().expect("a module is open");
         self.modules.push(open.def);

@@ -1,9 +1,9 @@
 //! Rules about what may depend on what, checked when a module is finished.
 
-use crate::netlist::{Coupling, GuardId, Instance, ModuleDef, NodeId, Op, SourceLine};
+use crate::netlist::{Coupling, GuardId, Instance, ModuleDef, NodeId, Op, Property, SourceLine};
 
 /// Each broken rule, with where it is broken.
-pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, &'static str)> {
+pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, String)> {
     let is_hidden = |node: NodeId| match def.nodes[node].op {
         Op::Child { instance, node } => !def.instances[instance].shows(node, modules),
         _ => false,
@@ -17,14 +17,25 @@ pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, &'
             .chain(def.instances.iter().flat_map(|instance| drivers(def, instance)));
         let peek = find_behind(def, simulated.collect(), None, is_peek);
         let rule = "only properties with `only_in_proofs` may depend on a `peek`";
-        complaints.extend(peek.map(|peek| (def.nodes[peek].line, rule)));
+        complaints.extend(peek.map(|peek| (def.nodes[peek].line, rule.into())));
     }
-    for property in &def.properties {
+    for (index, property) in def.properties.iter().enumerate() {
+        let is_among =
+            |name: &String, others: &[Property]| others.iter().any(|other| other.name == *name);
+        for name in
+            property.hints.because.iter().filter(|name| !is_among(name, &def.properties[..index]))
+        {
+            complaints.push((property.line, format!("no earlier property is named `{name}`")));
+        }
+        for name in property.hints.after.iter().filter(|name| !is_among(name, &def.properties)) {
+            complaints.push((property.line, format!("no property is named `{name}`")));
+        }
         let Some(argument) = property.for_each else { continue };
         let is_the_index = |node| node == def.nodes[argument].args[0];
         let rule = "`holds_for_each` may depend on its index only through the closure's argument";
-        let found = find_behind(def, vec![property.trigger, property.goal], Some(argument), is_the_index);
-        complaints.extend(found.map(|_| (property.line, rule)));
+        let found =
+            find_behind(def, vec![property.trigger, property.goal], Some(argument), is_the_index);
+        complaints.extend(found.map(|_| (property.line, rule.into())));
     }
     complaints
 }
@@ -35,7 +46,8 @@ fn conditions(def: &ModuleDef, guard: Option<GuardId>) -> impl Iterator<Item = N
 }
 
 fn drivers(def: &ModuleDef, instance: &Instance) -> Vec<NodeId> {
-    let sent = instance.sends.iter().flat_map(|send| conditions(def, send.guard).chain([send.value]));
+    let sent =
+        instance.sends.iter().flat_map(|send| conditions(def, send.guard).chain([send.value]));
     let mut drivers: Vec<_> = instance.drivers.values().copied().chain(sent).collect();
     if let Coupling::Inline { enable } = instance.coupling {
         drivers.extend(enable);
@@ -67,7 +79,9 @@ fn find_behind(
                 if !std::mem::replace(&mut stores_seen[store], true) =>
             {
                 for write in def.writes.iter().filter(|write| write.store == store) {
-                    waiting.extend(conditions(def, write.guard).chain(write.address).chain([write.value]));
+                    waiting.extend(
+                        conditions(def, write.guard).chain(write.address).chain([write.value]),
+                    );
                 }
             }
             _ => {}

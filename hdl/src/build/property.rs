@@ -6,7 +6,7 @@ use super::arena;
 use super::bits::sized;
 use super::control::{enclosing_condition, under};
 use super::state::{store, store_of};
-use crate::netlist::{Node, NodeId, Op, Property, PropertyKind, SourceLine, StoreKind};
+use crate::netlist::{Hints, Node, NodeId, Op, Property, PropertyKind, SourceLine, StoreKind};
 use crate::{Bit, Bits, Bundle, Operand, Reg, Scope, Shape, all, mux, past};
 
 /// A property being stated. It applies under the enclosing `when`.
@@ -17,6 +17,7 @@ pub struct Claim {
     line: SourceLine,
     trigger: Bit,
     simulated: bool,
+    hints: Hints,
 }
 
 impl Scope {
@@ -93,13 +94,35 @@ impl Bits {
 impl Claim {
     #[track_caller]
     fn new(kind: PropertyKind, name: String) -> Self {
-        Self { kind, name, line: Location::caller(), trigger: enclosing_condition(), simulated: true }
+        Self {
+            kind,
+            name,
+            line: Location::caller(),
+            trigger: enclosing_condition(),
+            simulated: true,
+            hints: Hints::default(),
+        }
     }
 
     /// Applies only in cycles with `condition`.
     #[track_caller]
     pub fn given(self, condition: impl Operand) -> Self {
         Self { trigger: self.trigger & condition, ..self }
+    }
+
+    /// Says that it follows from these earlier properties in the same cycle. A hint changes no
+    /// verdict, but the solver is far quicker with a few lemmas than with all.
+    pub fn because(mut self, properties: &[&str]) -> Self {
+        self.hints.because.extend(properties.iter().map(|&name| name.into()));
+        self
+    }
+
+    /// As [`Self::because`], for any properties in the cycle before, and this one itself.
+    pub fn after(mut self, properties: &[&str]) -> Self {
+        self.hints
+            .after
+            .extend(properties.iter().map(|&name| name.into()).chain([self.name.clone()]));
+        self
     }
 
     /// Leaves it to the prover: for a property that reads a running timer, which would keep a
@@ -150,13 +173,14 @@ impl Claim {
     }
 
     fn state(self, holds: Bit, goal: Bit, for_each: Option<NodeId>) {
-        let Self { kind, name, line, trigger, simulated } = self;
+        let Self { kind, name, line, trigger, simulated, hints } = self;
         arena::with(|arena| {
             let [trigger, holds, goal] = [trigger, holds, goal].map(|bit| arena.operand(bit, line));
             if arena.def().properties.iter().any(|other| other.name == name) {
                 arena.error(line, format!("two properties are named `{name}`"));
             }
-            let property = Property { kind, name, line, trigger, holds, goal, for_each, simulated };
+            let property =
+                Property { kind, name, line, trigger, holds, goal, for_each, hints, simulated };
             arena.current().def.properties.push(property);
         });
     }

@@ -116,7 +116,12 @@ impl Simulator {
             Member::Child(child) => (outer.domain, children[child], 0),
             Member::Remote(remote) => (links[remote].domain, 0, 0),
         };
-        Located { domain, part, frame: &self.domains[domain].parts[part].island.frames[frame], node }
+        Located {
+            domain,
+            part,
+            frame: &self.domains[domain].parts[part].island.frames[frame],
+            node,
+        }
     }
 
     fn slot_of(&self, located: &Located, cell: CellId) -> Slot {

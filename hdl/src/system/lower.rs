@@ -76,6 +76,12 @@ impl<'a> Frame<'a> {
         let stores: Vec<_> = (0..def.stores.len()).map(|store| frame.store(store)).collect();
         let children: Vec<_> = (0..def.instances.len()).map(|i| frame.instance(i)).collect();
         (0..def.nodes.len()).for_each(|node| frame.node(node, &stores, &children));
+        let first_property = frame.system.properties.len();
+        let find = |names: &[String]| {
+            let place =
+                |name: &String| def.properties.iter().position(|property| property.name == *name);
+            names.iter().filter_map(place).map(|place| first_property + place).collect()
+        };
         for property in &def.properties {
             let trigger = frame.system.apply(Operator::And, &[enable, first + property.trigger]);
             frame.system.properties.push(Property {
@@ -87,6 +93,8 @@ impl<'a> Frame<'a> {
                 trigger,
                 holds: first + property.holds,
                 goal: first + property.goal,
+                because: find(&property.hints.because),
+                after: find(&property.hints.after),
             });
         }
         first
@@ -156,7 +164,13 @@ impl<'a> Frame<'a> {
         let reset = match kind {
             StoreKind::Memory { depth } => {
                 let (name, place) = (format!("{}{name}", self.path), self.place(handle));
-                self.system.memories.push(Memory { name, depth, width: shape.width, writes, place });
+                self.system.memories.push(Memory {
+                    name,
+                    depth,
+                    width: shape.width,
+                    writes,
+                    place,
+                });
                 return Lowered::Memory(self.system.memories.len() - 1);
             }
             StoreKind::Register { reset } => Reset::To(reset),
@@ -173,7 +187,8 @@ impl<'a> Frame<'a> {
             next = self.system.apply(Operator::Mux, &[expired, zero, less]);
         }
         for write in writes {
-            next = *values.push_mut(self.system.apply(Operator::Mux, &[write.enable, write.value, next]));
+            next = *values
+                .push_mut(self.system.apply(Operator::Mux, &[write.enable, write.value, next]));
         }
         self.system.registers[index].next = next;
         self.system.registers[index].place = Some(self.place(handle));
@@ -195,7 +210,8 @@ impl<'a> Frame<'a> {
         }
         let path = format!("{}{}.", self.path, instance.name);
         let instances = [&self.instances[..], &[index]].concat();
-        let first = Frame::lower(self.system, self.modules, instance.module, path, instances, enable);
+        let first =
+            Frame::lower(self.system, self.modules, instance.module, path, instances, enable);
 
         let child = &self.modules[instance.module];
         for input in child.nodes_where(|op| matches!(op, Op::Input)) {
@@ -223,7 +239,8 @@ impl<'a> Frame<'a> {
 
     fn delay(&mut self, value: TermId, cycles: u64, reset: u64) -> TermId {
         (0..cycles).fold(value, |value, _| {
-            let (index, later) = self.register("", self.system.terms[value].width, Reset::To(reset));
+            let (index, later) =
+                self.register("", self.system.terms[value].width, Reset::To(reset));
             self.system.registers[index].next = value;
             later
         })

@@ -98,6 +98,9 @@ pub struct Property {
     pub holds: TermId,
     /// The part of `holds` that implies the rest, once it is shown for every picked index.
     pub goal: TermId,
+    /// The properties that it follows from in the same cycle, and in the cycle before.
+    pub because: Vec<usize>,
+    pub after: Vec<usize>,
 }
 
 impl Property {
@@ -183,7 +186,8 @@ impl System {
         self.terms = sorted;
         let follow = |term: &mut TermId| *term = moved[*term];
         self.registers.iter_mut().for_each(|register| follow(&mut register.next));
-        for Write { enable, address, value } in self.memories.iter_mut().flat_map(|m| &mut m.writes) {
+        for Write { enable, address, value } in self.memories.iter_mut().flat_map(|m| &mut m.writes)
+        {
             [enable, address, value].into_iter().for_each(follow);
         }
         for Output { value, valid, .. } in &mut self.outputs {

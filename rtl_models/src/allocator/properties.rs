@@ -42,9 +42,17 @@ struct Blocks<'a> {
     arrival: Mem,
     /// By partition and slot: warps that have launched and not retired.
     resident: Vec<Mem>,
+    /// By partition and slot: those, and the warps yet to launch.
+    unretired: Vec<Mem>,
 }
 
-pub(super) fn state(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &State, next: &Next) {
+pub(super) fn state(
+    m: &Scope,
+    config: &Config,
+    ports: &AllocatorPorts,
+    state: &State,
+    next: &Next,
+) {
     let (slots, count, sm) = (config.blocks, config.warp_count(), Bits::lit(1, 0));
     let (block, launch) = (ports.block.map(|_, field| *field), next.launch);
     let blocks = Blocks {
@@ -54,41 +62,72 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &
         entries: m.mem("entries", slots, block.entry.shape()),
         unlaunched: m.reg("unlaunched", slots),
         arrival: m.mem("arrival", slots, config.slot()),
-        resident: (0..config.partitions).map(|p| m.mem(format!("resident{p}"), slots, count)).collect(),
+        resident: (0..config.partitions)
+            .map(|p| m.mem(format!("resident{p}"), slots, count))
+            .collect(),
+        unretired: (0..config.partitions)
+            .map(|p| m.mem(format!("unretired{p}"), slots, count))
+            .collect(),
     };
     let Blocks { slot, ref ledger, holdings, unlaunched, ref resident, .. } = blocks;
-    let (in_use, free_warps) = (ledger.slots.read(sm), ledger.free(sm).warps);
+    let (in_use, mut free_warps) = (ledger.slots.read(sm), vec![ledger.free(sm).warps]);
 
     for (p, retired) in ports.retired.iter().enumerate() {
         when(retired.valid, || {
             let there = resident[p].read(retired.slot);
-            m.require(format!("partition{p}_retires_its_own_warps")).holds(state.taken[p].bit_at(retired.warp) & there.any());
+            m.require(format!("partition{p}_retires_its_own_warps"))
+                .holds(state.taken[p].bit_at(retired.warp) & there.any());
             resident[p].write(retired.slot, there - 1);
+            blocks.unretired[p].write(retired.slot, blocks.unretired[p].read(retired.slot) - 1);
         });
     }
-    let is_over = (in_use & !unlaunched).bit_at(slot) & all(resident.iter().map(|warps| warps.latest(slot).none()));
+    let is_over = (in_use & !unlaunched).bit_at(slot)
+        & all(resident.iter().map(|warps| warps.latest(slot).none()));
     let ending = next.ended.lowest_index();
     when(next.ended.any(), || ledger.refund(sm, ending, holdings.read(ending)));
+    free_warps.push(ledger.free(sm).warps);
     when(block.valid, || {
         let shares = unspread(config, block.spread);
         ledger.charge(sm, block.slot, Holding::of(block));
         holdings.write(block.slot, Holding::of(block));
+        blocks
+            .unretired
+            .iter()
+            .zip(&shares)
+            .for_each(|(warps, &share)| warps.write(block.slot, share));
         blocks.entries.write(block.slot, block.entry);
         m.require("a_block_takes_a_free_slot").holds((!in_use).bit_at(block.slot));
-        m.require("a_block_fits").holds(ledger.is_within_capacity(sm) & all(shares.iter().map(|share| share.le(config.warps))));
+        m.require("a_block_fits").holds(ledger.is_within_capacity(sm));
         m.require("a_block_has_a_warp_for_every_thread")
-            .holds(block.threads.any() & equals(warps_of(config, block.threads), exact_sum(shares)));
+            .holds(Holding::of(block).is_well_formed(config));
     });
+    free_warps.push(ledger.free(sm).warps);
     for (p, resident) in resident.iter().enumerate() {
-        when(launch.valid & next.partition.eq(p), || resident.write(launch.slot, resident.latest(launch.slot) + 1));
+        when(launch.valid & next.partition.eq(p), || {
+            resident.write(launch.slot, resident.latest(launch.slot) + 1)
+        });
     }
 
-    let changed: Vec<_> = ports.retired.iter().map(|retired| *retired.slot).chain([ending, block.slot, launch.slot]).collect();
     order(m, config, block, state, next, &blocks);
-    counts(m, config, state, &blocks, &changed);
+    counts(m, config, state, &blocks, ending, block.slot);
     warp_slots(m, config, ports, state, next, &blocks, &free_warps);
-    m.assert("a_block_ends_after_its_last_warp").given(next.ended.bit_at(slot)).holds(is_over & next.ended.is_onehot());
-    m.assert("the_lowest_block_that_is_over_ends").given(is_over).holds(next.ended.any() & ending.le(slot));
+    m.assert("a_block_ends_after_its_last_warp")
+        .because(&[
+            "counts_each_partitions_warps",
+            "counts_each_blocks_warps",
+            "remembers_each_block",
+            "counts_the_first_blocks_warps",
+        ])
+        .given(next.ended.bit_at(slot))
+        .holds(is_over & next.ended.is_onehot());
+    m.assert("the_lowest_block_that_is_over_ends")
+        .because(&[
+            "counts_each_partitions_warps",
+            "counts_each_blocks_warps",
+            "remembers_each_block",
+        ])
+        .given(is_over)
+        .holds(next.ended.any() & ending.le(slot));
 
     let Block { valid, slot, index, kernel, .. } = block;
     let started = earlier(Started { valid, slot, index, kernel });
@@ -98,7 +137,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &
             & ports.launch.valid.eq(past(launch.valid))
             & ports.ended.eq(past(next.ended)),
     );
-    [ports.partition, ports.index].into_iter().for_each(|output| m.only_when(ports.launch.valid, output));
+    [ports.partition, ports.index]
+        .into_iter()
+        .for_each(|output| m.only_when(ports.launch.valid, output));
     m.cover("a_block_waits_its_turn", block.valid & unlaunched.any());
 }
 
@@ -126,68 +167,150 @@ fn order(m: &Scope, config: &Config, block: Block, state: &State, next: &Next, b
         });
     });
 
-    let (first, is_queued) = (state.waiting.read(state.head), |place| steps_between(*served, place, slots).lt(state.level));
-    m.lemma("the_queue_counts_its_blocks").holds(
-        state.head.eq(served) & equals(state.level, unlaunched.count_ones()) & served.add_mod(state.level, slots).eq(arrived),
-    );
+    let (first, is_queued) = (state.waiting.read(state.head), |place| {
+        steps_between(*served, place, slots).lt(state.level)
+    });
+    m.lemma("the_queue_counts_its_blocks")
+        .after(&[
+            "a_queued_block_is_waiting",
+            "a_block_takes_a_free_slot",
+            "remembers_each_block",
+            "counts_the_first_blocks_warps",
+        ])
+        .holds(
+            state.head.eq(served)
+                & equals(state.level, unlaunched.count_ones())
+                & served.add_mod(state.level, slots).eq(arrived),
+        );
     m.lemma("a_waiting_block_is_queued").holds_for_each(blocks.slot, [first], |slot| {
         let place = arrival.read(slot);
-        unlaunched.bit_at(slot).implies(place.le(slots - 1) & is_queued(place) & state.waiting.read(place).eq(slot))
+        unlaunched
+            .bit_at(slot)
+            .implies(place.le(slots - 1) & is_queued(place) & state.waiting.read(place).eq(slot))
     });
-    m.lemma("a_queued_block_is_waiting").holds_for_each(m.any_index("place", slots), [*served, served.inc_mod(slots)], |place| {
-        let slot = state.waiting.read(place);
-        is_queued(place).implies(unlaunched.bit_at(slot) & arrival.read(slot).eq(place))
-    });
-    let shares = unspread(config, blocks.holdings.spread.read(first));
-    let is_underway = all(state.given.iter().zip(&shares).map(|(given, &share)| given.le(share))) & !at_most(exact_sum(shares), index);
-    m.lemma("counts_the_first_blocks_warps").holds(
-        state.launched.eq(index)
-            & equals(exact_sum(state.given.iter().map(|given| **given)), index)
-            & mux(unlaunched.any(), is_underway, index.none()),
+    m.lemma("a_queued_block_is_waiting").holds_for_each(
+        m.any_index("place", slots),
+        [*served, served.inc_mod(slots)],
+        |place| {
+            let slot = state.waiting.read(place);
+            is_queued(place).implies(unlaunched.bit_at(slot) & arrival.read(slot).eq(place))
+        },
     );
+    let shares = unspread(config, blocks.holdings.spread.read(first));
+    let is_underway = all(state.given.iter().zip(&shares).map(|(given, &share)| given.le(share)))
+        & !at_most(exact_sum(shares), index);
+    m.lemma("counts_the_first_blocks_warps")
+        .after(&[
+            "remembers_each_block",
+            "the_queue_counts_its_blocks",
+            "a_queued_block_is_waiting",
+            "partitions_take_turns_at_their_shares",
+        ])
+        .holds(
+            state.launched.eq(index)
+                & equals(exact_sum(state.given.iter().map(|given| **given)), index)
+                & mux(unlaunched.any(), is_underway, index.none()),
+        );
 
     m.assert("launches_a_warp_a_cycle").holds(launch.valid.eq(unlaunched.any()));
     when(launch.valid, || {
         let lane = m.any_index("lane", config.lanes);
-        let thread = exact_sum([concat([Bits::lit(config.lanes.ilog2() as usize + 1, 0), *index]) >> 1, lane]);
-        m.assert("blocks_launch_in_order").holds(unlaunched.bit_at(launch.slot) & arrival.read(launch.slot).eq(served));
+        let thread = exact_sum([
+            concat([Bits::lit(config.lanes.ilog2() as usize + 1, 0), *index]) >> 1,
+            lane,
+        ]);
+        m.assert("blocks_launch_in_order")
+            .holds(unlaunched.bit_at(launch.slot) & arrival.read(launch.slot).eq(served));
         m.assert("each_thread_gets_one_lane").holds(
-            next.index.eq(index) & launch.lanes.bit_at(lane).ne(at_most(threads, thread)) & launch.pc.eq(blocks.entries.read(launch.slot)),
+            next.index.eq(index)
+                & launch.lanes.bit_at(lane).ne(at_most(threads, thread))
+                & launch.pc.eq(blocks.entries.read(launch.slot)),
         );
         let shares = unspread(config, spread);
         let is_owed = Bits::from_fn(config.partitions, |p| state.given[p].lt(shares[p]));
         let other = m.any_index("other", config.partitions);
         m.assert("partitions_take_turns_at_their_shares").holds(
-            is_owed.bit_at(next.partition) & is_owed.bit_at(other).implies(circle.is_fair(next.partition, other)),
+            is_owed.bit_at(next.partition)
+                & is_owed.bit_at(other).implies(circle.is_fair(next.partition, other)),
         );
     });
 }
 
 /// A block's count of warps is those that it has yet to launch, and those that are resident.
-fn counts(m: &Scope, config: &Config, state: &State, blocks: &Blocks, changed: &[Bits]) {
+fn counts(
+    m: &Scope,
+    config: &Config,
+    state: &State,
+    blocks: &Blocks,
+    ending: Bits,
+    arriving: Bits,
+) {
     let (in_use, first) = (blocks.ledger.slots.read(0), state.waiting.read(state.head));
     let next_first = state.waiting.read(state.head.inc_mod(config.blocks));
-    m.lemma("counts_each_blocks_warps").holds_for_each(blocks.slot, changed.iter().copied().chain([next_first]), |slot| {
-        let Holding { threads, spread, .. } = blocks.holdings.read(slot);
-        let (shares, is_waiting) = (unspread(config, spread), blocks.unlaunched.bit_at(slot));
-        let out: Vec<_> = (shares.iter().zip(&state.given)).map(|(&share, &given)| mux(is_waiting, mux(slot.eq(first), given, 0), share)).collect();
-        let resident: Vec<_> = blocks.resident.iter().map(|warps| warps.read(slot)).collect();
-        let to_come = (0..config.partitions).map(|p| shares[p] - out[p] + resident[p]);
-        let left = state.warps_left.read(slot);
-        let is_counted = same(state.plans.read(slot), Plan { entry: blocks.entries.read(slot), threads, spread })
-            & threads.any()
-            & equals(warps_of(config, threads), exact_sum(shares.clone()))
-            & all((0..config.partitions).map(|p| resident[p].le(out[p]) & shares[p].le(config.warps)))
-            & equals(left, exact_sum(to_come))
-            & state.emptied.bit_at(slot).eq(left.none());
-        let is_unused = !is_waiting & !state.emptied.bit_at(slot) & all(resident.iter().map(|warps| warps.none()));
-        mux(in_use.bit_at(slot), is_counted, is_unused)
-    });
+    m.lemma("remembers_each_block").holds_for_each(
+        blocks.slot,
+        [first, next_first, ending, arriving],
+        |slot| {
+            let holding @ Holding { threads, spread, .. } = blocks.holdings.read(slot);
+            let plan = Plan { entry: blocks.entries.read(slot), threads, spread };
+            let is_remembered = same(state.plans.read(slot), plan) & holding.is_well_formed(config);
+            mux(
+                in_use.bit_at(slot),
+                is_remembered,
+                !(blocks.unlaunched | state.emptied).bit_at(slot),
+            )
+        },
+    );
+    m.lemma("counts_each_partitions_warps")
+        .after(&[
+            "a_waiting_block_is_queued",
+            "counts_the_first_blocks_warps",
+            "partitions_take_turns_at_their_shares",
+            "remembers_each_block",
+            "blocks_launch_in_order",
+        ])
+        .holds_for_each(blocks.slot, [first, ending], |slot| {
+            let shares = unspread(config, blocks.holdings.spread.read(slot));
+            all((0..config.partitions).map(|p| {
+                let (resident, unretired) =
+                    (blocks.resident[p].read(slot), blocks.unretired[p].read(slot));
+                let out = mux(
+                    blocks.unlaunched.bit_at(slot),
+                    mux(slot.eq(first), state.given[p], 0),
+                    shares[p],
+                );
+                mux(
+                    in_use.bit_at(slot),
+                    resident.le(out) & unretired.eq(shares[p] - out + resident),
+                    resident.none(),
+                )
+            }))
+        });
+    m.lemma("counts_each_blocks_warps")
+        .after(&["counts_each_partitions_warps", "remembers_each_block"])
+        .holds_for_each(blocks.slot, [ending], |slot| {
+            let (left, unretired) = (
+                state.warps_left.read(slot),
+                blocks.unretired.iter().map(|warps| warps.read(slot)),
+            );
+            in_use.bit_at(slot).implies(
+                equals(left, exact_sum(unretired)) & state.emptied.bit_at(slot).eq(left.none()),
+            )
+        });
 }
 
 /// In one partition, the warp slots that blocks are charged for are taken or spare.
-fn warp_slots(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &State, next: &Next, blocks: &Blocks, free_warps: &[Bits]) {
-    let (partition, launch, count) = (m.any_index("watched", config.partitions), next.launch, config.warp_count());
+fn warp_slots(
+    m: &Scope,
+    config: &Config,
+    ports: &AllocatorPorts,
+    state: &State,
+    next: &Next,
+    blocks: &Blocks,
+    free_warps: &[Vec<Bits>],
+) {
+    let (partition, launch, count) =
+        (m.any_index("watched", config.partitions), next.launch, config.warp_count());
     let of_partition = |items: &mut dyn Iterator<Item = Bits>| nth(partition, items);
     let share = |spread| nth(partition, unspread(config, spread));
     let retired = ports.retired[0].map(|name, _| {
@@ -199,33 +322,98 @@ fn warp_slots(m: &Scope, config: &Config, ports: &AllocatorPorts, state: &State,
         of_partition(&mut ports.retired.iter().map(field))
     });
     let (block, ending) = (ports.block, next.ended.lowest_index());
-    let changed = [retired.slot, ending, *block.slot, launch.slot];
-    let (in_use, spare) = (blocks.ledger.slots.read(0), Total::new(m, "spare", config.blocks, count));
-    let (launches, held) = (launch.valid & next.partition.eq(partition), m.reg("held", config.warps));
+    let (in_use, spare) =
+        (blocks.ledger.slots.read(0), Total::new(m, "spare", config.blocks, count));
+    let (launches, held) =
+        (launch.valid & next.partition.eq(partition), m.reg("held", config.warps));
 
-    spare.adds_up(m, "spare_warp_slots_add_up", in_use, &changed);
-    m.lemma("a_blocks_share_is_resident_or_spare").holds_for_each(blocks.slot, changed, |slot| {
-        let resident = of_partition(&mut blocks.resident.iter().map(|warps| warps.read(slot)));
-        in_use.bit_at(slot).implies(spare.of(slot).eq(share(blocks.holdings.spread.read(slot)) - resident))
-    });
-    m.lemma("every_warp_slot_is_accounted_for").holds(
-        of_partition(&mut state.taken.iter().map(|taken| **taken)).eq(held)
-            & exact_sum([nth(partition, free_warps.iter().copied()), spare.sum(), held.count_ones()]).eq(config.warps),
+    let bounds = |moment: &str, slot| {
+        m.model_require(format!("a_sum_is_at_least_each_term_{moment}")).holds(spare.bounds(slot))
+    };
+    bounds("at_the_start", launch.slot);
+    m.lemma("a_blocks_share_is_resident_or_spare").holds_for_each(
+        blocks.slot,
+        [ending, launch.slot],
+        |slot| {
+            let resident = of_partition(&mut blocks.resident.iter().map(|warps| warps.read(slot)));
+            spare.of(slot).eq(mux(
+                in_use.bit_at(slot),
+                share(blocks.holdings.spread.read(slot)) - resident,
+                0,
+            ))
+        },
     );
-    m.assert("all_warp_slots_come_back").given(in_use.none()).holds(spare.sum().none());
+    let resident = m.reg("warps_held", count);
+    let is_accounted_for = |free: &[Bits]| {
+        let free = nth(partition, free.iter().copied());
+        spare.is_exact()
+            & exact_sum([exact_sum([spare.sum(), resident.latest()]), free]).eq(config.warps)
+    };
+    m.lemma("knows_the_taken_slots").holds(
+        of_partition(&mut state.taken.iter().map(|taken| **taken)).eq(held)
+            & equals(held.count_ones(), resident),
+    );
+    m.lemma("every_warp_slot_is_accounted_for")
+        .after(&["a_launch_takes_a_spare_slot"])
+        .holds(is_accounted_for(&free_warps[0]));
+    let one = Bits::lit(count, 1);
 
     when(retired.valid, || {
         held.set_bit(retired.warp, false);
-        spare.change(retired.slot, |sum| sum + 1);
+        resident.next(resident - 1);
+        spare.add(retired.slot, one);
     });
-    let (ended_share, new_share) = (share(blocks.holdings.spread.read(ending)), share(*block.spread));
-    when(next.ended.any(), || spare.change(ending, |sum| sum - ended_share));
-    spare.adds_up(m, "spare_warp_slots_add_up_after_an_end", in_use & !next.ended, &changed);
-    when(block.valid, || spare.change(*block.slot, |sum| sum + new_share));
+    let (ended_share, new_share) =
+        (share(blocks.holdings.spread.read(ending)), share(*block.spread));
+    bounds("before_an_end", ending);
+    when(next.ended.any(), || spare.subtract(ending, ended_share));
+    m.lemma("an_end_frees_only_spare_slots")
+        .because(&[
+            "every_warp_slot_is_accounted_for",
+            "a_sum_is_at_least_each_term_before_an_end",
+            "knows_the_taken_slots",
+            "counts_each_partitions_warps",
+            "counts_each_blocks_warps",
+            "remembers_each_block",
+            "a_blocks_share_is_resident_or_spare",
+        ])
+        .holds(is_accounted_for(&free_warps[1]));
+    when(block.valid, || spare.add(*block.slot, new_share));
+    m.lemma("a_new_blocks_slots_are_spare")
+        .because(&[
+            "an_end_frees_only_spare_slots",
+            "a_block_fits",
+            "a_block_has_a_warp_for_every_thread",
+        ])
+        .holds(is_accounted_for(&free_warps[2]));
+    bounds("before_a_launch", launch.slot);
     when(launches, || {
         let free = !held;
-        m.assert("a_warp_takes_the_lowest_free_slot").holds(free.any() & launch.warp.eq(free.lowest_index()));
+        m.assert("a_warp_takes_the_lowest_free_slot")
+            .because(&[
+                "knows_the_taken_slots",
+                "every_warp_slot_is_accounted_for",
+                "a_sum_is_at_least_each_term_at_the_start",
+                "a_blocks_share_is_resident_or_spare",
+                "counts_each_partitions_warps",
+                "remembers_each_block",
+                "blocks_launch_in_order",
+                "partitions_take_turns_at_their_shares",
+            ])
+            .holds(free.any() & launch.warp.eq(free.lowest_index()));
         held.set_bit(launch.warp, true);
-        spare.change(launch.slot, |sum| sum - 1);
+        resident.next(resident.latest() + 1);
+        spare.subtract(launch.slot, one);
     });
+    m.lemma("a_launch_takes_a_spare_slot")
+        .because(&[
+            "a_new_blocks_slots_are_spare",
+            "a_sum_is_at_least_each_term_before_a_launch",
+            "counts_each_partitions_warps",
+            "remembers_each_block",
+            "a_blocks_share_is_resident_or_spare",
+            "blocks_launch_in_order",
+            "partitions_take_turns_at_their_shares",
+        ])
+        .holds(is_accounted_for(&free_warps[2]));
 }

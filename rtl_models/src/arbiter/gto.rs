@@ -35,8 +35,13 @@ impl Policy for Gto {
             .else_when(launch.bit_at(b), || swapped.next(a.ge(b)));
 
         let just_these = a.to_onehot(n) | b.to_onehot(n);
-        m.lemma("last_is_the_warp_last_taken").holds(last.is_onehot0() & last.bit_at(a).eq(a_was_last));
-        m.lemma("age_is_launch_order").holds(mux(a.eq(b), !a_first, age.oldest_of(just_these).bit_at(a).eq(a_first)));
+        m.lemma("last_is_the_warp_last_taken")
+            .holds(last.is_onehot0() & last.bit_at(a).eq(a_was_last));
+        m.lemma("age_is_launch_order").holds(mux(
+            a.eq(b),
+            !a_first,
+            age.oldest_of(just_these).bit_at(a).eq(a_first),
+        ));
         m.assert("stays_greedy").given(a_was_last & request.bit_at(a)).holds(grant.bit_at(a));
         m.assert("otherwise_the_older_wins")
             .given(a_first & request.bit_at(a) & !last.bit_at(b))

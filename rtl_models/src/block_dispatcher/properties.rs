@@ -2,10 +2,10 @@
 
 use warpwright_hdl::*;
 
-use super::{BlockDispatcherPorts, Refund, Room, Rooms, record};
+use super::{BlockDispatcherPorts, Refund, Room, Rooms, record, room_above};
 use crate::ledger::{Free, Holding, Ledger, warps_of};
 use crate::messages::{BLOCK, Block, Command, KERNEL_TAG, unspread};
-use crate::spec::{Circle, Total, at_most, earlier, equals, exact_sum, nth, number, same};
+use crate::spec::{Circle, Total, adds_up, at_most, earlier, equals, exact_sum, nth, number, same};
 use crate::{Config, Placement};
 
 pub(super) struct State<'a> {
@@ -18,6 +18,12 @@ pub(super) struct State<'a> {
     pub owing: Reg,
     pub stale: Reg,
     pub turn: Reg,
+}
+
+impl State<'_> {
+    fn is_active(&self) -> Bit {
+        self.placed.ne(self.kernel.blocks)
+    }
 }
 
 /// The dispatcher's books at some point within a cycle.
@@ -41,27 +47,46 @@ pub(super) struct Cycle<'a> {
     pub refund: Refund,
     /// And after the survey.
     pub after_refund: Moment<'a>,
+    /// The warps that each partition of the chosen SM can take.
+    pub warp_room: Vec<Bits>,
+    /// The steps of the search for how to share the warps among them.
+    pub levels: Vec<Bits>,
+    pub at_end: Moment<'a>,
     /// What the outputs will show.
     pub block: Block,
     pub sm: Bits,
 }
 
-pub(super) fn state(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, state: &State, cycle: &Cycle) {
+pub(super) fn state(
+    m: &Scope,
+    config: &Config,
+    ports: &BlockDispatcherPorts,
+    state: &State,
+    cycle: &Cycle,
+) {
     let running = |sm| state.ledger.slots.read(sm) & !state.owed.read(sm);
-    m.require("only_running_blocks_end")
-        .holds(all(ports.ended.iter().enumerate().map(|(sm, ended)| ended.within(running(sm)))));
+    m.require("only_running_blocks_end").holds(all(ports
+        .ended
+        .iter()
+        .enumerate()
+        .map(|(sm, ended)| ended.within(running(sm)))));
     m.require("a_block_has_threads").given(ports.start.valid).holds(ports.start.data.threads.any());
     m.only_when(ports.block.valid, ports.sm);
 
-    let is_active = each_block_once(m, config, ports, state, cycle);
+    each_block_once(m, config, ports, state, cycle);
+    survey(m, config, ports, state, cycle);
     let slot = m.any_index("slot", config.blocks);
     ends(m, config, ports, state, cycle, slot);
     credits(m, config, state, cycle, slot);
-    placement(m, config, ports, state, cycle, is_active);
 }
 
-/// Returns whether the kernel has blocks left to place.
-fn each_block_once(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, state: &State, cycle: &Cycle) -> Bit {
+fn each_block_once(
+    m: &Scope,
+    config: &Config,
+    ports: &BlockDispatcherPorts,
+    state: &State,
+    cycle: &Cycle,
+) {
     let (kernel, given) = (m.reg("taken", Command::of(config)), m.reg("given", BLOCK));
     when(cycle.block.valid, || given.next(given + 1));
     when(ports.start.fire(), || {
@@ -70,22 +95,45 @@ fn each_block_once(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, sta
     });
     let is_active = given.lt(kernel.blocks);
     m.lemma("keeps_the_kernel").holds(
-        same(state.kernel, kernel) & state.placed.eq(given) & given.le(kernel.blocks) & is_active.implies(kernel.threads.any()),
+        same(state.kernel, kernel)
+            & state.placed.eq(given)
+            & given.le(kernel.blocks)
+            & is_active.implies(kernel.threads.any()),
     );
-    let Command { kernel: tag, entry, duration, threads, registers, shared, .. } = kernel.map(|_, field| *field);
-    let expected = Block { index: *given, kernel: tag, entry, duration, threads, registers, shared, ..cycle.block };
-    m.assert("blocks_go_out_once_in_order").given(cycle.block.valid).holds(is_active & same(cycle.block, expected));
+    let Command { kernel: tag, entry, duration, threads, registers, shared, .. } =
+        kernel.map(|_, field| *field);
+    let expected = Block {
+        index: *given,
+        kernel: tag,
+        entry,
+        duration,
+        threads,
+        registers,
+        shared,
+        ..cycle.block
+    };
+    m.assert("blocks_go_out_once_in_order")
+        .given(cycle.block.valid)
+        .holds(is_active & same(cycle.block, expected));
     m.assert("takes_a_kernel_after_the_last_block").holds(ports.start.ready.ne(is_active));
     m.assert("shows_a_block_for_one_cycle").holds(
-        ports.block.valid.eq(past(cycle.block.valid)) & ports.block.valid.implies(same(ports.block, earlier(cycle.block))),
+        ports.block.valid.eq(past(cycle.block.valid))
+            & ports.block.valid.implies(same(ports.block, earlier(cycle.block))),
     );
-    is_active
 }
 
 /// Each end is reported once, lowest SM and slot first, and frees its slot.
-fn ends(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, state: &State, cycle: &Cycle, slot: Bits) {
+fn ends(
+    m: &Scope,
+    config: &Config,
+    ports: &BlockDispatcherPorts,
+    state: &State,
+    cycle: &Cycle,
+    slot: Bits,
+) {
     let &Cycle { ref refund, block, sm, at_start: Moment { watched, .. }, .. } = cycle;
-    let (placed_here, refunded_here) = (block.valid & sm.eq(watched), refund.valid & refund.sm.eq(watched));
+    let (placed_here, refunded_here) =
+        (block.valid & sm.eq(watched), refund.valid & refund.sm.eq(watched));
     let (in_use, unreported) = (m.reg("in_use", config.blocks), m.reg("unreported", config.blocks));
     let to_report = unreported | nth(watched, ports.ended.iter().copied());
     let reported = mux(refunded_here, refund.slot.to_onehot(config.blocks), 0);
@@ -95,62 +143,134 @@ fn ends(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, state: &State,
     when(placed_here & block.slot.eq(slot), || owner.next(block.kernel));
 
     m.lemma("room_needs_a_free_slot").holds_for_each(watched, [sm], |sm| {
-        let is_current = state.placed.ne(state.kernel.blocks) & !state.stale.bit_at(sm);
-        is_current.implies(cycle.at_start.rooms.of(sm).le((!state.ledger.slots.read(sm)).count_ones()))
+        let is_current = state.is_active() & !state.stale.bit_at(sm);
+        is_current
+            .implies(cycle.at_start.rooms.of(sm).le((!state.ledger.slots.read(sm)).count_ones()))
     });
-    m.lemma("knows_each_slot").holds(
-        state.ledger.slots.read(watched).eq(in_use)
-            & state.owed.read(watched).eq(unreported)
-            & state.owing.bit_at(watched).eq(unreported.any())
-            & unreported.within(in_use)
-            & in_use.bit_at(slot).implies(state.owners.read(record(config, watched, slot)).eq(owner)),
-    );
+    m.lemma("knows_each_slot")
+        .after(&["an_end_is_reported_once", "takes_the_lowest_free_slot", "an_end_was_running"])
+        .holds(
+            state.ledger.slots.read(watched).eq(in_use)
+                & state.owed.read(watched).eq(unreported)
+                & state.owing.bit_at(watched).eq(unreported.any())
+                & unreported.within(in_use)
+                & in_use
+                    .bit_at(slot)
+                    .implies(state.owners.read(record(config, watched, slot)).eq(owner)),
+        );
+    m.lemma("an_end_was_running")
+        .because(&["knows_each_slot", "only_running_blocks_end"])
+        .holds(to_report.within(in_use) & cycle.refund.owed_to.bit_at(watched).eq(to_report.any()));
     m.assert("takes_the_lowest_free_slot")
+        .because(&["places_only_after_the_survey", "room_needs_a_free_slot", "knows_each_slot"])
         .given(placed_here)
-        .holds(block.slot.to_onehot(config.blocks).eq((!in_use | reported).lowest()) & (!in_use | reported).any());
-    m.assert("every_end_is_reported_in_order").given(to_report.any()).holds(refund.valid & refund.sm.le(watched));
-    m.assert("an_end_is_reported_once").given(refunded_here).holds(reported.any() & reported.eq(to_report.lowest()));
-    m.assert("done_names_the_blocks_kernel").holds(
-        ports.done.valid.eq(past(refund.valid))
-            & past(reported.bit_at(slot)).implies(ports.done.kernel.eq(past(owner))),
-    );
+        .holds(
+            block.slot.to_onehot(config.blocks).eq((!in_use | reported).lowest())
+                & (!in_use | reported).any(),
+        );
+    m.assert("every_end_is_reported_in_order")
+        .because(&["an_end_was_running"])
+        .given(to_report.any())
+        .holds(refund.valid & refund.sm.le(watched));
+    m.assert("an_end_is_reported_once")
+        .because(&["knows_each_slot", "an_end_was_running"])
+        .given(refunded_here)
+        .holds(reported.any() & reported.eq(to_report.lowest()));
+    m.assert("done_names_the_blocks_kernel")
+        .after(&["knows_each_slot", "an_end_is_reported_once"])
+        .holds(
+            ports.done.valid.eq(past(refund.valid))
+                & past(reported.bit_at(slot)).implies(ports.done.kernel.eq(past(owner))),
+        );
 }
 
 /// The books of one resource are the sum of what the SM's blocks hold, and within its capacity.
 fn credits(m: &Scope, config: &Config, state: &State, cycle: &Cycle, slot: Bits) {
-    let Cycle { at_start, refund, after_refund, block, sm } = cycle;
-    let watched = at_start.watched;
-    let resource = m.any_index("resource", at_start.used.len());
-    let shape = Shape::number(at_start.used.iter().map(|used| used.width()).max().unwrap_or(1));
-    let of_resource = |amounts: &[Bits]| nth(resource, amounts.iter().map(|amount| amount.resize(shape)));
-    let (held, changed) = (Total::new(m, "held", config.blocks, shape), [refund.slot, block.slot]);
-    let in_use = !at_start.free.slots;
-
-    held.adds_up(m, "holdings_add_up", in_use, &changed);
-    m.lemma("remembers_what_a_block_holds").holds_for_each(slot, [refund.slot], |slot| {
-        let holding = state.holdings.read(record(config, watched, slot));
-        in_use.bit_at(slot).implies(of_resource(&state.ledger.amounts(holding)).eq(held.of(slot)))
-    });
-    m.lemma("the_books_are_the_sum").holds(of_resource(&at_start.used).eq(held.sum()));
+    let Cycle { at_start, refund, after_refund, at_end, block, sm, .. } = cycle;
+    let (watched, placed_here) = (at_start.watched, block.valid & sm.eq(at_start.watched));
     let Config { threads, shared, warps, registers, partitions, .. } = *config;
-    let capacities = [vec![threads, shared], vec![warps; partitions], vec![registers; partitions]].concat();
-    let capacity = |resource| nth(resource, capacities.iter().map(|&most| Bits::lit(shape, most as u64)));
-    m.assert("never_overcommits").holds(held.sum().le(capacity(resource)));
-    m.assert("all_credits_come_back").given(in_use.none()).holds(of_resource(&at_start.used).none());
+    let capacities =
+        [vec![threads, shared], vec![warps; partitions], vec![registers; partitions]].concat();
+    let resource = m.any_index("resource", capacities.len());
+    let shape = Shape::number(at_start.used.iter().map(|used| used.width()).max().unwrap_or(1));
+    let of = |resource, amounts: &[Bits]| {
+        nth(resource, amounts.iter().map(|amount| amount.resize(shape)))
+    };
+    let capacity =
+        |resource| of(resource, &capacities.iter().copied().map(number).collect::<Vec<_>>());
+    let stays_within = |claim: Claim, moment: &Moment| {
+        let every = (0..capacities.len()).map(number);
+        claim.holds_for_each(resource, every, |resource| {
+            of(resource, &moment.used).le(capacity(resource))
+        });
+    };
+    let (held, in_use) = (Total::new(m, "held", config.blocks, shape), !at_start.free.slots);
 
-    when(refund.valid & refund.sm.eq(watched), || held.change(refund.slot, |sum| sum - held.of(refund.slot)));
-    m.lemma("no_account_is_overdrawn").holds_for_each(resource, (0..capacities.len()).map(number), |resource| {
-        let used = |moment: &Moment| nth(resource, moment.used.iter().map(|used| used.resize(shape)));
-        used(at_start).le(capacity(resource)) & used(after_refund).le(capacity(resource))
-    });
-    held.adds_up(m, "holdings_add_up_after_a_refund", !after_refund.free.slots, &changed);
-    when(block.valid & sm.eq(watched), || {
+    m.model_require("a_sum_is_at_least_each_term").holds(held.bounds(refund.slot));
+    m.lemma("remembers_what_a_block_holds")
+        .after(&[
+            "takes_the_lowest_free_slot",
+            "an_end_is_reported_once",
+            "knows_each_slot",
+            "room_needs_a_free_slot",
+        ])
+        .holds_for_each(slot, [refund.slot], |slot| {
+            let holding = state.holdings.read(record(config, watched, slot));
+            held.of(slot).eq(mux(
+                in_use.bit_at(slot),
+                of(resource, &state.ledger.amounts(holding)),
+                0,
+            ))
+        });
+    m.assert("the_books_are_what_the_blocks_hold")
+        .after(&["a_block_is_charged_what_it_takes"])
+        .holds(of(resource, &at_start.used).eq(held.sum()));
+    m.assert("never_overcommits")
+        .after(&[
+            "all_credits_come_back",
+            "a_refund_overdraws_nothing",
+            "places_only_a_block_that_fits",
+        ])
+        .holds(held.is_exact() & held.sum().le(capacity(resource)));
+    stays_within(
+        m.lemma("the_books_are_within_capacity")
+            .because(&["the_books_are_what_the_blocks_hold", "never_overcommits"]),
+        at_start,
+    );
+
+    when(refund.valid & refund.sm.eq(watched), || held.subtract(refund.slot, held.of(refund.slot)));
+    m.assert("all_credits_come_back")
+        .because(&[
+            "remembers_what_a_block_holds",
+            "the_books_are_what_the_blocks_hold",
+            "knows_each_slot",
+            "an_end_is_reported_once",
+        ])
+        .holds(of(resource, &after_refund.used).eq(held.sum()));
+    stays_within(
+        m.lemma("a_refund_overdraws_nothing").because(&[
+            "all_credits_come_back",
+            "never_overcommits",
+            "a_sum_is_at_least_each_term",
+        ]),
+        after_refund,
+    );
+
+    placement(m, config, state, cycle);
+    when(placed_here, || {
         let shares = unspread(config, block.spread);
         let files = shares.iter().map(|share| product(*share, block.registers));
-        let taken: Vec<_> = [block.threads, block.shared].into_iter().chain(shares.clone()).chain(files).collect();
-        let taken = of_resource(&taken);
-        held.change(block.slot, |sum| sum + taken);
+        let taken: Vec<_> =
+            [block.threads, block.shared].into_iter().chain(shares.clone()).chain(files).collect();
+        held.add(block.slot, of(resource, &taken));
     });
+    m.lemma("a_block_is_charged_what_it_takes")
+        .because(&[
+            "all_credits_come_back",
+            "a_refund_overdraws_nothing",
+            "places_only_a_block_that_fits",
+        ])
+        .holds(of(resource, &at_end.used).eq(held.sum()));
 }
 
 fn product(a: Bits, b: Bits) -> Bits {
@@ -170,45 +290,183 @@ fn fits(config: &Config, free: &Free, kernel: Command<Reg>, shares: &[Bits]) -> 
         }))
 }
 
-fn placement(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, state: &State, cycle: &Cycle, is_active: Bit) {
-    let &Cycle { ref at_start, ref refund, ref after_refund, block, sm } = cycle;
+/// A kernel makes every SM's room stale, and a refund one SM's. The lowest is surveyed.
+fn survey(m: &Scope, config: &Config, ports: &BlockDispatcherPorts, state: &State, cycle: &Cycle) {
+    let (watched, unsurveyed) = (cycle.at_start.watched, unsurveyed(config, state, cycle));
+    m.assert("surveys_an_sm_a_cycle").holds(
+        state.stale.latest().bit_at(watched).eq(ports.start.fire() | unsurveyed.bit_at(watched)),
+    );
+    m.assert("places_only_after_the_survey")
+        .given(cycle.block.valid)
+        .holds(unsurveyed.none() & cycle.sm.le(config.sms - 1));
+}
+
+fn unsurveyed(config: &Config, state: &State, Cycle { refund, .. }: &Cycle) -> Bits {
+    let stale = mux(refund.valid, state.stale.with_bit(refund.sm, true), state.stale);
+    mux(state.is_active() & stale.any(), stale.with_bit(stale.lowest_index(), false), stale)
+        .resize(config.sms)
+}
+
+fn placement(m: &Scope, config: &Config, state: &State, cycle: &Cycle) {
+    let &Cycle { ref at_start, ref after_refund, ref at_end, ref warp_room, block, sm, .. } = cycle;
     let (watched, kernel, free) = (at_start.watched, state.kernel, &after_refund.free);
     let room_in = |free: &Free| free.block_room(*kernel.threads, *kernel.registers, *kernel.shared);
     let (room, placed_here) = (after_refund.rooms.of(watched), block.valid & sm.eq(watched));
+    let unsurveyed = unsurveyed(config, state, cycle);
+    let (is_surveyed, warps) =
+        (state.is_active() & unsurveyed.none(), warps_of(config, *kernel.threads));
 
-    // A kernel makes every SM's room stale, and a refund one SM's. The lowest is surveyed.
-    let to_survey = state.stale | mux(refund.valid, refund.sm.to_onehot(config.sms), 0);
-    let unsurveyed = mux(is_active, to_survey & !to_survey.lowest(), to_survey);
-    let is_surveyed = is_active & unsurveyed.none();
-    m.assert("surveys_an_sm_a_cycle").holds(state.stale.latest().eq(mux(ports.start.fire(), Bits::ones(config.sms), unsurveyed)));
-    m.assert("places_only_after_the_survey").given(block.valid).holds(is_surveyed & sm.le(config.sms - 1));
     m.lemma("room_is_exact")
-        .given(is_active & !state.stale.bit_at(watched))
+        .after(&["room_is_exact_after_the_survey", "a_block_takes_one_blocks_room"])
+        .given(state.is_active() & !state.stale.bit_at(watched))
         .holds(at_start.rooms.of(watched).eq(room_in(&at_start.free)));
-    m.lemma("room_is_exact_after_the_survey").given(is_surveyed).holds(room.eq(room_in(free)));
+    m.lemma("room_is_exact_after_the_survey")
+        .because(&["room_is_exact"])
+        .given(state.is_active() & !unsurveyed.bit_at(watched))
+        .holds(room.eq(room_in(free)));
 
     let shares = unspread(config, block.spread);
-    let left: Vec<_> = free.warp_room(*kernel.registers).into_iter().zip(&shares).map(|(room, &share)| room - share).collect();
-    let pairs = (0..config.partitions).flat_map(|p| (0..config.partitions).map(move |q| (p, q)));
-    let is_even = pairs.map(|(p, q)| shares[p].any().implies(at_most(left[q], exact_sum([left[p], number((p < q).into())]))));
-    m.assert("places_only_a_block_that_fits").given(placed_here).holds(fits(config, free, kernel, &shares));
-    m.assert("fills_the_emptiest_partition_first").given(placed_here).holds(all(is_even));
-    let some_way: Vec<_> = (0..config.partitions).map(|p| m.any_index(format!("share{p}"), config.warps + 1)).collect();
+    let [before, after] = [free, &at_end.free].map(|free| free.warp_room(*kernel.registers));
+    when(placed_here, || {
+        m.lemma("the_partitions_have_room_for_the_block")
+            .because(&[
+                "room_is_exact_after_the_survey",
+                "a_refund_overdraws_nothing",
+                "keeps_the_kernel",
+                "places_only_after_the_survey",
+            ])
+            .holds(
+                room.any()
+                    & all(warp_room
+                        .iter()
+                        .zip(&before)
+                        .map(|(seen, &room)| seen.eq(room) & seen.le(config.warps)))
+                    & warps.any()
+                    & at_most(warps, exact_sum(warp_room.clone())),
+            );
+        let mut before_it = "the_partitions_have_room_for_the_block".to_string();
+        for (bit, &level) in cycle.levels.iter().rev().enumerate().rev() {
+            let [enough, too_little] =
+                [level, level + (1_usize << bit)].map(|level| room_above(warp_room, level));
+            let name = format!("the_level_is_found_down_to_bit{bit}");
+            m.lemma(&name)
+                .because(&[
+                    "the_partitions_have_room_for_the_block",
+                    &std::mem::replace(&mut before_it, name.clone()),
+                ])
+                .holds(
+                    level.le(config.warps) & at_most(warps, enough) & !at_most(warps, too_little),
+                );
+        }
+        let level = cycle.levels[cycle.levels.len() - 1];
+        let [upto, sure] = [level, level + 1].map(|level| {
+            warp_room.iter().map(|room| room.saturating_sub(level)).collect::<Vec<_>>()
+        });
+        let more_than_sure = |whole: &[Bits]| {
+            let more: Vec<_> =
+                whole.iter().zip(&sure).map(|(whole, &sure)| whole.ne(sure)).collect();
+            adds_up(whole, [&sure, &more])
+        };
+        m.lemma("a_partition_gets_at_most_one_warp_more")
+            .because(&["the_partitions_have_room_for_the_block", "the_level_is_found_down_to_bit0"])
+            .holds(more_than_sure(&upto) & more_than_sure(&shares));
+        m.lemma("shares_out_the_warps")
+            .because(&[
+                "the_partitions_have_room_for_the_block",
+                "the_level_is_found_down_to_bit0",
+                "a_partition_gets_at_most_one_warp_more",
+            ])
+            .holds(
+                all(shares.iter().zip(warp_room).map(|(share, &room)| share.le(room)))
+                    & equals(exact_sum(shares.clone()), warps),
+            );
+        let left: Vec<_> =
+            warp_room.iter().zip(&shares).map(|(&room, &share)| room - share).collect();
+        let pairs =
+            (0..config.partitions).flat_map(|p| (0..config.partitions).map(move |q| (p, q)));
+        let is_even = pairs.map(|(p, q)| {
+            shares[p].any().implies(at_most(left[q], exact_sum([left[p], number((p < q).into())])))
+        });
+        m.assert("fills_the_emptiest_partition_first")
+            .because(&["the_partitions_have_room_for_the_block", "the_level_is_found_down_to_bit0"])
+            .holds(all(is_even));
+        m.assert("places_only_a_block_that_fits")
+            .because(&[
+                "room_is_exact_after_the_survey",
+                "the_partitions_have_room_for_the_block",
+                "shares_out_the_warps",
+                "a_refund_overdraws_nothing",
+            ])
+            .holds(fits(config, free, kernel, &shares));
+
+        let less = |after: Bits, before: Bits, taken: Bits| {
+            after.eq(before - taken.resize(before.shape()))
+        };
+        let by_partition = (0..config.partitions).map(|p| {
+            less(at_end.free.warps[p], free.warps[p], shares[p])
+                & less(
+                    at_end.free.registers[p],
+                    free.registers[p],
+                    product(shares[p], *kernel.registers),
+                )
+        });
+        m.lemma("a_block_leaves_less_free").because(&["keeps_the_kernel"]).holds(
+            less(at_end.free.threads, free.threads, *kernel.threads)
+                & less(at_end.free.shared, free.shared, *kernel.shared)
+                & all(by_partition),
+        );
+        m.lemma("a_block_takes_its_warps_room")
+            .because(&[
+                "a_block_leaves_less_free",
+                "places_only_a_block_that_fits",
+                "shares_out_the_warps",
+                "the_partitions_have_room_for_the_block",
+                "a_refund_overdraws_nothing",
+            ])
+            .holds(
+                adds_up(&before, [&after, &shares])
+                    & less(
+                        sum(warps.shape(), after.clone()),
+                        sum(warps.shape(), before.clone()),
+                        warps,
+                    ),
+            );
+        m.lemma("a_block_takes_one_blocks_room")
+            .because(&[
+                "a_block_leaves_less_free",
+                "places_only_a_block_that_fits",
+                "a_block_takes_its_warps_room",
+                "the_partitions_have_room_for_the_block",
+                "takes_the_lowest_free_slot",
+            ])
+            .holds(room_in(&at_end.free).eq(room_in(free) - 1));
+    });
+    let some_way: Vec<_> = (0..config.partitions)
+        .map(|p| m.any_index(format!("share{p}"), config.warps + 1))
+        .collect();
     m.assert("places_whenever_a_block_fits")
+        .because(&[
+            "room_is_exact_after_the_survey",
+            "a_refund_overdraws_nothing",
+            "keeps_the_kernel",
+        ])
         .given(is_surveyed & fits(config, free, kernel, &some_way))
-        .holds(block.valid & room.any());
+        .holds(room.any() & block.valid);
 
     match config.placement {
         Placement::MostRoom => {
             let most = after_refund.rooms.of(sm);
             m.assert("takes_the_most_room_then_the_lowest_sm")
+                .because(&["places_only_after_the_survey"])
                 .given(block.valid)
                 .holds(most.gt(room) | most.eq(room) & sm.le(watched));
         }
         Placement::RoundRobin => {
             let circle = Circle::new(m, "sm", *state.turn);
             when(block.valid, || circle.serve(sm));
-            m.assert("skips_no_sm_with_room").given(block.valid & room.any()).holds(circle.is_fair(sm, watched));
+            m.assert("skips_no_sm_with_room")
+                .given(block.valid & room.any())
+                .holds(circle.is_fair(sm, watched));
         }
     }
     m.cover("waits_for_room", is_surveyed & !block.valid);

@@ -16,6 +16,18 @@ pub(super) struct State {
     pub units: Mem,
     pub pipelines: Vec<(Unit, Pipeline)>,
     pub contended: Vec<Contended>,
+    /// The warp that properties are about.
+    pub watched: Bits,
+    /// After each pipeline's result, after memory's, and after the new instructions.
+    pub moments: Vec<Moment>,
+}
+
+/// The watched warp at some point within a cycle.
+pub(super) struct Moment {
+    pub buffered: Bit,
+    pub blocked: Bit,
+    pub pending: Bits,
+    pub uses: Bits,
 }
 
 record! {
@@ -29,10 +41,14 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
 
     let mut full = buffered;
     for (i, &Decoded { valid, warp, unit, writes, .. }) in ports.decoded.iter().enumerate() {
-        m.require(format!("decoded{i}_finds_an_empty_buffer")).given(valid).holds((!full).bit_at(warp));
-        m.require(format!("decoded{i}_has_a_unit_for_its_result"))
+        m.require(format!("decoded{i}_finds_an_empty_buffer"))
             .given(valid)
-            .holds(mux(writes.any(), unit.lt(Unit::Control), unit.le(Unit::Control)));
+            .holds((!full).bit_at(warp));
+        m.require(format!("decoded{i}_has_a_unit_for_its_result")).given(valid).holds(mux(
+            writes.any(),
+            unit.lt(Unit::Control),
+            unit.le(Unit::Control),
+        ));
         full = full | mux(valid, warp.to_onehot(warps), 0);
     }
     m.require("only_a_ready_warp_issues").given(issue).holds(ready.bit_at(issue_warp));
@@ -49,7 +65,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
     });
 
     // The warp's instruction, from the cycle in which it arrives.
-    let (warp, register) = (m.any_index("warp", warps), m.any_index("register", entries));
+    let (warp, register) = (state.watched, m.any_index("register", entries));
     let registers = Shape::bits(entries);
     let held = m.reg("held", Instruction { unit: Unit::SHAPE, uses: registers, writes: registers });
     for &Decoded { valid, warp: whose, unit, reads, writes } in &ports.decoded {
@@ -75,19 +91,29 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
         still_owed = still_owed | (due << 1).any();
 
         let rest = m.reg(format!("{name}_rest"), Shape::below(timing.interval));
-        rest.next(mux(issue & unit_issued.eq(*its_unit), timing.interval - 1, mux(rest.any(), rest - 1, 0)));
+        rest.next(mux(
+            issue & unit_issued.eq(*its_unit),
+            timing.interval - 1,
+            mux(rest.any(), rest - 1, 0),
+        ));
         unit_is_busy = unit_is_busy | unit.eq(*its_unit) & rest.any();
         let writes_it = |whose: Bits, results: Bits| whose.eq(warp) & results.bit_at(register);
-        m.lemma(format!("{name}_holds_what_it_took")).holds(pipeline.is_busy_for(*rest) & pipeline.has_at(*due, writes_it));
+        m.lemma(format!("{name}_holds_what_it_took"))
+            .holds(pipeline.is_busy_for(*rest) & pipeline.has_at(*due, writes_it));
     }
-    let (writers, pending, loads) = (concat(writers), state.pending.read(warp), state.loads.read(warp));
+    let (writers, pending, loads) =
+        (concat(writers), state.pending.read(warp), state.loads.read(warp));
 
-    let stored = Instruction { unit: state.units, uses: state.uses, writes: state.writes }.read(warp);
+    let stored =
+        Instruction { unit: state.units, uses: state.uses, writes: state.writes }.read(warp);
     m.lemma("the_buffer_has_the_instruction").given(buffered.bit_at(warp)).holds(
-        same(stored, held) & held.writes.within(held.uses) & held.writes.any().implies(held.unit.lt(Unit::Control)),
+        same(stored, held)
+            & held.writes.within(held.uses)
+            & held.writes.any().implies(held.unit.lt(Unit::Control)),
     );
     m.lemma("knows_who_wants_each_unit").holds_for_each(warp, [*issue_warp], |warp| {
-        let knows = |port: &Contended| port.wanting.bit_at(warp).eq(port.serves(state.units.read(warp)));
+        let knows =
+            |port: &Contended| port.wanting.bit_at(warp).eq(port.serves(state.units.read(warp)));
         buffered.bit_at(warp).implies(all(state.contended.iter().map(knows)))
     });
     m.lemma("pending_means_a_write_is_owed").holds(
@@ -96,24 +122,61 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
             & loads.bit_at(register).eq(by_load)
             & by_load.implies(by_memory),
     );
-    m.assert("in_flight_means_a_result_is_owed").holds(ports.in_flight.bit_at(warp).eq(pending.any()));
+    m.assert("in_flight_means_a_result_is_owed")
+        .holds(ports.in_flight.bit_at(warp).eq(pending.any()));
     let shows = |flags: Bits, owed: Bits| {
-        mux(buffered.bit_at(warp), flags.bit_at(warp).eq((owed & held.uses).any()), flags.bit_at(warp).implies(owed.any()))
+        mux(
+            buffered.bit_at(warp),
+            flags.bit_at(warp).eq((owed & held.uses).any()),
+            flags.bit_at(warp).implies(owed.any()),
+        )
     };
-    m.assert("says_what_blocks_a_warp").holds(shows(ports.blocked, pending) & shows(ports.loading, loads));
-    m.assert("a_buffer_is_full_until_it_issues").holds(buffered.bit_at(warp).eq(past(has_instruction & !issues)));
+    m.assert("says_what_blocks_a_warp")
+        .holds(shows(ports.blocked, pending) & shows(ports.loading, loads));
+    m.assert("a_buffer_is_full_until_it_issues")
+        .holds(buffered.bit_at(warp).eq(past(has_instruction & !issues)));
 
+    let mut before_it = "says_what_blocks_a_warp".to_string();
+    for (step, moment) in state.moments.iter().enumerate() {
+        let name = format!("blocked_is_up_to_date_after_step{step}");
+        m.lemma(&name)
+            .because(&[
+                "the_buffer_has_the_instruction",
+                &std::mem::replace(&mut before_it, name.clone()),
+            ])
+            .given(moment.buffered)
+            .holds(moment.blocked.eq((moment.pending & moment.uses).any()));
+    }
+    let pending_now = state.moments[state.moments.len() - 1].pending;
+    m.lemma("results_clear_what_was_owed")
+        .because(&[
+            "pending_means_a_write_is_owed",
+            "int_holds_what_it_took",
+            "fp32_holds_what_it_took",
+            "fp64_holds_what_it_took",
+            "sfu_holds_what_it_took",
+        ])
+        .holds(pending_now.bit_at(register).eq(still_owed));
     m.assert("no_hazard_issues")
+        .because(&[
+            "the_buffer_has_the_instruction",
+            "blocked_is_up_to_date_after_step5",
+            "results_clear_what_was_owed",
+        ])
         .given(ready.bit_at(warp))
         .holds(has_instruction & !(still_owed & uses.bit_at(register)));
     m.assert("a_busy_unit_takes_nothing").given(ready.bit_at(warp)).holds(!unit_is_busy);
-    // A warp that does not issue ends the cycle with just the writes that were still owed.
-    when(has_instruction & !issues, || {
-        m.assert("holds_no_warp_without_cause")
-            .given((state.pending.latest(warp) & uses).none() & !unit_is_busy)
-            .holds(ready.bit_at(warp));
-    });
+    m.assert("holds_no_warp_without_cause")
+        .because(&[
+            "the_buffer_has_the_instruction",
+            "blocked_is_up_to_date_after_step5",
+            "knows_who_wants_each_unit",
+        ])
+        .given(has_instruction & (pending_now & uses).none() & !unit_is_busy)
+        .holds(ready.bit_at(warp));
     let awaited = loads & !written & uses;
-    m.assert("a_long_stall_waits_for_a_load").holds(ports.long_stall.bit_at(warp).eq(has_instruction & awaited.any()));
+    m.assert("a_long_stall_waits_for_a_load")
+        .because(&["the_buffer_has_the_instruction", "says_what_blocks_a_warp"])
+        .holds(ports.long_stall.bit_at(warp).eq(has_instruction & awaited.any()));
     m.cover("issues_past_a_load", issue & state.loads.read(issue_warp).any());
 }

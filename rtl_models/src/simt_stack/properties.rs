@@ -41,17 +41,25 @@ impl Warp<'_> {
 }
 
 pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unsettled: Bits) {
-    let &ReconvergencePorts { launch, step, step_warp, executed, overflowed, ref state, .. } = ports;
+    let &ReconvergencePorts { launch, step, step_warp, executed, overflowed, ref state, .. } =
+        ports;
     let was = state.running.read(step_warp);
     m.require("a_warp_starts_in_an_empty_slot").given(launch.valid).holds(
-        launch.warp.le(config.warps - 1) & state.live.read(launch.warp).none() & launch.lanes.any() & launch.pc.ne(NO_JOIN),
+        launch.warp.le(config.warps - 1)
+            & state.live.read(launch.warp).none()
+            & launch.lanes.any()
+            & launch.pc.ne(NO_JOIN),
     );
     when(step, || {
         m.require("only_running_lanes_step").holds(
-            was.lanes.any() & executed.taken.within(was.lanes) & !(overflowed | unsettled).bit_at(step_warp),
+            was.lanes.any()
+                & executed.taken.within(was.lanes)
+                & !(overflowed | unsettled).bit_at(step_warp),
         );
         m.require("an_instruction_leads_somewhere").holds(
-            executed.flow.le(Flow::Barrier) & executed.target.ne(NO_JOIN) & (was.pc + 1).ne(NO_JOIN),
+            executed.flow.le(Flow::Barrier)
+                & executed.target.ne(NO_JOIN)
+                & (was.pc + 1).ne(NO_JOIN),
         );
     });
     let calls = m.mem("open_calls", config.warps, config.stack_depth);
@@ -60,7 +68,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
     when(step, || {
         let is_call = executed.flow.eq(Flow::Call) & executed.taken.any();
         calls.write(step_warp, open_calls.with_bit(depth, is_call));
-        m.model_require("only_a_function_returns").given(executed.flow.eq(Flow::Return)).holds(open_calls.any());
+        m.model_require("only_a_function_returns")
+            .given(executed.flow.eq(Flow::Return))
+            .holds(open_calls.any());
     });
 
     let index = m.any_index("warp", config.warps);
@@ -83,7 +93,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
     );
     let alive = follow_a_lane(m, &warp, ports, calls.read(index));
     follow_a_split(m, &warp, alive);
-    follow_the_path(m, &warp, ports, unsettled.lowest().bit_at(index));
+    follow_the_path(m, &warp, ports, unsettled.lowest().bit_at(index), alive);
 }
 
 record! {
@@ -111,7 +121,8 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
     let &Warp { config, state, index, path, depth, executed, .. } = warp;
     let (most, count) = (config.stack_depth, depth.shape());
     let lane = m.any_index("lane", config.lanes);
-    let (alive, own_pc, own_calls) = (m.flag("alive", false), m.reg("own_pc", PC), m.reg("own_calls", count));
+    let (alive, own_pc, own_calls) =
+        (m.flag("alive", false), m.reg("own_pc", PC), m.reg("own_calls", count));
     let returns_to = m.mem("returns_to", most, PC);
     let (runs, takes) = (path.lanes.bit_at(lane), |flow| warp.taking(flow).bit_at(lane));
     when(warp.launches, || {
@@ -121,7 +132,7 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
     })
     .else_when(warp.steps & runs, || {
         own_pc.next(mux(takes(Flow::Branch) | takes(Flow::Call), executed.target, own_pc + 1));
-        when(executed.flow.eq(Flow::Call), || returns_to.write(own_calls, own_pc + 1));
+        when(warp.taking(Flow::Call).any(), || returns_to.write(own_calls, own_pc + 1));
         when(takes(Flow::Call), || own_calls.next(own_calls + 1));
         when(takes(Flow::Return), || {
             own_pc.next(returns_to.read(own_calls - 1));
@@ -132,9 +143,11 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
 
     // Word `i` sums up entries 0 to `i`, so that no lemma has to search the stack.
     let bit = Shape::bits(1);
-    let nearest = m.mem("nearest", most, Nearest { pc: PC, is_call: bit, calls: count, outside: bit });
-    let or_none = |level: Bits, below: Nearest| {
-        Nearest { pc: mux(level.any(), below.pc, NO_JOIN), ..below.map(|_, field| mux(level.any(), field, 0)) }
+    let nearest =
+        m.mem("nearest", most, Nearest { pc: PC, is_call: bit, calls: count, outside: bit });
+    let or_none = |level: Bits, below: Nearest| Nearest {
+        pc: mux(level.any(), below.pc, NO_JOIN),
+        ..below.map(|_, field| mux(level.any(), field, 0))
     };
     let above = |below: Nearest, entry: Path, is_call: Bit| {
         let has_lane = entry.lanes.bit_at(lane);
@@ -156,23 +169,28 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
     m.assert("a_lane_lives_until_it_exits").holds(warp.live.bit_at(lane).eq(alive));
     when(alive & warp.sound, || {
         m.lemma("depth_is_in_range").holds(depth.le(most));
-        m.lemma("each_entry_stops_for_the_one_below").holds_for_each(m.any_index("entry", most), [depth - 1], |level| {
-            let level = level.resize(count);
-            let (below, here, at) = (under(level), nearest.read(level), warp.at(level));
-            let (entry, is_call) = (state.entries.read(at), state.is_call.read(at));
-            let any_call = (open_calls & !(Bits::ones(most) << level)).any();
-            let is_right = entry.join.eq(below.join())
-                & !below.outside
-                & is_call.implies(entry.pc.eq(returns_to.read(below.calls)) & entry.pc.ne(NO_JOIN));
-            level.lt(depth).implies(
-                same(here, above(below, entry, is_call))
-                    & open_calls.bit_at(level).eq(is_call)
-                    & (any_call | is_call).eq(here.calls.any() | here.outside)
-                    & here.calls.le(level + 1)
-                    & here.is_call.implies(here.calls.any())
-                    & entry.lanes.bit_at(lane).implies(is_right),
-            )
-        });
+        m.lemma("each_entry_stops_for_the_one_below").holds_for_each(
+            m.any_index("entry", most),
+            [depth - 1],
+            |level| {
+                let level = level.resize(count);
+                let (below, here, at) = (under(level), nearest.read(level), warp.at(level));
+                let (entry, is_call) = (state.entries.read(at), state.is_call.read(at));
+                let any_call = (open_calls & !(Bits::ones(most) << level)).any();
+                let is_right = entry.join.eq(below.join())
+                    & !below.outside
+                    & is_call
+                        .implies(entry.pc.eq(returns_to.read(below.calls)) & entry.pc.ne(NO_JOIN));
+                level.lt(depth).implies(
+                    same(here, above(below, entry, is_call))
+                        & open_calls.bit_at(level).eq(is_call)
+                        & (any_call | is_call).eq(here.calls.any() | here.outside)
+                        & here.calls.le(level + 1)
+                        & here.is_call.implies(here.calls.any())
+                        & entry.lanes.bit_at(lane).implies(is_right),
+                )
+            },
+        );
         let has_returned = state.returned.read(index).bit_at(lane);
         let is_before_call = !runs & (has_returned | top.is_call);
         m.lemma("a_lane_is_in_its_own_calls").holds(
@@ -184,7 +202,9 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
         m.assert("a_running_lane_stops_for_the_entry_below")
             .given(runs)
             .holds(path.join.eq(top.join()) & !top.outside);
-        m.assert("a_waiting_lane_resumes_where_it_stopped").given(!runs & !has_returned).holds(top.pc.eq(own_pc));
+        m.assert("a_waiting_lane_resumes_where_it_stopped")
+            .given(!runs & !has_returned)
+            .holds(top.pc.eq(own_pc));
     });
     *alive
 }
@@ -193,23 +213,26 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
 fn follow_a_split(m: &Scope, warp: &Warp, alive: Bit) {
     let &Warp { config, state, index, path, depth, executed, .. } = warp;
     let level = m.any_index("level", config.stack_depth).resize(depth.shape());
-    let (apart, whole) = (m.flag("apart", false), m.reg("whole", path.map(|_, field| field.shape())));
+    let (apart, whole) =
+        (m.flag("apart", false), m.reg("whole", path.map(|_, field| field.shape())));
     when(warp.launches | depth.le(level), || apart.next(false));
     when(warp.steps & warp.splits() & depth.eq(level) & executed.reconverge.ne(path.join), || {
         apart.next(true);
         whole.next(Path { pc: executed.reconverge, ..path });
     });
     when(apart & alive & warp.sound, || {
-        m.lemma("a_split_keeps_its_entry").given(depth.gt(level)).holds(same(state.entries.read(warp.at(level)), whole));
+        m.lemma("a_split_keeps_its_entry")
+            .given(depth.gt(level))
+            .holds(same(state.entries.read(warp.at(level)), whole));
         let left = whole.lanes & warp.live & !state.returned.read(index);
-        m.assert("split_lanes_reconverge")
-            .given(depth.le(level))
-            .holds(depth.eq(level) & same(path, Path { lanes: left, ..whole.map(|_, field| *field) }));
+        m.assert("split_lanes_reconverge").given(depth.le(level)).holds(
+            depth.eq(level) & same(path, Path { lanes: left, ..whole.map(|_, field| *field) }),
+        );
     });
 }
 
 /// Which lanes run next, how deep the stack gets, and what the outputs say of it.
-fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: Bit) {
+fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: Bit, alive: Bit) {
     let &Warp { config, state, index, path, depth, executed, .. } = warp;
     let Executed { target, reconverge, .. } = executed;
     let (next, splits, calling) = (path.pc + 1, warp.splits(), warp.taking(Flow::Call));
@@ -218,41 +241,64 @@ fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: 
     let staying = path.lanes & !(warp.taking(Flow::Return) | warp.taking(Flow::Exit));
     let goes_on = Path {
         pc: mux(jumps, target, next),
-        lanes: mux(calling.any(), calling, mux(splits, mux(jumps, jumping, staying & !jumping), staying)),
+        lanes: mux(
+            calling.any(),
+            calling,
+            mux(splits, mux(jumps, jumping, staying & !jumping), staying),
+        ),
         join: mux(calling.any(), NO_JOIN, mux(splits, reconverge, path.join)),
     };
-    let pushes = [calling.any(), splits & reconverge.ne(path.join), splits & next.ne(reconverge) & target.ne(reconverge)];
+    let pushes = [
+        calling.any(),
+        splits & reconverge.ne(path.join),
+        splits & next.ne(reconverge) & target.ne(reconverge),
+    ];
     let needed = sum(Shape::up_to(config.stack_depth + 2), pushes.into_iter().chain([depth]));
     let overflows = warp.steps & needed.gt(config.stack_depth);
     let is_over = |path: Path| path.lanes.none() | path.pc.eq(path.join);
     let (then, depth_then) = (state.running.latest(index), state.depth.latest(index));
     let lives = (warp.live & !warp.taking(Flow::Exit)).any();
 
-    m.assert("faults_rather_than_overflows").holds(warp.sound.eq(!past(overflows | !warp.sound)));
-    when(warp.steps & !overflows, || {
-        m.assert("lanes_that_fall_through_run_first").given(!is_over(goes_on)).holds(same(then, goes_on));
+    m.assert("faults_rather_than_overflows")
+        .given(alive)
+        .holds_next(warp.sound.eq(!past(overflows | !warp.sound)));
+    when(warp.steps & !overflows & alive, || {
+        m.assert("lanes_that_fall_through_run_first")
+            .given(!is_over(goes_on))
+            .holds(same(then, goes_on));
         m.assert("pushes_only_what_it_must")
             .holds(depth_then.eq(needed.resize(depth.shape()) - (is_over(goes_on) & lives).resize(depth.shape())));
     });
     when(warp.sound & !warp.steps & !warp.launches, || {
-        when(settles, || m.assert("an_unsettled_warp_pops_in_turn").holds(depth_then.eq(depth - 1)))
-            .otherwise(|| m.assert("other_warps_stay_put").holds(same(then, path) & depth_then.eq(depth)));
+        when(settles, || {
+            m.assert("an_unsettled_warp_pops_in_turn").holds(depth_then.eq(depth - 1))
+        })
+        .otherwise(|| {
+            m.assert("other_warps_stay_put").holds(same(then, path) & depth_then.eq(depth))
+        });
     });
-    m.assert("a_path_stops_at_its_join").given(warp.sound & warp.live.any()).holds(warp.unsettled.eq(is_over(path)));
+    m.assert("a_path_stops_at_its_join")
+        .given(warp.sound & warp.live.any())
+        .holds(warp.unsettled.eq(is_over(path)));
 
     let is_next = then.pc.eq(next) & !is_over(then);
     let outcome = mux(lives, mux(is_next, Outcome::Continues, Outcome::Jumps), Outcome::Finishes);
-    m.assert("says_what_a_warp_does_next").given(warp.steps).holds(
-        ports.outcome.eq(mux(overflows, Outcome::Overflows, outcome)) & ports.arriving.eq(state.live.latest(index)),
+    m.assert("says_what_a_warp_does_next").given(warp.steps & alive).holds(
+        ports.outcome.eq(mux(overflows, Outcome::Overflows, outcome))
+            & ports.arriving.eq(state.live.latest(index)),
     );
     m.only_when(ports.step, ports.outcome);
     m.only_when(ports.step, ports.arriving);
-    let shown = earlier(Path { pc: ports.issue_pc, lanes: ports.issue_lanes, join: ports.fetch_pc });
+    let shown =
+        earlier(Path { pc: ports.issue_pc, lanes: ports.issue_lanes, join: ports.fetch_pc });
     m.assert("shows_each_warps_next_path").holds(
         past(ports.issue_warp.eq(index)).implies(shown.pc.eq(path.pc) & shown.lanes.eq(path.lanes))
             & past(ports.fetch_warp.eq(index)).implies(shown.join.eq(path.pc))
             & past(ports.unsettled.bit_at(index)).eq(warp.unsettled),
     );
-    m.cover("reconverges", warp.steps & !then.lanes.within(path.lanes) & (then.lanes & path.lanes).any());
+    m.cover(
+        "reconverges",
+        warp.steps & !then.lanes.within(path.lanes) & (then.lanes & path.lanes).any(),
+    );
     m.cover("overflows", overflows);
 }

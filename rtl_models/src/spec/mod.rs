@@ -51,3 +51,15 @@ pub fn at_most(a: impl Into<Bits>, b: impl Into<Bits>) -> Bit {
 pub fn number(value: usize) -> Bits {
     Bits::lit(Shape::up_to(value), value as u64)
 }
+
+/// Each of `whole` is the sum of its two parts, and so is each partial sum on the way to their
+/// total. A solver needs those steps to see that the totals add up.
+pub fn adds_up(whole: &[Bits], parts: [&[Bits]; 2]) -> Bit {
+    let sizes = (0..=whole.len().next_power_of_two().ilog2()).map(|level| 1 << level);
+    all(sizes.flat_map(|size| {
+        (0..whole.len()).step_by(size).map(move |first| {
+            let total = |items: &[Bits]| exact_sum(items.iter().copied().skip(first).take(size));
+            equals(total(whole), exact_sum(parts.map(total)))
+        })
+    }))
+}

@@ -1,59 +1,54 @@
 //! An amount for each slot, and their sum.
-//!
-//! A solver cannot see in reasonable time that changing one of 32 terms changes their sum by as
-//! much. So every partial sum of a binary tree is kept, and each is tied to just its two halves.
 
 use warpwright_hdl::*;
 
-use super::{equals, exact_sum};
+use super::{at_most, exact_sum};
 
+/// The sum is kept in step with the amounts, since a solver takes minutes to see that changing one
+/// of 32 terms changes their sum by as much. In return proofs assume [`Self::bounds`].
 pub struct Total {
-    /// The slot whose sums the lemmas are about.
-    slot: Bits,
-    /// Level `k` has the sum of each `2^k` slots. The last has one word.
-    levels: Vec<Mem>,
+    amounts: Mem,
+    sum: Reg,
+    wrapped: Reg,
 }
 
 impl Total {
     pub fn new(m: &Scope, name: &str, slots: usize, shape: Shape) -> Self {
-        let level = |k: u32| m.mem(format!("{name}_by{}", 1 << k), slots.div_ceil(1 << k), shape);
-        let slot = m.any_index(format!("{name}_slot"), slots);
-        Self { slot, levels: (0..=slots.next_power_of_two().ilog2()).map(level).collect() }
+        let (amounts, sum) = (m.mem(name, slots, shape), m.reg(format!("{name}_sum"), shape));
+        Self { amounts, sum, wrapped: m.flag(format!("{name}_has_wrapped"), false) }
     }
 
     /// At the start of the cycle.
     pub fn of(&self, slot: Bits) -> Bits {
-        self.levels[0].read(slot)
+        self.amounts.read(slot)
     }
 
-    /// At the start of the cycle.
+    /// With this cycle's changes so far, like the methods below.
     pub fn sum(&self) -> Bits {
-        self.levels[self.levels.len() - 1].read(0)
+        self.sum.latest()
     }
 
-    /// Under the enclosing `when`. `change` must add or subtract something fixed.
-    pub fn change(&self, slot: Bits, change: impl Fn(Bits) -> Bits) {
-        for (k, level) in self.levels.iter().enumerate() {
-            level.write(slot >> k, change(level.latest(slot >> k)));
-        }
+    /// No amount has gone below zero, and the sum has not overflowed.
+    pub fn is_exact(&self) -> Bit {
+        !self.wrapped.latest()
     }
 
-    /// States, with this cycle's changes so far, that the sum is right and that slots outside
-    /// `in_use` have nothing. `changed` has every slot that the cycle changes.
-    pub fn adds_up(&self, m: &Scope, name: &str, in_use: Bits, changed: &[Bits]) {
-        let unused_is_zero = |k: usize, node: Bits| {
-            let first = concat([Bits::lit(k + 1, 0), node]) >> 1;
-            let used = (in_use >> first).resize(1 << k).any();
-            used | self.levels[k].latest(node).none()
-        };
-        m.lemma(name).holds_for_each(self.slot, changed.iter().copied(), |slot| {
-            let above_slot = (1..self.levels.len()).map(|k| {
-                let halves = [0, 1].map(|half| concat([Bits::lit(1, half), slot >> k]));
-                let sum = exact_sum(halves.map(|half| self.levels[k - 1].latest(half)));
-                equals(self.levels[k].latest(slot >> k), sum)
-                    & all(halves.map(|half| unused_is_zero(k - 1, half)))
-            });
-            all(above_slot) & unused_is_zero(self.levels.len() - 1, Bits::lit(1, 0))
-        });
+    /// An exact sum is at least this term. That is arithmetic: it holds whatever the design does.
+    pub fn bounds(&self, slot: Bits) -> Bit {
+        self.is_exact().implies(self.amounts.latest(slot).le(self.sum()))
+    }
+
+    /// Under the enclosing `when`.
+    pub fn add(&self, slot: Bits, amount: Bits) {
+        self.wrapped.set(!at_most(exact_sum([self.sum(), amount]), Bits::ones(self.sum.width())));
+        self.amounts.write(slot, self.amounts.latest(slot) + amount);
+        self.sum.next(self.sum() + amount);
+    }
+
+    /// Under the enclosing `when`.
+    pub fn subtract(&self, slot: Bits, amount: Bits) {
+        self.wrapped.set(amount.gt(self.amounts.latest(slot)));
+        self.amounts.write(slot, self.amounts.latest(slot) - amount);
+        self.sum.next(self.sum() - amount);
     }
 }

@@ -1,0 +1,124 @@
+//! Which of many known facts a question needs.
+//!
+//! The solver is tens of times slower with all of a design's lemmas than with the few that matter.
+//! So it gets one only when a hint names it or an answer breaks it, and all of them when it is stuck.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Gate, Gates, Lit, Solver, Word};
+
+/// How many broken facts the solver gets at a time.
+const BATCH: usize = 4;
+
+#[derive(Default)]
+pub struct Facts {
+    all: Vec<Lit>,
+    /// Those that the solver does not have.
+    held_back: Vec<Lit>,
+    stand_ins: FxHashMap<Word, Word>,
+}
+
+/// A gate under the solver's answer.
+#[derive(Clone, Copy)]
+struct Estimate {
+    /// With every free bit that the solver does not know clear.
+    value: bool,
+    /// Whatever those bits are.
+    is_certain: bool,
+}
+
+fn estimates(solver: &Solver) -> Vec<Estimate> {
+    let mut estimates = Vec::<Estimate>::with_capacity(solver.gates.list.len());
+    for (index, gate) in solver.gates.list.iter().enumerate() {
+        let of = |lit: Lit| {
+            let Estimate { value, is_certain } = estimates[lit.gate()];
+            (value != lit.is_inverted(), is_certain)
+        };
+        let (value, is_certain) = match *gate {
+            Gate::False => (false, true),
+            Gate::Free => (solver.value(Lit::of(index)), solver.knows(Lit::of(index))),
+            Gate::And(inputs) => match inputs.map(of) {
+                [(false, true), _] | [_, (false, true)] => (false, true),
+                [a, b] => (a.0 && b.0, a.1 && b.1),
+            },
+            Gate::Xor(inputs) => {
+                let [a, b] = inputs.map(of);
+                (a.0 != b.0, a.1 && b.1)
+            }
+            Gate::Mux(inputs) => {
+                let [condition, a, b] = inputs.map(of);
+                let chosen = if condition.0 { a } else { b };
+                (chosen.0, chosen.1 && (condition.1 || a == b))
+            }
+        };
+        estimates.push(Estimate { value, is_certain });
+    }
+    estimates
+}
+
+/// How many gates loading `lit` would add, counting no further than `most`.
+fn cost(solver: &Solver, lit: Lit, most: usize) -> usize {
+    let (mut seen, mut waiting) = (FxHashSet::default(), vec![lit]);
+    while let Some(lit) = waiting.pop().filter(|_| seen.len() < most) {
+        if !solver.knows(lit) && seen.insert(lit.gate()) {
+            waiting.extend(solver.gates.list[lit.gate()].inputs());
+        }
+    }
+    seen.len()
+}
+
+impl Facts {
+    pub fn add(&mut self, fact: Lit) {
+        if fact != Lit::TRUE {
+            self.all.push(fact);
+            self.held_back.push(fact);
+        }
+    }
+
+    /// A free word, of which it is a fact that it equals `exact`.
+    pub fn stand_in(&mut self, gates: &mut Gates, exact: Word) -> Word {
+        self.stand_ins.get(&exact).cloned().unwrap_or_else(|| {
+            let bit = |&lit: &Lit| if lit.is_constant() { lit } else { gates.free() };
+            let free: Word = exact.iter().map(bit).collect();
+            self.add(gates.equal(&free, &exact));
+            self.stand_ins.insert(exact, free.clone());
+            free
+        })
+    }
+
+    /// For a solver that has forgotten everything.
+    pub fn hold_back_all(&mut self) {
+        self.held_back = self.all.clone();
+    }
+
+    fn give(&mut self, solver: &mut Solver, facts: &[Lit]) -> bool {
+        facts.iter().for_each(|&fact| solver.insist(fact));
+        self.held_back.retain(|fact| !facts.contains(fact));
+        !facts.is_empty()
+    }
+
+    /// After a yes: gives the solver some facts that its answer breaks, and says whether it did.
+    pub fn give_broken(&mut self, solver: &mut Solver, only_certain: bool) -> bool {
+        if self.held_back.is_empty() {
+            return false;
+        }
+        let estimates = estimates(solver);
+        let mut broken = self.held_back.clone();
+        broken.retain(|fact| {
+            let Estimate { value, is_certain } = estimates[fact.gate()];
+            value == fact.is_inverted() && (is_certain || !only_certain)
+        });
+        let mut costs: Vec<_> =
+            broken.into_iter().map(|fact| (cost(solver, fact, 2000), fact)).collect();
+        costs.sort();
+        let cheapest = costs.first().map_or(0, |first| first.0);
+        let batch =
+            costs.into_iter().take_while(|&(cost, _)| cost <= 2 * cheapest + 16).take(BATCH);
+        self.give(solver, &batch.map(|(_, fact)| fact).collect::<Vec<_>>())
+    }
+
+    /// Gives the solver all that it lacks.
+    pub fn give_all(&mut self, solver: &mut Solver) {
+        self.held_back.drain(..).for_each(|fact| solver.insist(fact));
+    }
+}

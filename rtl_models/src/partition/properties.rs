@@ -1,0 +1,185 @@
+//! What a partition needs of its SM and its models, and what its units do together for one warp.
+
+use warpwright_hdl::*;
+
+use super::PartitionPorts;
+use crate::Config;
+use crate::arbiter::Warps;
+use crate::barrier::Event;
+use crate::isa::{Decoded, Flow, NO_JOIN, PC, Unit};
+use crate::simt_stack::Outcome;
+use crate::spec::equals;
+
+pub(super) struct Inside {
+    pub arbiter: Warps,
+    pub grant: Bits,
+    pub in_flight: Bits,
+    pub unsettled: Bits,
+    pub outcome: Bits,
+}
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: &Inside) {
+    let &PartitionPorts { launch, issue, executed, next, fetch, fetched, status, .. } = ports;
+    let asked = m.reg("asked", config.warps);
+    let awaited = asked | mux(fetch.valid, fetch.warp.to_onehot(config.warps), 0);
+    asked.next(mux(fetched.valid, awaited.with_bit(fetched.warp, false), awaited));
+    let has_a_unit = |Decoded { unit, writes, .. }: Decoded<In>| {
+        unit.lt(Unit::Control) | unit.eq(Unit::Control) & writes.none()
+    };
+    m.require("a_warp_starts_in_an_empty_slot").given(launch.valid).holds(
+        (!status.resident).bit_at(launch.warp)
+            & launch.slot.le(config.blocks - 1)
+            & launch.lanes.any(),
+    );
+    m.require("a_warp_starts_at_an_instruction").given(launch.valid).holds(launch.pc.ne(NO_JOIN));
+    m.model_require("the_lanes_answer_for_what_issued").given(issue.valid).holds(
+        executed.taken.within(issue.lanes)
+            & executed.flow.le(Flow::Barrier)
+            & executed.target.ne(NO_JOIN)
+            & (issue.pc + 1).ne(NO_JOIN),
+    );
+    m.model_require("next_is_for_the_warp_that_issued")
+        .given(issue.valid & next.valid)
+        .holds(next.warp.eq(issue.warp) & has_a_unit(next));
+    m.model_require("only_a_fetch_is_answered")
+        .given(fetched.valid)
+        .holds(awaited.bit_at(fetched.warp) & has_a_unit(fetched));
+
+    let (warp, request) = (m.any_index("warp", config.warps), inside.arbiter.request);
+    let waits = threads(m, config, ports, warp);
+    instructions(m, config, ports, inside, warp, waits);
+    let is_issuing = issue.valid & issue.warp.eq(warp);
+    let is_idle = status.resident
+        & !(status.finished | status.buffered | awaited | ports.overflowed | inside.unsettled);
+    m.assert("a_warp_without_an_instruction_gets_a_fetch")
+        .given(is_idle.bit_at(warp) & !is_issuing)
+        .holds_next(fetch.valid);
+    m.assert("issues_whenever_a_warp_can").holds(issue.valid.eq(past(request.any())));
+    m.assert("issues_the_granted_warp")
+        .given(issue.valid)
+        .holds(past(inside.grant).bit_at(issue.warp));
+    m.assert("only_running_warps_ask").holds(request.within(status.resident & !status.finished));
+    m.assert("shows_who_asked").holds(status.requested.eq(past(request)));
+    m.assert("the_arbiter_sees_each_launch").holds(
+        inside.arbiter.launch.bit_at(warp).eq(launch.valid & launch.warp.eq(warp))
+            & inside.arbiter.accept,
+    );
+    m.cover("switches_warps_without_a_gap", issue.valid & past(issue.valid) & !stable(issue.warp));
+}
+
+/// Where the warp's threads go, and what the SM hears of them. Returns whether it is at a barrier.
+fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits) -> Bit {
+    let &PartitionPorts { launch, issue, executed, report, retired, status, .. } = ports;
+    let (launches, issues) =
+        (launch.valid & launch.warp.eq(warp), issue.valid & issue.warp.eq(warp));
+    let taking = |flow| mux(issues & executed.flow.eq(flow), executed.taken, 0);
+    let (block, live) = (m.reg("block", config.slot()), m.reg("live", config.lanes));
+    live.clear(taking(Flow::Exit));
+
+    // A lane's address is unknown from a return until it next runs.
+    let (lane, own_pc) = (m.any_index("lane", config.lanes), m.reg("own_pc", PC));
+    when(issues & issue.lanes.bit_at(lane), || {
+        let jumps = (taking(Flow::Branch) | taking(Flow::Call)).bit_at(lane);
+        own_pc.next(mux(
+            taking(Flow::Return).bit_at(lane),
+            NO_JOIN,
+            mux(jumps, executed.target, issue.pc + 1),
+        ));
+        m.assert("a_lane_runs_its_own_instructions")
+            .holds(issue.pc.eq(own_pc) | own_pc.eq(NO_JOIN));
+    });
+    when(launches, || {
+        block.next(launch.slot);
+        live.next(launch.lanes);
+        own_pc.next(launch.pc);
+    });
+    m.assert("an_instruction_has_live_lanes")
+        .given(issues)
+        .holds(issue.lanes.any() & issue.lanes.within(live));
+    let meets = m.reg_init("meets", PC, NO_JOIN.into());
+    let is_whole = issue.lanes.eq(live) & executed.reconverge.eq(issue.pc + 2);
+    when(issues, || {
+        meets.next(mux(
+            is_whole & taking(Flow::Branch).any() & executed.target.eq(executed.reconverge),
+            executed.reconverge,
+            NO_JOIN,
+        ))
+    });
+    let skipped = m.flag("skipped", false);
+    when(issues, || {
+        skipped.next(meets.eq(issue.pc + 1) & executed.flow.eq(Flow::Next) & issue.lanes.ne(live))
+    });
+    m.assert("lanes_meet_after_skipping_an_instruction")
+        .given(issues & skipped)
+        .holds(issue.lanes.eq(live));
+
+    let (arrives, exiting) = (taking(Flow::Barrier).any(), taking(Flow::Exit));
+    let event = mux(arrives, Event::Arrive, mux(exiting.any(), Event::Exit, Event::None));
+    let has_threads = equals(report.threads, past(mux(arrives, live, exiting).count_ones()));
+    m.assert("reports_arrivals_and_exits").given(issues).holds_next(
+        report.event.eq(past(event))
+            & report.event.ne(Event::None).implies(report.slot.eq(past(block)) & has_threads),
+    );
+    m.assert("reports_nothing_else").given(report.event.ne(Event::None)).holds(past(issue.valid));
+    [report.slot, report.threads]
+        .into_iter()
+        .for_each(|field| m.only_when(report.event.ne(Event::None), field));
+
+    let waits = status.at_barrier.bit_at(warp) & !ports.release.bit_at(block) | arrives;
+    m.assert("a_warp_waits_until_its_block_is_released")
+        .holds(status.at_barrier.bit_at(warp).eq(past(waits)));
+    m.assert("a_warp_finishes_with_its_last_lane")
+        .holds((status.resident & !status.finished).bit_at(warp).eq(live.any()));
+    m.assert("a_warp_retires_for_its_own_block")
+        .given(retired.valid & retired.warp.eq(warp))
+        .holds(retired.slot.eq(block));
+    waits
+}
+
+/// The warp issues what instruction memory gave it, once its loads have arrived.
+fn instructions(
+    m: &Scope,
+    config: &Config,
+    ports: &PartitionPorts,
+    inside: &Inside,
+    warp: Bits,
+    waits: Bit,
+) {
+    let &PartitionPorts { issue, next, fetch, fetched, writeback, retired, status, .. } = ports;
+    let (issues, asks) = (issue.valid & issue.warp.eq(warp), inside.arbiter.request.bit_at(warp));
+    let (address, held) = (m.reg("address", PC), m.reg("held", Decoded::of(config)));
+    m.assert("issues_what_was_fetched").given(issues).holds(issue.pc.eq(address));
+    when(issues, || {
+        address.next(issue.pc + 1);
+        held.next(next);
+    });
+    when(fetch.valid & fetch.warp.eq(warp), || address.next(fetch.pc));
+    when(fetched.valid & fetched.warp.eq(warp), || held.next(fetched));
+
+    let Decoded { unit, reads, writes, .. } = held.map(|_, field| field.latest());
+    let loads = m.reg("loads", config.scoreboard_entries);
+    when(writeback.valid & writeback.warp.eq(warp), || loads.clear(writeback.registers));
+    let needs_a_load = (loads.latest() & (reads | writes)).any();
+    when(asks & inside.grant.bit_at(warp) & unit.eq(Unit::Global), || loads.set(writes));
+    let is_for_memory = unit.eq(Unit::Shared) | unit.eq(Unit::Global);
+    let is_held_up = waits | needs_a_load | is_for_memory & ports.memory_busy;
+    m.assert("a_warp_that_must_wait_does_not_ask").given(is_held_up).holds(!asks);
+
+    let (buffered, in_flight) = (status.buffered.bit_at(warp), inside.in_flight.bit_at(warp));
+    let has_instruction = buffered | fetched.valid & fetched.warp.eq(warp);
+    let is_free = !in_flight & (is_for_memory | unit.eq(Unit::Control));
+    m.assert("a_warp_with_nothing_to_wait_for_asks")
+        .given(has_instruction & is_free & !is_held_up)
+        .holds(asks);
+    m.assert("a_warp_that_continues_needs_no_fetch")
+        .given(issues & next.valid & inside.outcome.eq(Outcome::Continues))
+        .holds_next(!(fetch.valid & fetch.warp.eq(warp)));
+    m.assert("shows_a_long_stall")
+        .given(buffered)
+        .holds(status.loading.bit_at(warp).eq(past(needs_a_load)));
+    let is_drained = status.finished.bit_at(warp) & !in_flight;
+    m.assert("a_warp_retires_once_its_results_are_in").holds(
+        (retired.valid & retired.warp.eq(warp)).implies(past(is_drained))
+            & past(is_drained).implies(retired.valid),
+    );
+}
