@@ -197,7 +197,7 @@ pub struct Instance {
 }
 
 /// A module, shared by all its instances.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ModuleDef {
     /// Its type's name, in snake case. Unequal modules of one type share it.
     pub name: String,
@@ -206,6 +206,8 @@ pub struct ModuleDef {
     pub nodes: Vec<Node>,
     pub guards: Vec<Guard>,
     pub stores: Vec<Store>,
+    /// By store. A register is named by its signal.
+    pub memory_names: FxHashMap<usize, String>,
     /// In program order.
     pub writes: Vec<Write>,
     pub signals: Vec<Signal>,

@@ -1,14 +1,69 @@
 //! `warpwright export`
 
+use std::ffi::OsStr;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use warpwright_hdl::{Design, verilog};
+
+use super::Hardware;
+use super::run::{conclude, progress_bar};
+use crate::output::Output;
+use crate::plan::Plan;
 use crate::source::InputError;
+use crate::workload::Workload;
+use crate::{hardware, run};
 
 #[derive(clap::Args)]
-pub struct Export {}
+pub struct Export {
+    /// The unit, with everything inside it; `warpwright list` names them
+    unit: String,
+    /// The file to write; its extension chooses the format
+    #[arg(short, long, value_name = "FILE.v|FILE.aig")]
+    output: PathBuf,
+    /// Run this workload, and add a Verilog bench that replays and checks the unit's ports
+    #[arg(long, value_name = "WORKLOAD.toml")]
+    testbench: Option<PathBuf>,
+    #[command(flatten)]
+    hardware: Hardware,
+}
 
 impl Export {
     pub fn run(&self) -> Result<ExitCode, InputError> {
-        Err(InputError::new("`export` is not built yet"))
+        let unit = hardware::unit(&self.unit)?;
+        match (self.output.extension().and_then(OsStr::to_str), &self.testbench) {
+            (Some("v"), Some(workload)) => return self.with_bench(unit, workload),
+            (Some("v"), None) => self.write(&verilog::export(&self.design(unit)?))?,
+            (Some("aig"), None) => return Err(InputError::new("AIGER export is not built yet")),
+            (Some("aig"), Some(_)) => {
+                let error = InputError::new("an AIGER file cannot hold a bench");
+                return Err(error.help("leave out --testbench, or write FILE.v"));
+            }
+            _ => {
+                let name = self.output.display();
+                let error = InputError::new(format!("cannot tell what to write to {name}"));
+                return Err(error.help("end its name in .v for Verilog, or in .aig for AIGER"));
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn design(&self, unit: &str) -> Result<Design, InputError> {
+        hardware::design(unit, hardware::shipped(&self.hardware.chip(None)?)?)
+    }
+
+    /// A run that fails still gets its bench, which ends where the run did.
+    fn with_bench(&self, unit: &str, workload: &Path) -> Result<ExitCode, InputError> {
+        let workload = Workload::read(workload)?;
+        let chip = self.hardware.chip(Some(&workload))?;
+        let (plan, memory) = Plan::new(workload, chip)?;
+        let (outcome, text) = run::record(&plan, memory, unit, progress_bar(&plan))?;
+        self.write(&text)?;
+        Ok(conclude(&plan, &outcome))
+    }
+
+    fn write(&self, text: &str) -> Result<(), InputError> {
+        Output::write(&self.output, |file| file.write_all(text.as_bytes()))
     }
 }

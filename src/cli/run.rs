@@ -13,7 +13,7 @@ use super::{FAILED, Hardware, print, print_json, tell};
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::report::{Report, Summary};
-use crate::run::{self, Trigger, WaveOptions};
+use crate::run::{self, Outcome, Trigger, WaveOptions};
 use crate::source::InputError;
 use crate::time::Time;
 use crate::workload::Workload;
@@ -150,7 +150,7 @@ fn default_vcd(workload: &Path) -> PathBuf {
 }
 
 /// Shows a long run's progress on standard error, if that is a terminal.
-fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
+pub fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
     let blocks = (0..plan.op_count()).map(|op| u64::from(plan.op(op).launch.blocks())).sum();
     let style =
         ProgressStyle::with_template("{bar:30} {human_pos}/{human_len} blocks, {msg}, {elapsed}");
@@ -197,14 +197,19 @@ impl Run {
         } else {
             print(|out| write!(out, "{}", Summary { plan: &plan, outcome: &outcome }))?;
         }
-        outcome.warnings.iter().for_each(|warning| tell(format!("\nwarning: {warning}")));
-        let diagnosis = outcome.ending.diagnosis(&plan, outcome.cycles);
-        diagnosis
-            .iter()
-            .for_each(|diagnosis| tell(format!("\n{}: {diagnosis}", outcome.ending.status())));
-        if !outcome.notes.is_empty() {
-            tell(format!("\n{}", outcome.notes.join("\n")));
-        }
-        Ok(if diagnosis.is_some() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
+        Ok(conclude(&plan, &outcome))
     }
+}
+
+/// Tells the user what went wrong in a run, if anything did.
+pub fn conclude(plan: &Plan, outcome: &Outcome) -> ExitCode {
+    outcome.warnings.iter().for_each(|warning| tell(format!("\nwarning: {warning}")));
+    let diagnosis = outcome.ending.diagnosis(plan, outcome.cycles);
+    diagnosis
+        .iter()
+        .for_each(|diagnosis| tell(format!("\n{}: {diagnosis}", outcome.ending.status())));
+    if !outcome.notes.is_empty() {
+        tell(format!("\n{}", outcome.notes.join("\n")));
+    }
+    if diagnosis.is_some() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS }
 }

@@ -24,7 +24,8 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use tally::{OpRecord, Stall, Tally};
 use warpwright_hdl::Design;
 use warpwright_hdl::sim::{self, Domain, NEVER, Simulator};
-use warpwright_rtl::chip::Chip;
+use warpwright_hdl::verilog::{RecordError, Recorder};
+use warpwright_rtl::chip::{Chip, ChipPorts};
 pub use waves::{Trigger, WaveOptions};
 
 use self::hang::HangDetector;
@@ -72,12 +73,60 @@ pub fn run(
     options: &Options,
     mut progress: impl FnMut(u64, u64),
 ) -> Result<Outcome, InputError> {
-    let (design, ports) = Design::build("chip", Chip(plan.config))
-        .map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))?;
-    let mut simulation = sim::Options::default();
-    (simulation.engine, simulation.check) = (options.engine, options.check);
-    simulation.trace = options.waves.iter().flat_map(WaveOptions::scopes).collect();
-    let simulator = Simulator::new(&design, &simulation);
+    let (design, ports) = build(plan)?;
+    let simulator = Simulator::new(&design, &options.simulation());
+    simulate(plan, memory, options, simulator, &ports, |_, blocks, now| {
+        progress(blocks, now);
+        Ok(())
+    })
+}
+
+/// Runs the workload, and returns Verilog for `unit` with a bench that replays its first instance.
+pub fn record(
+    plan: &Plan,
+    memory: GlobalMemory,
+    unit: &str,
+    mut progress: impl FnMut(u64, u64),
+) -> Result<(Outcome, String), InputError> {
+    let refuse = |error: RecordError| {
+        InputError::new(error.to_string())
+            .help("choose a shorter workload, or a smaller chip or unit")
+    };
+    let (engine, max_cycles, waves) = Default::default();
+    let options = Options { engine, check: false, threads: 1, max_cycles, spans: false, waves };
+    let (design, ports) = build(plan)?;
+    let (mut recorder, simulator) =
+        Recorder::new(&design, unit, &options.simulation()).map_err(refuse)?;
+    let outcome = simulate(plan, memory, &options, simulator, &ports, |simulator, blocks, now| {
+        progress(blocks, now);
+        recorder.record(simulator, now).map_err(refuse)
+    })?;
+    Ok((outcome, recorder.finish()))
+}
+
+impl Options {
+    fn simulation(&self) -> sim::Options {
+        let mut simulation = sim::Options::default();
+        (simulation.engine, simulation.check) = (self.engine, self.check);
+        simulation.trace = self.waves.iter().flat_map(WaveOptions::scopes).collect();
+        simulation
+    }
+}
+
+fn build(plan: &Plan) -> Result<(Design, ChipPorts), InputError> {
+    Design::build("chip", Chip(plan.config))
+        .map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
+}
+
+/// `after_window` is given the blocks that have ended and the cycle.
+fn simulate(
+    plan: &Plan,
+    memory: GlobalMemory,
+    options: &Options,
+    simulator: Simulator,
+    ports: &ChipPorts,
+    mut after_window: impl FnMut(&mut Simulator, u64, u64) -> Result<(), InputError>,
+) -> Result<Outcome, InputError> {
     let mut waves =
         options.waves.as_ref().map(|waves| Waves::create(waves, plan, &simulator)).transpose()?;
 
@@ -109,7 +158,7 @@ pub fn run(
             waves.record(&mut run.simulator, &run.sms, now)?;
         }
         run.collect();
-        progress(run.blocks_ended, now);
+        after_window(&mut run.simulator, run.blocks_ended, now)?;
         if let Some(end) = end {
             break end;
         }

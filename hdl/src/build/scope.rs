@@ -172,6 +172,10 @@ impl Scope {
         }
         shape.map(|field, shape| {
             let mem = Mem(store(StoreKind::Memory { depth }, shape.into()));
+            if let Some(store) = super::state::store_of(mem.0) {
+                let name = field_name(&name, field);
+                arena::with(|arena| arena.current().def.memory_names.insert(store, name));
+            }
             for i in (0..depth).filter(|_| depth <= MAX_TRACED_DEPTH) {
                 let (name, word) = (format!("{}_{i}", field_name(&name, field)), mem.read(i));
                 arena::with(|arena| arena.name(name, word.node, Role::MemoryWord, line));

@@ -9,7 +9,7 @@ mod domain;
 mod jit;
 mod reference;
 mod simulator;
-mod value;
+pub(crate) mod value;
 
 pub use domain::{Domain, Failure, Slot};
 pub use simulator::{Engine, Options, Simulator};

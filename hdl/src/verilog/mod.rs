@@ -1,1 +1,50 @@
-//! Verilog export.
+//! Verilog-2005 with the simulator's meaning, and a bench that shows it.
+//!
+//! [`export`] writes one Verilog module for each module of a design. A [`Recorder`] watches a
+//! simulation, and adds a bench that replays one instance's inputs and checks its outputs.
+//!
+//! Each module goes from its netlist to simplified terms (`lower`), which `usage` sorts into logic,
+//! properties and dead ends, to text (`module`).
+
+mod body;
+mod expression;
+mod instances;
+mod interface;
+mod layout;
+mod lower;
+mod module;
+mod names;
+mod recorder;
+mod signals;
+mod simplify;
+mod statement;
+mod stores;
+mod term;
+mod testbench;
+mod usage;
+
+pub use recorder::{RecordError, Recorder};
+
+use self::interface::Hierarchy;
+use crate::Design;
+
+const PREAMBLE: &str = "\
+// Written by Warpwright. There is one clock, and `rst` is synchronous and active high.
+// Define FORMAL for the properties.
+
+// Every module is in this one file, so most cannot have its name.
+/* verilator lint_off DECLFILENAME */
+`default_nettype none
+";
+
+/// The text of a Verilog file with every module of `design`, the top one first.
+pub fn export(design: &Design) -> String {
+    file(&Hierarchy::new(design, design.top.frames[0].module), "")
+}
+
+fn file(hierarchy: &Hierarchy, bench: &str) -> String {
+    let modules = hierarchy.top_down().map(|id| module::text(&lower::body(hierarchy, id)));
+    let link = hierarchy.link.iter().map(|name| include_str!("link.v").replace("LINK", name));
+    let modules: Vec<String> = modules.chain(link).collect();
+    format!("{PREAMBLE}\n{}{bench}\n`default_nettype wire\n", modules.join("\n"))
+}

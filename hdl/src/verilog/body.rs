@@ -1,0 +1,64 @@
+//! One Verilog module, before it is known which of its terms are needed or what they are called.
+
+use super::interface::Interface;
+use super::names::Namespace;
+use super::term::{TermId, Terms};
+use crate::netlist::SourceLine;
+
+pub struct Body<'a> {
+    pub interface: &'a Interface,
+    pub terms: Terms,
+    pub names: Namespace,
+    pub clock: TermId,
+    pub reset: TermId,
+    /// A constant one, if the module is never gated.
+    pub clock_enable: TermId,
+    /// Beside each of the interface's ports.
+    pub ports: Vec<TermId>,
+    /// The last to a target wins.
+    pub assignments: Vec<Assignment>,
+    pub instances: Vec<Instance>,
+    pub checks: Vec<Check>,
+    pub is_top: bool,
+}
+
+/// A non-blocking assignment.
+pub struct Assignment {
+    /// Each condition around it from the outermost in, and the value that it must have.
+    pub conditions: Vec<(TermId, bool)>,
+    pub target: TermId,
+    pub index: Option<TermId>,
+    pub value: TermId,
+}
+
+pub struct Instance {
+    pub module: String,
+    pub name: String,
+    pub parameters: Vec<(&'static str, Parameter)>,
+    pub connections: Vec<(String, Connection)>,
+}
+
+pub enum Parameter {
+    Integer(u64),
+    Constant(TermId),
+}
+
+pub enum Connection {
+    Reads(TermId),
+    /// Least significant first.
+    Drives(Vec<TermId>),
+}
+
+/// A property.
+pub struct Check {
+    pub label: String,
+    pub line: Option<SourceLine>,
+    /// `None` for one that Verilog cannot state.
+    pub claim: Option<Claim>,
+}
+
+pub struct Claim {
+    pub verb: &'static str,
+    pub trigger: TermId,
+    pub holds: TermId,
+}

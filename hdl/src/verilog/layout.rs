@@ -1,0 +1,124 @@
+//! Lines of Verilog: indented, and broken where that reads best.
+
+use std::path::Path;
+
+use crate::netlist::SourceLine;
+
+const LINE_WIDTH: usize = 100;
+
+#[derive(Default)]
+pub struct Page {
+    pub text: String,
+    depth: usize,
+    /// A blank line is due before the next one.
+    is_gap_due: bool,
+}
+
+impl Page {
+    pub fn line(&mut self, code: impl AsRef<str>) {
+        self.remarked(code, None);
+    }
+
+    /// With a comment after it.
+    pub fn remarked(&mut self, code: impl AsRef<str>, remark: Option<String>) {
+        let (mut rest, mut indent) = (code.as_ref(), 2 * self.depth);
+        let is_comment = rest.starts_with("//");
+        while !is_comment && let Some(at) = best_break(rest, LINE_WIDTH.saturating_sub(indent)) {
+            self.push(indent, &rest[..at]);
+            (rest, indent) = (&rest[at + 1..], 2 * self.depth + 4);
+        }
+        let remark = remark.map(|remark| format!("  // {remark}")).unwrap_or_default();
+        self.push(indent, &format!("{rest}{remark}"));
+    }
+
+    /// For a line with a string in it.
+    pub fn unbroken(&mut self, code: &str) {
+        self.push(2 * self.depth, code);
+    }
+
+    fn push(&mut self, indent: usize, line: &str) {
+        let gap = if std::mem::take(&mut self.is_gap_due) { "\n" } else { "" };
+        self.text += &format!("{gap}{:indent$}{line}\n", "");
+    }
+
+    /// A line of the preprocessor, which is never indented.
+    pub fn directive(&mut self, directive: &str) {
+        self.push(0, directive);
+    }
+
+    /// Parts what follows, if anything does, from what came before.
+    pub fn gap(&mut self) {
+        self.is_gap_due = !self.text.ends_with("\n);\n") && !self.text.ends_with("`ifdef FORMAL\n");
+    }
+
+    /// Indents the lines after this one.
+    pub fn open(&mut self, code: impl AsRef<str>) {
+        self.line(code);
+        self.depth += 1;
+    }
+
+    pub fn close(&mut self, code: &str) {
+        (self.depth, self.is_gap_due) = (self.depth - 1, false);
+        self.line(code);
+    }
+
+    /// Closes one block and opens the next.
+    pub fn reopen(&mut self, code: impl AsRef<str>) {
+        self.close(code.as_ref());
+        self.depth += 1;
+    }
+
+    /// A line for each item, with commas between them.
+    pub fn list(&mut self, items: Vec<(String, Option<String>)>) {
+        let last = items.len().saturating_sub(1);
+        for (index, (item, remark)) in items.into_iter().enumerate() {
+            self.remarked(if index < last { item + "," } else { item }, remark);
+        }
+    }
+}
+
+/// The space at which to break `code` to fit in `room`: the one at the loosest operator.
+fn best_break(code: &str, room: usize) -> Option<usize> {
+    if code.len() <= room {
+        return None;
+    }
+    let (mut depth, mut places) = (0, Vec::new());
+    for (at, letter) in code.bytes().enumerate() {
+        match letter {
+            b'(' | b'{' | b'[' => depth += 1,
+            b')' | b'}' | b']' => depth -= 1,
+            b' ' if at > room && !places.is_empty() => break,
+            b' ' => {
+                let tightness = match code.as_bytes().get(at + 1) {
+                    _ if code[..at].ends_with(',') => 0,
+                    Some(b':') => 0,
+                    Some(b'?') => 1,
+                    Some(b'|') => 2,
+                    Some(b'&' | b'^') => 3,
+                    Some(b'+' | b'-' | b'*' | b'/') => 4,
+                    _ if code[..at].ends_with(" =") || code[..at].ends_with(')') => 5,
+                    _ => continue,
+                };
+                let is_stub = at < room / 4;
+                places.push(((is_stub, tightness == 5, depth, tightness), at));
+            }
+            _ => {}
+        }
+    }
+    places.into_iter().rev().min_by_key(|&(rank, _)| rank).map(|(_, at)| at)
+}
+
+/// What stands between a declaration's keyword and its name.
+pub fn range(width: usize) -> String {
+    if width == 1 { String::new() } else { format!("[{}:0] ", width - 1) }
+}
+
+/// Where something was written, with no folder that would tell of the machine.
+pub fn source(line: SourceLine) -> String {
+    let path = Path::new(line.file());
+    let folder = path.parent().and_then(Path::file_name).filter(|_| path.ends_with("mod.rs"));
+    let parts: Vec<_> =
+        folder.into_iter().chain(path.file_name()).map(|it| it.to_string_lossy()).collect();
+    // A comment that began with a tool's name would be an order to that tool.
+    format!("from {}:{}", parts.join("/").escape_default(), line.line())
+}

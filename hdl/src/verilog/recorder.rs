@@ -1,0 +1,214 @@
+//! Recording what crosses one instance's ports in a simulation.
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+use super::interface::Hierarchy;
+use super::testbench::{self, Entry, HALVES};
+use crate::Design;
+use crate::flat::flatten;
+use crate::netlist::{Coupling, ModuleDef, NodeId, Role, Signal};
+use crate::sim::{Change, Options, Simulator};
+
+/// Why there is no bench.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RecordError {
+    /// The design has no module of this name.
+    NoSuchModule(String),
+    /// The traffic passed [`Recorder::MAX_CHANGES`] in this cycle.
+    TooManyChanges(u64),
+    /// The run passed [`Recorder::MAX_CYCLES`].
+    TooManyCycles,
+}
+
+impl fmt::Display for RecordError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (changes, cycles) = (Recorder::MAX_CHANGES, Recorder::MAX_CYCLES);
+        match self {
+            Self::NoSuchModule(name) => write!(f, "the design has no module `{name}`"),
+            Self::TooManyChanges(cycle) => write!(
+                f,
+                "a bench holds at most {changes} changes to ports, which this run passes in cycle {cycle}"
+            ),
+            Self::TooManyCycles => {
+                write!(f, "a bench lasts at most {cycles} cycles, and this run is longer")
+            }
+        }
+    }
+}
+
+impl std::error::Error for RecordError {}
+
+/// Records the ports of one instance, and writes its module with a bench that replays them.
+///
+/// The bench is a top module named `MODULE_tb`. It checks every output in every cycle, and ends in
+/// `PASS` and `$finish`, or in `FAIL` and `$fatal`.
+pub struct Recorder {
+    design: Design,
+    module: usize,
+    instance: String,
+    /// The bench keeps values in 32-bit slots: the gates' first, then the ports'.
+    slots: Vec<u32>,
+    gates: usize,
+    /// From a traced word to the slots of its halves.
+    slots_of: FxHashMap<usize, std::ops::Range<usize>>,
+    entries: Vec<Entry>,
+    changes: usize,
+    /// The cycle that `entries` have reached.
+    cycle: u64,
+}
+
+/// A node of one instance.
+struct Probe {
+    scope: String,
+    module: usize,
+    node: NodeId,
+}
+
+impl Recorder {
+    /// The most changes that a bench holds, each to 32 bits of one port.
+    pub const MAX_CHANGES: usize = 1_000_000;
+    /// The most cycles that a bench lasts. It cannot leap over idle ones.
+    pub const MAX_CYCLES: u64 = 100_000_000;
+
+    /// A recorder for the first instance of the module whose type is called `module` in snake case,
+    /// and the simulation of `design` to run for it. That traces those ports, whatever `options` say.
+    pub fn new(
+        design: &Design,
+        module: &str,
+        options: &Options,
+    ) -> Result<(Recorder, Simulator), RecordError> {
+        let modules = &design.modules;
+        let top = design.top.frames[0].module;
+        let path = first_instance(modules, top, module);
+        let path = path.ok_or_else(|| RecordError::NoSuchModule(module.into()))?;
+        let (instance, module, mut probes) = descend(modules, design.name.clone(), top, &path);
+        let gates = probes.len();
+        for port in &Hierarchy::new(design, module).interfaces[&module].ports {
+            let (scope, module, _) = descend(modules, instance.clone(), module, &port.instances);
+            probes.push(Probe { scope, module, node: port.node });
+        }
+
+        // The outermost scope selects those under it.
+        let outermost = probes[..gates].first().map_or(&instance, |gate| &gate.scope);
+        let options = Options { trace: vec![outermost.clone()], ..options.clone() };
+        let simulator = Simulator::new(&with_only(design, &probes), &options);
+        let traced = simulator.traced().iter();
+        let traced: FxHashMap<_, _> = traced.map(|it| ((&it.scope, it.name.clone()), it)).collect();
+        let (mut slots_of, mut slots) = (FxHashMap::default(), 0);
+        for probe in &probes {
+            let signal = traced[&(&probe.scope, probe.name())];
+            let end = slots + testbench::slots_for(signal.shape.width);
+            for word in signal.words() {
+                slots_of.insert(word, slots..end.min(slots + HALVES));
+                slots = end.min(slots + HALVES);
+            }
+        }
+        let (design, slots, entries) = (design.clone(), vec![0; slots], Vec::new());
+        let recorder = Self {
+            design,
+            module,
+            instance,
+            slots,
+            gates,
+            slots_of,
+            entries,
+            changes: 0,
+            cycle: 0,
+        };
+        Ok((recorder, simulator))
+    }
+
+    /// Takes what has happened before the cycle `now`, which every domain must have reached. Call it
+    /// often enough to stop a run that passes a limit, and last with the run's length.
+    pub fn record(&mut self, simulator: &mut Simulator, now: u64) -> Result<(), RecordError> {
+        if now > Self::MAX_CYCLES {
+            return Err(RecordError::TooManyCycles);
+        }
+        let changes = simulator.take_changes().into_iter().filter(|change| change.cycle < now);
+        for Change { cycle, word, value } in changes {
+            let slots = self.slots_of.get(&word).cloned().unwrap_or_default();
+            for (slot, value) in slots.zip([value as u32, (value >> 32) as u32]) {
+                if std::mem::replace(&mut self.slots[slot], value) != value {
+                    self.wait_until(cycle);
+                    self.entries.push(Entry::Set { slot: slot as u32, value });
+                    self.changes += 1;
+                }
+            }
+            if self.changes > Self::MAX_CHANGES {
+                return Err(RecordError::TooManyChanges(cycle));
+            }
+        }
+        self.wait_until(now);
+        Ok(())
+    }
+
+    fn wait_until(&mut self, cycle: u64) {
+        let cycles = cycle.saturating_sub(self.cycle) as u32;
+        self.cycle += u64::from(cycles);
+        match self.entries.last_mut() {
+            _ if cycles == 0 => {}
+            Some(Entry::Run { cycles: earlier }) => *earlier += cycles,
+            _ => self.entries.push(Entry::Run { cycles }),
+        }
+    }
+
+    /// The text of a Verilog file: what [`export`](super::export) gives for the module, and the bench.
+    pub fn finish(self) -> String {
+        let hierarchy = Hierarchy::new(&self.design, self.module);
+        let bench = testbench::text(&hierarchy, &self.instance, self.gates, &self.entries);
+        super::file(&hierarchy, &bench)
+    }
+}
+
+impl Probe {
+    fn name(&self) -> String {
+        format!("{}_{}", self.module, self.node)
+    }
+}
+
+/// The instances on the way from `from` down to a module of that name.
+fn first_instance(modules: &[ModuleDef], from: usize, name: &str) -> Option<Vec<usize>> {
+    if modules[from].name == name {
+        return Some(Vec::new());
+    }
+    modules[from].instances.iter().enumerate().find_map(|(index, instance)| {
+        Some([vec![index], first_instance(modules, instance.module, name)?].concat())
+    })
+}
+
+/// The scope and the module at the end of `path`, and the enables of the gates on the way.
+fn descend(
+    modules: &[ModuleDef],
+    mut scope: String,
+    mut module: usize,
+    path: &[usize],
+) -> (String, usize, Vec<Probe>) {
+    let mut gates = Vec::new();
+    for &index in path {
+        let instance = &modules[module].instances[index];
+        if let Coupling::Inline { enable: Some(node) } = instance.coupling {
+            gates.push(Probe { scope: scope.clone(), module, node });
+        }
+        (scope, module) = (format!("{scope}.{}", instance.name), instance.module);
+    }
+    (scope, module, gates)
+}
+
+/// `design` with signals for `probes` and no others. A gate's enable has no name of its own, and
+/// tracing every signal would slow the run many times.
+fn with_only(design: &Design, probes: &[Probe]) -> Design {
+    let mut modules = design.modules.to_vec();
+    modules.iter_mut().for_each(|module| module.signals.clear());
+    for probe in probes {
+        let signals = &mut modules[probe.module].signals;
+        if signals.iter().all(|signal| signal.node != probe.node) {
+            signals.push(Signal { name: probe.name(), node: probe.node, role: Role::Port });
+        }
+    }
+    let top = flatten(&modules, design.top.frames[0].module, &design.name);
+    let top = top.unwrap_or_else(|_| unreachable!("the design was flattened with other names"));
+    Design { modules: modules.into(), top, ..design.clone() }
+}

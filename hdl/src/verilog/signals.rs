@@ -1,0 +1,285 @@
+//! Which terms get a name and which are written where they are read, and their declarations.
+
+use heck::ToShoutySnakeCase;
+use rustc_hash::FxHashSet;
+
+use super::body::Body;
+use super::expression::{self, Expression, Form, is_associative};
+use super::layout::{Page, range, source};
+use super::names::Namespace;
+use super::term::{Kind, TermId, Terms};
+use super::usage::{Level, Use};
+use crate::Shape;
+use crate::build::shape::Format;
+use crate::netlist::Operator::{self, *};
+
+/// The longest text to repeat wherever it is read, to put inside another expression, to put in a
+/// statement, and to go on with as part of a chain of one operator.
+const MAX_REPEATED: usize = 36;
+const MAX_NESTED: usize = 64;
+const MAX_IN_STATEMENT: usize = 160;
+const MAX_CHAINED: usize = 800;
+
+pub struct Signals<'a> {
+    terms: &'a Terms,
+    uses: &'a [Use],
+    ports: FxHashSet<TermId>,
+    pub names: Namespace,
+    /// By term: how to refer to it.
+    references: Vec<Option<Expression>>,
+    /// By term: the value of a net.
+    values: Vec<Option<String>>,
+    functions: Vec<Function>,
+    /// The names of the variables in functions.
+    locals: Option<[String; 2]>,
+}
+
+struct Function {
+    name: String,
+    operator: Operator,
+    width: usize,
+    level: Level,
+}
+
+impl<'a> Signals<'a> {
+    pub fn new(body: &'a Body, uses: &'a [Use]) -> Self {
+        let (terms, count) = (&body.terms, body.terms.all.len());
+        let mut signals = Self {
+            terms,
+            uses,
+            ports: body
+                .ports
+                .iter()
+                .chain([&body.clock, &body.reset, &body.clock_enable])
+                .copied()
+                .collect(),
+            names: body.names.clone(),
+            references: vec![None; count],
+            values: vec![None; count],
+            functions: Vec::new(),
+            locals: None,
+        };
+        for level in [Level::Logic, Level::Formal] {
+            signals.at(level).for_each(|id| signals.write(id, level));
+            for id in signals.at(level).filter(|&id| terms[id].kind == Kind::Forward) {
+                signals.values[id] = Some(signals.text(terms[id].args[0]).into());
+            }
+        }
+        signals
+    }
+
+    pub fn at(&self, level: Level) -> impl Iterator<Item = TermId> + use<'a> {
+        let uses = self.uses;
+        (0..uses.len()).filter(move |&id| uses[id].level == Some(level))
+    }
+
+    pub fn get(&self, id: TermId) -> &Expression {
+        self.references[id].as_ref().expect("a term is written before what reads it")
+    }
+
+    pub fn text(&self, id: TermId) -> &str {
+        &self.get(id).text
+    }
+
+    fn write(&mut self, id: TermId, level: Level) {
+        let term = &self.terms[id];
+        let value = match &term.kind {
+            Kind::Constant { words, states } => {
+                let text = expression::constant(words, term.shape.width);
+                if let Some(states) = states {
+                    let name = self.names.claim(&states[words[0] as usize].to_shouty_snake_case());
+                    (self.references[id], self.values[id]) =
+                        (Some(Expression::wiring(name)), Some(text));
+                    return;
+                }
+                Some(Expression::wiring(text))
+            }
+            &Kind::Apply(operator @ (CountOnes | TrailingZeros)) => {
+                let function = self.function(operator, self.terms.width(term.args[0]), level);
+                let text = format!("{function}({})", self.text(term.args[0]));
+                Some(Expression { text, form: Form::Primary })
+            }
+            Kind::Apply(_) | Kind::NotLess | Kind::Element | Kind::Alias => {
+                let args: Vec<_> = term.args.iter().map(|&arg| self.get(arg)).collect();
+                let values: Vec<_> = term.args.iter().map(|&arg| self.terms.value(arg)).collect();
+                Some(expression::operation(term, &args, self.terms.width(term.args[0]), &values))
+            }
+            _ => None,
+        };
+        if value.as_ref().is_some_and(|value| self.is_inlined(id, value)) {
+            self.references[id] = value;
+            return;
+        }
+        let name = match (&term.name, &term.hint) {
+            (Some(name), _) => name.clone(),
+            (None, Some(hint)) => self.names.claim(hint),
+            (None, None) => self.names.claim_numbered("t"),
+        };
+        self.references[id] = Some(Expression::wiring(name));
+        self.values[id] = value.map(|value| value.text);
+    }
+
+    fn is_inlined(&self, id: TermId, value: &Expression) -> bool {
+        let (term, used, length) = (&self.terms[id], &self.uses[id], value.text.len());
+        let is_plain = |&arg: &TermId| self.get(arg).form == Form::Wiring;
+        let is_trivial = term.args.iter().all(is_plain)
+            && match value.form {
+                Form::Wiring | Form::Concatenation => length <= MAX_REPEATED,
+                Form::Negation | Form::Comparison => length <= MAX_REPEATED && !used.is_index,
+                _ => false,
+            };
+        if term.name.is_some() || used.is_selected_from {
+            return false;
+        }
+        // What may be X must not be a net of its own, and a parameter cannot be one.
+        let may_be_x = matches!(term.kind, Kind::Element | Kind::Apply(Div));
+        if is_trivial || value.form == Form::Wiring || may_be_x && !used.is_index {
+            return true;
+        }
+        let room = match used.reader.map(|reader| &self.terms[reader]) {
+            None => MAX_IN_STATEMENT,
+            Some(reader) => match reader.kind {
+                Kind::Alias | Kind::Forward => MAX_CHAINED,
+                Kind::Apply(Mux) if reader.kind == term.kind && reader.args[2] == id => MAX_CHAINED,
+                Kind::Apply(operator) if reader.kind == term.kind && is_associative(operator) => {
+                    MAX_CHAINED
+                }
+                _ => MAX_NESTED,
+            },
+        };
+        used.readers == 1 && !used.is_index && length <= room
+    }
+
+    fn function(&mut self, operator: Operator, width: usize, level: Level) -> String {
+        let is_it = |function: &&Function| (function.operator, function.width) == (operator, width);
+        if let Some(known) = self.functions.iter().find(is_it) {
+            return known.name.clone();
+        }
+        let stem = if operator == CountOnes { "count_ones" } else { "trailing_zeros" };
+        let name = self.names.claim(&format!("{stem}_{width}"));
+        self.locals.get_or_insert_with(|| ["bits", "i"].map(|local| self.names.claim(local)));
+        self.functions.push(Function { name: name.clone(), operator, width, level });
+        name
+    }
+
+    /// Declares everything of one level that is not a port, and drives the nets.
+    pub fn declare(&self, page: &mut Page, level: Level) {
+        let terms = self.terms;
+        let of_kind = |wanted: fn(&Kind) -> bool| {
+            self.at(level).filter(move |&id| wanted(&terms[id].kind) && !self.ports.contains(&id))
+        };
+        let mut states: Vec<_> =
+            of_kind(|kind| matches!(kind, Kind::Constant { states: Some(_), .. })).collect();
+        states.sort_by_key(|&id| match &terms[id].kind {
+            Kind::Constant { words, states } => Some((*states, words[0])),
+            _ => None,
+        });
+        page.gap();
+        for id in states {
+            let (top, value) =
+                (terms.width(id) - 1, self.values[id].as_deref().unwrap_or_default());
+            page.line(format!("localparam [{top}:0] {} = {value};", self.text(id)));
+        }
+        for function in self.functions.iter().filter(|function| function.level == level) {
+            page.gap();
+            self.define(page, function);
+        }
+        page.gap();
+        for id in of_kind(|kind| matches!(kind, Kind::Register | Kind::Memory { .. })) {
+            let words = match terms[id].kind {
+                Kind::Memory { depth } => format!(" [0:{}]", depth - 1),
+                _ => String::new(),
+            };
+            page.remarked(format!("reg {}{words};", self.sized(id)), encoding(terms[id].shape));
+        }
+        page.gap();
+        self.pick(page, of_kind(|kind| matches!(kind, Kind::Picked { .. })).collect(), level);
+        page.gap();
+        for id in of_kind(|kind| matches!(kind, Kind::Driven | Kind::Forward)) {
+            page.line(format!("wire {};", self.sized(id)));
+        }
+        page.gap();
+        self.drive(page, level);
+    }
+
+    fn sized(&self, id: TermId) -> String {
+        format!("{}{}", range(self.terms.width(id)), self.text(id))
+    }
+
+    fn pick(&self, page: &mut Page, picked: Vec<TermId>, level: Level) {
+        if picked.is_empty() {
+            return;
+        }
+        if level == Level::Logic {
+            page.directive("`ifdef FORMAL");
+        }
+        page.line("// Constants that the solver picks, so nothing drives them.");
+        page.line("/* verilator lint_off UNDRIVEN */");
+        picked.iter().for_each(|&id| page.line(format!("(* anyconst *) reg {};", self.sized(id))));
+        page.line("/* verilator lint_on UNDRIVEN */");
+        if level == Level::Logic {
+            page.directive("`else");
+            picked.iter().for_each(|&id| page.line(format!("wire {} = 0;", self.sized(id))));
+            page.directive("`endif");
+        }
+    }
+
+    fn drive(&self, page: &mut Page, level: Level) {
+        let (forward, others): (Vec<_>, Vec<_>) =
+            self.at(level).partition(|&id| self.terms[id].kind == Kind::Forward);
+        for id in others.into_iter().chain(forward) {
+            let (term, Some(value)) = (&self.terms[id], &self.values[id]) else { continue };
+            if term.kind == Kind::Forward || self.ports.contains(&id) {
+                page.line(format!("assign {} = {value};", self.text(id)));
+            } else if !matches!(term.kind, Kind::Constant { states: Some(_), .. }) {
+                let origin = term.line.filter(|_| term.name.is_none()).map(source);
+                page.remarked(format!("wire {} = {value};", self.sized(id)), origin);
+            }
+        }
+    }
+
+    fn define(&self, page: &mut Page, &Function { ref name, operator, width, .. }: &Function) {
+        let [bits, i] = self.locals.as_ref().expect("they are named with the first function");
+        let result = Shape::up_to(width).width;
+        page.open(format!("function {}{name}(input {}{bits});", range(result), range(width)));
+        page.line(format!("integer {i};"));
+        page.open("begin");
+        if operator == CountOnes {
+            page.line(format!("{name} = {result}'d0;"));
+            let bit = format!("{{{}'d0, {bits}[{i}]}}", result - 1);
+            page.line(format!(
+                "for ({i} = 0; {i} < {width}; {i} = {i} + 1) {name} = {name} + {bit};"
+            ));
+        } else {
+            page.line(format!("{name} = {result}'d{width};"));
+            let found = format!("if ({bits}[{i}]) {name} = {i}[{}:0];", result - 1);
+            page.line(format!("for ({i} = {}; {i} >= 0; {i} = {i} - 1) {found}", width - 1));
+        }
+        page.close("end");
+        page.close("endfunction");
+    }
+
+    /// The bits of one level's names that nothing of that level reads.
+    pub fn unread(&self, level: Level) -> Vec<String> {
+        let is_signal = |&id: &TermId| {
+            let kind = &self.terms[id].kind;
+            self.uses[id].is_selected_from || matches!(kind, Kind::Driven)
+        };
+        let parts = |id: TermId| {
+            let (name, width) = (self.text(id), self.terms.width(id));
+            let unread = self.uses[id].unread_bits().into_iter().rev();
+            unread.map(move |bits| expression::select(name, bits, width))
+        };
+        self.at(level).filter(is_signal).flat_map(parts).collect()
+    }
+}
+
+/// The values of an enum, for a comment.
+pub fn encoding(shape: Shape) -> Option<String> {
+    let Format::Enum(states) = shape.format else { return None };
+    let states = states
+        .iter()
+        .enumerate()
+        .map(|(value, state)| format!("{value} {}", state.escape_default()));
+    Some(states.collect::<Vec<_>>().join(", "))
+}
