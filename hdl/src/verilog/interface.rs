@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::function;
 use super::names::Namespace;
 use crate::flat::{Island, Reset};
 use crate::netlist::{Coupling, ModuleDef, NodeId, Op, Role};
@@ -111,7 +112,7 @@ impl Interface {
     ) -> Self {
         let mut names = Namespace::default();
         // Verilator cannot have a top module with a signal of its own name.
-        for taken in [CLOCK, RESET, CLOCK_ENABLE, &name] {
+        for taken in [CLOCK, RESET, CLOCK_ENABLE, &name].into_iter().chain(function::VARIABLES) {
             names.claim(taken);
         }
         let declared = def.signals.iter().filter(|signal| signal.role == Role::Port);

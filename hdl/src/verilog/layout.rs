@@ -43,6 +43,7 @@ impl Page {
 
     /// A line of the preprocessor, which is never indented.
     pub fn directive(&mut self, directive: &str) {
+        self.is_gap_due &= directive != "`endif";
         self.push(0, directive);
     }
 
@@ -91,12 +92,15 @@ fn best_break(code: &str, room: usize) -> Option<usize> {
             b' ' => {
                 let tightness = match code.as_bytes().get(at + 1) {
                     _ if code[..at].ends_with(',') => 0,
+                    _ if &code[at..] == " begin" => continue,
                     Some(b':') => 0,
                     Some(b'?') => 1,
                     Some(b'|') => 2,
                     Some(b'&' | b'^') => 3,
                     Some(b'+' | b'-' | b'*' | b'/') => 4,
-                    _ if code[..at].ends_with(" =") || code[..at].ends_with(')') => 5,
+                    // What an `if` or a `for` governs.
+                    Some(b'a'..=b'z' | b'A'..=b'Z' | b'_') if code[..at].ends_with(')') => 0,
+                    _ if code[..at].ends_with(" =") => 5,
                     _ => continue,
                 };
                 let is_stub = at < room / 4;

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::body::{Body, Check, Claim};
-use super::interface::{CLOCK, CLOCK_ENABLE, Hierarchy, RESET};
+use super::interface::{CLOCK, CLOCK_ENABLE, Hierarchy, Port, RESET};
 use super::stores::Stored;
 use super::term::{Kind, TermId, Terms};
 use crate::Shape;
@@ -74,6 +74,7 @@ impl Lowering<'_> {
         let own_ports = ports.filter(|(_, port)| port.instances.is_empty());
         let own_ports: FxHashMap<_, _> =
             own_ports.map(|(index, port)| (port.node, index)).collect();
+        self.hint_output_registers();
         let mut forward = Vec::new();
         for (id, node) in def.nodes.iter().enumerate() {
             self.body.terms.line = Some(node.line);
@@ -93,6 +94,17 @@ impl Lowering<'_> {
         self.assign_stores();
         self.connect_instances(instance_names);
         self.state_properties();
+    }
+
+    /// A register is named when its output is reached, but bypasses before that take after it.
+    fn hint_output_registers(&mut self) {
+        let is_own_output = |port: &&Port| port.is_output && port.instances.is_empty();
+        for port in self.body.interface.ports.iter().filter(is_own_output) {
+            let driver = &self.def.nodes[self.def.nodes[port.node].args[0]];
+            if let Op::Read { store, after: 0 } = driver.op {
+                self.body.terms.hint(self.stores[store].term, || port.name.clone());
+            }
+        }
     }
 
     fn port(&mut self, index: usize) -> TermId {
@@ -165,7 +177,7 @@ impl Lowering<'_> {
         let condition = if arm.polarity { condition } else { terms.not(condition) };
         let taken = terms.and(parent, condition);
         self.guards.insert(guard, taken);
-        taken
+        terms.hint(taken, || "when".into())
     }
 
     fn state_properties(&mut self) {

@@ -8,6 +8,7 @@
 
 mod body;
 mod expression;
+mod function;
 mod instances;
 mod interface;
 mod layout;

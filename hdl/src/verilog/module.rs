@@ -23,12 +23,11 @@ pub fn text(body: &Body) -> String {
     let mut writer = Writer { body, uses: &uses, signals, page: Page::default() };
     writer.header();
     writer.level(Level::Logic);
-    // Without a reset in the first cycle, a solver could start the state anywhere.
-    let starts_proof = body.is_top;
-    if starts_proof || !body.checks.is_empty() {
+    if body.is_top || !body.checks.is_empty() {
         writer.page.gap();
         writer.page.directive("`ifdef FORMAL");
-        if starts_proof {
+        if body.is_top {
+            // Otherwise a solver could start the state anywhere.
             writer.page.line(format!("initial assume ({RESET});"));
         }
         writer.level(Level::Formal);

@@ -69,7 +69,7 @@ struct Probe {
 
 impl Recorder {
     /// The most changes that a bench holds, each to 32 bits of one port.
-    pub const MAX_CHANGES: usize = 1_000_000;
+    pub const MAX_CHANGES: usize = 4_000_000;
     /// The most cycles that a bench lasts. It cannot leap over idle ones.
     pub const MAX_CYCLES: u64 = 100_000_000;
 

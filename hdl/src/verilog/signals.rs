@@ -5,13 +5,14 @@ use rustc_hash::FxHashSet;
 
 use super::body::Body;
 use super::expression::{self, Expression, Form, is_associative};
+use super::function::Function;
 use super::layout::{Page, range, source};
 use super::names::Namespace;
 use super::term::{Kind, TermId, Terms};
 use super::usage::{Level, Use};
 use crate::Shape;
 use crate::build::shape::Format;
-use crate::netlist::Operator::{self, *};
+use crate::netlist::Operator::*;
 
 /// The longest text to repeat wherever it is read, to put inside another expression, to put in a
 /// statement, and to go on with as part of a chain of one operator.
@@ -29,16 +30,8 @@ pub struct Signals<'a> {
     references: Vec<Option<Expression>>,
     /// By term: the value of a net.
     values: Vec<Option<String>>,
-    functions: Vec<Function>,
-    /// The names of the variables in functions.
-    locals: Option<[String; 2]>,
-}
-
-struct Function {
-    name: String,
-    operator: Operator,
-    width: usize,
-    level: Level,
+    module: &'a str,
+    functions: Vec<(Function, String, Level)>,
 }
 
 impl<'a> Signals<'a> {
@@ -56,8 +49,8 @@ impl<'a> Signals<'a> {
             names: body.names.clone(),
             references: vec![None; count],
             values: vec![None; count],
+            module: &body.interface.name,
             functions: Vec::new(),
-            locals: None,
         };
         for level in [Level::Logic, Level::Formal] {
             signals.at(level).for_each(|id| signals.write(id, level));
@@ -95,7 +88,8 @@ impl<'a> Signals<'a> {
                 Some(Expression::wiring(text))
             }
             &Kind::Apply(operator @ (CountOnes | TrailingZeros)) => {
-                let function = self.function(operator, self.terms.width(term.args[0]), level);
+                let (width, result_width) = (self.terms.width(term.args[0]), term.shape.width);
+                let function = self.function(Function { operator, width, result_width }, level);
                 let text = format!("{function}({})", self.text(term.args[0]));
                 Some(Expression { text, form: Form::Primary })
             }
@@ -150,15 +144,13 @@ impl<'a> Signals<'a> {
         used.readers == 1 && !used.is_index && length <= room
     }
 
-    fn function(&mut self, operator: Operator, width: usize, level: Level) -> String {
-        let is_it = |function: &&Function| (function.operator, function.width) == (operator, width);
-        if let Some(known) = self.functions.iter().find(is_it) {
-            return known.name.clone();
+    fn function(&mut self, function: Function, level: Level) -> String {
+        if let Some((_, name, _)) = self.functions.iter().find(|known| known.0 == function) {
+            return name.clone();
         }
-        let stem = if operator == CountOnes { "count_ones" } else { "trailing_zeros" };
-        let name = self.names.claim(&format!("{stem}_{width}"));
-        self.locals.get_or_insert_with(|| ["bits", "i"].map(|local| self.names.claim(local)));
-        self.functions.push(Function { name: name.clone(), operator, width, level });
+        // Verilator objects to a function with the name of one in a module above.
+        let name = self.names.claim(&format!("{}_{}", self.module, function.name()));
+        self.functions.push((function, name.clone(), level));
         name
     }
 
@@ -180,9 +172,9 @@ impl<'a> Signals<'a> {
                 (terms.width(id) - 1, self.values[id].as_deref().unwrap_or_default());
             page.line(format!("localparam [{top}:0] {} = {value};", self.text(id)));
         }
-        for function in self.functions.iter().filter(|function| function.level == level) {
+        for (function, name, _) in self.functions.iter().filter(|known| known.2 == level) {
             page.gap();
-            self.define(page, function);
+            function.define(page, name);
         }
         page.gap();
         for id in of_kind(|kind| matches!(kind, Kind::Register | Kind::Memory { .. })) {
@@ -236,27 +228,6 @@ impl<'a> Signals<'a> {
                 page.remarked(format!("wire {} = {value};", self.sized(id)), origin);
             }
         }
-    }
-
-    fn define(&self, page: &mut Page, &Function { ref name, operator, width, .. }: &Function) {
-        let [bits, i] = self.locals.as_ref().expect("they are named with the first function");
-        let result = Shape::up_to(width).width;
-        page.open(format!("function {}{name}(input {}{bits});", range(result), range(width)));
-        page.line(format!("integer {i};"));
-        page.open("begin");
-        if operator == CountOnes {
-            page.line(format!("{name} = {result}'d0;"));
-            let bit = format!("{{{}'d0, {bits}[{i}]}}", result - 1);
-            page.line(format!(
-                "for ({i} = 0; {i} < {width}; {i} = {i} + 1) {name} = {name} + {bit};"
-            ));
-        } else {
-            page.line(format!("{name} = {result}'d{width};"));
-            let found = format!("if ({bits}[{i}]) {name} = {i}[{}:0];", result - 1);
-            page.line(format!("for ({i} = {}; {i} >= 0; {i} = {i} - 1) {found}", width - 1));
-        }
-        page.close("end");
-        page.close("endfunction");
     }
 
     /// The bits of one level's names that nothing of that level reads.

@@ -196,6 +196,12 @@ impl Terms {
             Kind::Apply(Slice { low: outer }) => {
                 Some(self.apply(Slice { low: outer + low }, &args, width))
             }
+            Kind::Apply(TrailingZeros)
+                if (low, width) == (0, Shape::below(self.width(args[0])).width) =>
+            {
+                let (index, of) = (self.shared(kind, &args, width), self.called(args[0]));
+                Some(self.hint(index, || of.map_or("index".into(), |of| format!("{of}_index"))))
+            }
             Kind::Apply(Concat) => {
                 let (mut pieces, mut start) = (Vec::new(), 0);
                 for part in args {

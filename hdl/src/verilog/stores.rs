@@ -54,6 +54,9 @@ impl Lowering<'_> {
         let mut value = term;
         if let Some(Place { mut in_range, index }) = place {
             let terms = &mut self.body.terms;
+            if self.stores[store].writes.is_empty() {
+                return terms.number(terms.width(term), 0);
+            }
             if let Some(written) = written {
                 let is_written = terms.shared(Kind::Element, &[written, index], 1);
                 in_range = terms.and(in_range, is_written);
@@ -107,7 +110,7 @@ impl Lowering<'_> {
                     });
                 }
                 (StoreKind::Register { .. }, [Write { guard: None, value, .. }]) => {
-                    let source = terms[self.nodes[*value]].name.clone();
+                    let source = terms.called(self.nodes[*value]);
                     terms.hint(target, || source.map_or("past".into(), |it| format!("past_{it}")));
                 }
                 _ => {}

@@ -8,7 +8,7 @@ use crate::random_netlist::RandomModule;
 use crate::{Sketch, for_all};
 
 /// Input words for a run, each held for a few cycles so that instances fall asleep.
-fn stimulus(seed: u64, inputs: &[In]) -> Vec<(Vec<Vec<u64>>, u64)> {
+pub fn stimulus(seed: u64, inputs: &[In]) -> Vec<(Vec<Vec<u64>>, u64)> {
     let mut random = Gen::from_size_and_seed(100, seed);
     let word = |random: &mut Gen, bits: usize| u64::arbitrary(random) >> (64 - bits.min(64));
     let round = |_| {

@@ -1,6 +1,7 @@
 //! Random modules that use every operation and every kind of state and instance.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use arbitrary::{Arbitrary, Unstructured};
 use warpwright_hdl::*;
@@ -48,6 +49,8 @@ pub struct RandomModule {
     pub name_all: bool,
     /// Builds registered instances inline and links from flip-flops, which must change nothing.
     pub flat: bool,
+    /// Lets a model read every value that no step does, so that an export drops none as dead.
+    pub exposed: bool,
     pub nesting: usize,
     pub gated: bool,
 }
@@ -67,13 +70,15 @@ impl RandomModule {
         while !bytes.is_empty() {
             steps.extend(bytes.arbitrary::<Step>());
         }
-        Self { steps, name_all, flat: false, nesting: 0, gated: false }
+        Self { steps, name_all, flat: false, exposed: false, nesting: 0, gated: false }
     }
 }
 
 #[derive(Default)]
 struct Made {
     values: Vec<Bits>,
+    /// Places in `values`.
+    read: BTreeSet<usize>,
     regs: Vec<Reg>,
     mems: Vec<(Mem, usize)>,
     late_wires: Vec<Wire>,
@@ -86,13 +91,19 @@ struct Maker<'a> {
     made: RefCell<Made>,
 }
 
+fn place(count: usize, pick: Pick) -> usize {
+    count - 1 - usize::from(pick % 16) % count
+}
+
 fn chosen<T: Copy>(items: &[T], pick: Pick) -> T {
-    items[items.len() - 1 - usize::from(pick % 16) % items.len()]
+    items[place(items.len(), pick)]
 }
 
 impl Maker<'_> {
     fn value(&self, pick: Pick) -> Bits {
-        chosen(&self.made.borrow().values, pick)
+        let Made { values, read, .. } = &mut *self.made.borrow_mut();
+        read.insert(place(values.len(), pick));
+        chosen(values, pick)
     }
 
     fn name(&self) -> String {
@@ -139,7 +150,8 @@ impl Maker<'_> {
                 self.add(*reg);
             }
             Step::Memory(w, depth) => {
-                let mem = self.m.mem(self.name(), 1 + usize::from(depth % 6), width(w));
+                let depth = usize::from(if depth < 240 { 1 + depth % 6 } else { depth - 175 });
+                let mem = self.m.mem(self.name(), depth, width(w));
                 self.made.borrow_mut().mems.push((mem, width(w)));
             }
             Step::Next(r, a) => reg(r).next(self.value(a).resize(reg(r).width())),
@@ -176,7 +188,8 @@ impl Maker<'_> {
 
     fn instance(&self, steps: &[Step], coupling: Coupling, condition: Bit, value: Bits) {
         let RandomModule { flat, nesting, gated, .. } = *self.module;
-        let coupling = if gated { Coupling::Inline } else { coupling };
+        let coupling =
+            if gated && coupling != Coupling::Gated { Coupling::Inline } else { coupling };
         let gated = gated || coupling == Coupling::Gated;
         let child =
             RandomModule { steps: steps.to_vec(), nesting: nesting + 1, gated, ..*self.module };
@@ -198,7 +211,17 @@ impl Maker<'_> {
                 (_, false) => _ = when(condition, || input.send(value)),
             }
         }
-        self.add(delay(ports.result, if flat { latency } else { 0 }));
+        let reset = steps.len();
+        self.add(if flat { delay(ports.result ^ reset, latency) ^ reset } else { ports.result });
+    }
+
+    fn expose(&self, address: Bits) {
+        let Made { values, read, mems, .. } = self.made.take();
+        let is_wanted = |place: &usize| self.module.name_all || !read.contains(place);
+        let values = (0..values.len()).filter(is_wanted).map(|place| values[place]);
+        for (index, value) in values.chain(mems.iter().map(|mem| mem.0.read(address))).enumerate() {
+            self.m.model_output(format!("exposed{index}"), past(value));
+        }
     }
 }
 
@@ -243,11 +266,15 @@ impl Module for RandomModule {
         let maker =
             Maker { module: self, m, made: Made { values, regs, mems, ..Made::default() }.into() };
         self.steps.iter().for_each(|step| maker.step(step, false));
-        for (pick, wire) in (0..).zip(maker.made.borrow().late_wires.iter()) {
+        let late_wires = std::mem::take(&mut maker.made.borrow_mut().late_wires);
+        for (pick, wire) in (0..).zip(late_wires) {
             wire.drive(maker.value(pick).resize(wire.width()));
         }
-        let result = m.reg("result", 70);
+        let result = m.reg_init("result", 70, self.steps.len() as u64);
         result.next((0..4).fold(Bits::lit(70, 0), |mix, pick| mix ^ maker.value(pick).resize(70)));
+        if self.exposed {
+            maker.expose(inputs[2].resize(3));
+        }
         RandomPorts { inputs, result: m.output("result", result) }
     }
 }
