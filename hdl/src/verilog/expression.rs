@@ -6,6 +6,9 @@
 use super::term::{Kind, Term};
 use crate::netlist::Operator::{self, *};
 
+/// Verilator takes no wider number.
+const MAX_LITERAL_WIDTH: usize = 1 << 16;
+
 /// How an expression binds.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
@@ -53,8 +56,12 @@ pub fn constant(words: &[u64], width: usize) -> String {
     let ones = words.iter().map(|word| word.count_ones() as usize).sum::<usize>();
     match (top, words[0]) {
         (_, bit) if width == 1 => format!("1'b{bit}"),
-        // Verilator takes no literal of more than 65,536 bits.
-        (0, 0) if width > 1 << 16 => "0".into(),
+        (0, _) if width > MAX_LITERAL_WIDTH => {
+            let piece = MAX_LITERAL_WIDTH / 2;
+            let pieces = width / piece - 1;
+            let low = constant(&words[..1], width - pieces * piece);
+            format!("{{{{{pieces}{{{piece}'d0}}}}, {low}}}")
+        }
         _ if ones == width && width > 8 => format!("{{{width}{{1'b1}}}}"),
         (0, value @ ..=0xffff_ffff) => format!("{width}'d{value}"),
         _ => {

@@ -18,8 +18,8 @@ const ENTRIES_IN_ROW: usize = 64;
 const RUN: u32 = u32::MAX;
 
 /// Declared by the bench itself.
-const OWN_NAMES: [&str; 10] =
-    ["dut", "slots", "traffic", "entry", "slot", "value", "cycle", "failed", "check", "drive"];
+const OWN_NAMES: [&str; 9] =
+    ["slots", "traffic", "entry", "slot", "value", "cycle", "failed", "check", "drive"];
 
 #[derive(Clone, Copy)]
 pub enum Entry {
@@ -47,6 +47,8 @@ pub fn text(hierarchy: &Hierarchy, instance: &str, gates: usize, entries: &[Entr
     for taken in OWN_NAMES.into_iter().chain(function::VARIABLES).chain([CLOCK, RESET, &module]) {
         names.claim(taken);
     }
+    // No signal inside has the module's name, so none hides an instance called that.
+    let unit = names.claim(&interface.name);
     let (mut nets, mut slots) = (Vec::new(), gates);
     for port in &interface.ports {
         let recorded = from_slots(slots, port.shape.width);
@@ -63,7 +65,7 @@ pub fn text(hierarchy: &Hierarchy, instance: &str, gates: usize, entries: &[Entr
         "// Replays the inputs of {instance}, and checks every output in every cycle."
     ));
     page.open(format!("module {module};"));
-    instantiate(&mut page, &interface.name, &nets);
+    instantiate(&mut page, &interface.name, &unit, &nets);
     page.gap();
     page.line("// This cycle's inputs and expected outputs.");
     page.line(format!("reg [31:0] slots [0:{}];", slots.max(1) - 1));
@@ -85,7 +87,7 @@ fn from_slots(first: usize, width: usize) -> String {
     if let [only] = &parts[..] { only.clone() } else { format!("{{{}}}", parts.join(", ")) }
 }
 
-fn instantiate(page: &mut Page, module: &str, nets: &[Net]) {
+fn instantiate(page: &mut Page, module: &str, instance: &str, nets: &[Net]) {
     page.line(format!("reg {CLOCK} = 1'b0;"));
     page.line(format!("reg {RESET} = 1'b1;"));
     for Net { port, name, .. } in nets {
@@ -93,7 +95,7 @@ fn instantiate(page: &mut Page, module: &str, nets: &[Net]) {
         page.line(format!("{kind} {}{name};", range(port.shape.width)));
     }
     page.gap();
-    page.open(format!("{module} dut ("));
+    page.open(format!("{module} {instance} ("));
     let ports = nets.iter().map(|net| (&*net.port.name, &*net.name));
     let ports = [(CLOCK, CLOCK), (RESET, RESET)].into_iter().chain(ports);
     page.list(ports.map(|(port, net)| (format!(".{port}({net})"), None)).collect());
@@ -150,8 +152,8 @@ fn replay(page: &mut Page, slots: usize, gates: usize, entries: &[Entry]) {
     page.line("integer entry;");
     page.open("initial begin");
     page.line(format!("for (slot = 0; slot != {slots}; slot = slot + 1) slots[slot] = 32'd0;"));
-    page.line(format!("#1 {{{CLOCK}, drive}} = 2'b11;"));
-    page.line(format!("#1 {{{CLOCK}, drive}} = 2'b00;"));
+    page.line(format!("#1 {CLOCK} = 1'b1;"));
+    page.line(format!("#1 {CLOCK} = 1'b0;"));
     page.open(format!("for (entry = 0; entry != {}; entry = entry + 1) begin", entries.len()));
     let entry =
         format!("[entry / {ENTRIES_IN_ROW}][64 * ({last} - entry % {ENTRIES_IN_ROW}) +: 64]");

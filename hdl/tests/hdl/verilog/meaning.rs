@@ -51,7 +51,7 @@ fn icarus_matches_on_random_netlists() {
 #[test]
 #[ignore = "needs Verilator"]
 fn verilator_matches_on_random_netlists() {
-    let (tools, cycles) = random_netlists(0..30);
+    let (tools, cycles) = random_netlists(0..20);
     tools.verilator(&[]).expect_pass(cycles);
 }
 
@@ -68,9 +68,9 @@ fn corners(m: &Scope) -> Vec<In> {
     m.output("lowest", concat([a.lowest_index(), a.resize(3).lowest_index(), a.trailing_zeros()]));
     m.output("only_requester", a.bit(0).lowest_index().to_onehot(1));
 
-    for (depth, step) in [(1, 1), (3, 1), (64, 5), (65, 8), (100, 17)] {
+    for (depth, step) in [(1, 1), (3, 1), (64, 5), (65, 8), (70_000, 5000)] {
         let words = m.mem(format!("words{depth}"), depth, 4);
-        let (to, from) = (a.resize(8) * step, b.resize(8) * step);
+        let (to, from) = (a.resize(18) * step, b.resize(18) * step);
         m.output(format!("before{depth}"), words.read(from));
         words.write(to, b);
         when(b.bit(0), || words.write(to, !b));

@@ -9,7 +9,7 @@ use crate::Sketch;
 
 /// Keywords, characters that Verilog lacks, and names that the exporter or its bench would use.
 const AWKWARD: &str = "dist|logic|priority|module|reg|process|bool|goto|queue|a b|a[0]|a_b|a_b_2|a.b|\
-    größe|grüße|9lives||$finish|`define|x\ny|*/ \"%d\\|clk|rst|clk_en|unused|word|t1|fn_i|dut|cycle|\
+    größe|grüße|9lives||$finish|`define|x\ny|*/ \"%d\\|clk|rst|clk_en|unused|word|t1|fn_i|drive|cycle|\
     slots|check|sketch|sketch_tb|Idle|IDLE";
 
 states! {
@@ -52,7 +52,7 @@ fn declared<'a>(verilog: &'a str, keyword: &str) -> Vec<&'a str> {
 fn awkward_names_become_legal_and_stay_distinct() {
     let verilog =
         exported(Sketch(|m| AWKWARD.split('|').map(|name| m.input(name, 3)).collect::<Vec<_>>()));
-    assert_snapshot!(declared(&verilog, "input").join(" "), @"clk rst dist_ logic_ priority_ module_ reg_ process_ bool_ goto_ queue_ a_b a_0_ a_b_2 a_b_2_2 a_b_3 gr__e gr__e_2 _9lives _ _finish _define x_y _____d_ clk_2 rst_2 clk_en_2 unused word t1 fn_i_2 dut cycle slots check sketch_2 sketch_tb Idle IDLE");
+    assert_snapshot!(declared(&verilog, "input").join(" "), @"clk rst dist_ logic_ priority_ module_ reg_ process_ bool_ goto_ queue_ a_b a_0_ a_b_2 a_b_2_2 a_b_3 gr__e gr__e_2 _9lives _ _finish _define x_y _____d_ clk_2 rst_2 clk_en_2 unused word t1 fn_i_2 drive cycle slots check sketch_2 sketch_tb Idle IDLE");
 }
 
 #[test]
