@@ -15,11 +15,20 @@ pub struct Body<'a> {
     pub clock_enable: TermId,
     /// Beside each of the interface's ports.
     pub ports: Vec<TermId>,
+    /// Beside each of its peeks.
+    pub peeks: Vec<TermId>,
     /// The last to a target wins.
     pub assignments: Vec<Assignment>,
     pub instances: Vec<Instance>,
     pub checks: Vec<Check>,
     pub is_top: bool,
+}
+
+impl Body<'_> {
+    /// The nets that instances drive only with `FORMAL`.
+    pub fn peeked(&self) -> impl Iterator<Item = TermId> {
+        self.instances.iter().flat_map(|instance| &instance.peeks).map(|peek| peek.1)
+    }
 }
 
 /// A non-blocking assignment.
@@ -36,6 +45,8 @@ pub struct Instance {
     pub name: String,
     pub parameters: Vec<(&'static str, Parameter)>,
     pub connections: Vec<(String, Connection)>,
+    /// Its ports that exist only with `FORMAL`, and the nets that they drive.
+    pub peeks: Vec<(String, TermId)>,
 }
 
 pub enum Parameter {

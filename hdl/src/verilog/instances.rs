@@ -1,10 +1,10 @@
 //! Instances, and the links to remote ones.
 
 use super::body::{Connection, Instance, Parameter};
-use super::interface::{CLOCK, CLOCK_ENABLE, Port, RESET};
+use super::interface::{CLOCK, CLOCK_ENABLE, Interface, Port, RESET};
 use super::lower::Lowering;
 use super::term::{Kind, TermId};
-use crate::netlist::{self, Coupling, NodeId, Op};
+use crate::netlist::{self, Coupling, Node, NodeId, Op};
 
 impl Lowering<'_> {
     pub fn name_instances(&mut self) -> Vec<String> {
@@ -14,11 +14,8 @@ impl Lowering<'_> {
             let signals = inner.signals.iter().map(|signal| &signal.name);
             let is_hidden =
                 signals.chain(inner.memory_names.values()).any(|it| *it == instance.name);
-            self.body.names.claim(&format!(
-                "{}{}",
-                if is_hidden { "u_" } else { "" },
-                instance.name
-            ))
+            let prefix = if is_hidden { "u_" } else { "" };
+            self.body.names.claim(&format!("{prefix}{}", instance.name))
         };
         self.def.instances.iter().map(name).collect()
     }
@@ -29,18 +26,21 @@ impl Lowering<'_> {
             return known;
         }
         let (instance, terms) = (&self.def.instances[index], &mut self.body.terms);
-        let inner = &self.hierarchy.design.modules[instance.module].nodes[node];
-        let kind = match inner.op {
-            Op::Output => Kind::Driven,
-            Op::Input => Kind::Forward,
-            // The builder has seen to it that no logic reads this.
-            _ => return terms.number(inner.shape.width, 0),
+        let modules = &self.hierarchy.design.modules;
+        let Node { op, shape, .. } = modules[instance.module].nodes[node];
+        let Interface { ports, peeks, .. } = &self.hierarchy.interfaces[&instance.module];
+        let (kind, port) = if instance.shows(node, modules) {
+            let port = ports.iter().find(|port| port.node == node).expect("its own come first");
+            (if let Op::Input = op { Kind::Forward } else { Kind::Driven }, &port.name)
+        } else if let Some((port, _)) = peeks.iter().find(|peek| peek.1 == node) {
+            (Kind::Driven, port)
+        } else {
+            // The builder has seen to it that nothing reads this.
+            return terms.number(shape.width, 0);
         };
-        let ports = &self.hierarchy.interfaces[&instance.module].ports;
-        let port = ports.iter().find(|port| port.node == node).expect("its own ports come first");
-        let net = terms.add(kind, &[], inner.shape);
+        let net = terms.add(kind, &[], shape);
         self.instance_ports.insert((index, node), net);
-        terms.hint(net, || net_name(instance, port, ""))
+        terms.hint(net, || format!("{}_{port}", instance.name))
     }
 
     pub fn connect_instances(&mut self, names: Vec<String>) {
@@ -63,7 +63,7 @@ impl Lowering<'_> {
                 } else if let Coupling::Remote { .. } = instance.coupling {
                     let far = self.body.terms.add(Kind::Driven, &[], port.shape);
                     far_ends.push((port, far));
-                    self.body.terms.hint(far, || net_name(instance, port, "_far"))
+                    self.body.terms.hint(far, || format!("{}_{}_far", instance.name, port.name))
                 } else if port.is_output {
                     self.instance_port(index, port.node)
                 } else {
@@ -77,7 +77,10 @@ impl Lowering<'_> {
                 connections.push((port.name.clone(), connection));
             }
             let (module, parameters) = (interface.name.clone(), Vec::new());
-            self.body.instances.push(Instance { module, name, parameters, connections });
+            let peek =
+                |(port, node): &(String, _)| (port.clone(), self.instance_port(index, *node));
+            let peeks = interface.peeks.iter().map(peek).collect();
+            self.body.instances.push(Instance { module, name, parameters, connections, peeks });
             if let Coupling::Remote { latency } = instance.coupling {
                 let (outputs, inputs): (Vec<_>, Vec<_>) =
                     far_ends.into_iter().partition(|(port, _)| port.is_output);
@@ -148,11 +151,7 @@ impl Lowering<'_> {
         let mut connections = self.clock_and_reset();
         connections.push(("sent".into(), Connection::Reads(sent)));
         connections.push(("arrived".into(), Connection::Drives(arrived)));
-        let name = self.body.names.claim(name);
-        self.body.instances.push(Instance { module, name, parameters, connections });
+        let (name, peeks) = (self.body.names.claim(name), Vec::new());
+        self.body.instances.push(Instance { module, name, parameters, connections, peeks });
     }
-}
-
-fn net_name(instance: &netlist::Instance, port: &Port, suffix: &str) -> String {
-    format!("{}_{}{suffix}", instance.name, port.name)
 }

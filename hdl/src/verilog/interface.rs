@@ -1,11 +1,11 @@
 //! What each module looks like from outside: its name and its ports.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::function;
 use super::names::Namespace;
+use super::{function, peek};
 use crate::flat::{Island, Reset};
 use crate::netlist::{Coupling, ModuleDef, NodeId, Op, Role};
 use crate::{Design, Shape};
@@ -34,6 +34,8 @@ pub struct Interface {
     pub is_gated: bool,
     /// Its own, and then each instance's ports for models.
     pub ports: Vec<Port>,
+    /// Outputs for the properties of modules above: each one's identifier, and the node that it shows.
+    pub peeks: Vec<(String, NodeId)>,
     /// With the ports in it.
     pub names: Namespace,
 }
@@ -54,11 +56,16 @@ impl<'a> Hierarchy<'a> {
     pub fn new(design: &'a Design, top: usize) -> Self {
         let (mut module_names, mut gated) = (Namespace::default(), FxHashSet::default());
         let mut names = BTreeMap::from([(top, module_names.claim(&design.modules[top].name))]);
-        let mut has_links = false;
+        let (mut has_links, mut peeked) = (false, FxHashMap::<usize, BTreeSet<NodeId>>::default());
         // A module is finished after those that it instantiates, so it has a higher number.
         for id in (0..=top).rev() {
-            let is_used = names.contains_key(&id);
-            for instance in design.modules[id].instances.iter().filter(|_| is_used) {
+            if !names.contains_key(&id) {
+                continue;
+            }
+            for (inner, node) in peek::below(&design.modules, id, peeked.entry(id).or_default()) {
+                peeked.entry(inner).or_default().insert(node);
+            }
+            for instance in &design.modules[id].instances {
                 let name = || module_names.claim(&design.modules[instance.module].name);
                 names.entry(instance.module).or_insert_with(name);
                 has_links |= matches!(instance.coupling, Coupling::Remote { .. });
@@ -71,8 +78,12 @@ impl<'a> Hierarchy<'a> {
 
         let mut interfaces = BTreeMap::new();
         for (id, name) in names {
-            let interface =
+            let mut interface =
                 Interface::new(name, gated.contains(&id), &design.modules[id], &interfaces);
+            for &node in &peeked[&id] {
+                let path = peek::path(&design.modules, id, node);
+                interface.peeks.push((interface.names.claim(&format!("peek_{path}")), node));
+            }
             interfaces.insert(id, interface);
         }
         let link =
@@ -140,6 +151,6 @@ impl Interface {
                 ports.push(Port { name: names.claim(&path), path, instances, ..*port });
             }
         }
-        Self { name, is_gated, ports, names }
+        Self { name, is_gated, ports, peeks: Vec::new(), names }
     }
 }

@@ -47,6 +47,15 @@ impl Page {
         self.push(0, directive);
     }
 
+    /// Lines that exist only with `FORMAL`.
+    pub fn formal(&mut self, lines: Vec<String>) {
+        if !lines.is_empty() {
+            self.directive("`ifdef FORMAL");
+            lines.iter().for_each(|line| self.line(line));
+            self.directive("`endif");
+        }
+    }
+
     /// Parts what follows, if anything does, from what came before.
     pub fn gap(&mut self) {
         self.is_gap_due = !self.text.ends_with("\n);\n") && !self.text.ends_with("`ifdef FORMAL\n");

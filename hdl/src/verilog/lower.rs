@@ -33,7 +33,7 @@ pub fn body<'a>(hierarchy: &'a Hierarchy<'a>, module: usize) -> Body<'a> {
     let ports =
         interface.ports.iter().map(|port| net(&mut terms, &port.name, port.shape)).collect();
     let (names, is_top) = (interface.names.clone(), module == hierarchy.top);
-    let (assignments, instances, checks) = Default::default();
+    let (peeks, assignments, instances, checks) = Default::default();
     let body = Body {
         interface,
         terms,
@@ -42,6 +42,7 @@ pub fn body<'a>(hierarchy: &'a Hierarchy<'a>, module: usize) -> Body<'a> {
         reset,
         clock_enable,
         ports,
+        peeks,
         assignments,
         instances,
         checks,
@@ -91,6 +92,12 @@ impl Lowering<'_> {
         for (net, driver) in forward {
             self.body.terms.all[net].args.push(self.nodes[driver]);
         }
+        for (name, node) in &self.body.interface.peeks {
+            let shape = def.nodes[*node].shape;
+            let output = self.body.terms.add(Kind::Alias, &[self.nodes[*node]], shape);
+            self.body.terms.all[output].name = Some(name.clone());
+            self.body.peeks.push(output);
+        }
         self.assign_stores();
         self.connect_instances(instance_names);
         self.state_properties();
@@ -129,6 +136,7 @@ impl Lowering<'_> {
                 let args = args();
                 self.body.terms.apply(operator, &args, node.shape.width)
             }
+            Op::Wire if node.args[0] < id => self.nodes[node.args[0]],
             Op::Wire => {
                 let net = self.body.terms.add(Kind::Forward, &[], node.shape);
                 forward.push((net, node.args[0]));

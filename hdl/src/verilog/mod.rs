@@ -15,6 +15,7 @@ mod layout;
 mod lower;
 mod module;
 mod names;
+mod peek;
 mod recorder;
 mod signals;
 mod simplify;

@@ -23,7 +23,7 @@ pub fn text(body: &Body) -> String {
     let mut writer = Writer { body, uses: &uses, signals, page: Page::default() };
     writer.header();
     writer.level(Level::Logic);
-    if body.is_top || !body.checks.is_empty() {
+    if body.is_top || !body.checks.is_empty() || writer.signals.at(Level::Formal).next().is_some() {
         writer.page.gap();
         writer.page.directive("`ifdef FORMAL");
         if body.is_top {
@@ -56,6 +56,8 @@ impl Writer<'_> {
             (declare(kind, port.shape.width, &port.name), encoding(port.shape))
         });
         self.page.open(format!("module {} (", interface.name));
+        let peek = |&term: &TermId| format!("output wire {},", self.signals.sized(term));
+        self.page.formal(self.body.peeks.iter().map(peek).collect());
         self.page.list(controls.chain(ports).collect());
         self.page.reopen(");");
     }
@@ -63,6 +65,8 @@ impl Writer<'_> {
     fn level(&mut self, level: Level) {
         self.signals.declare(&mut self.page, level);
         if level == Level::Logic {
+            let declare = |net| format!("wire {};", self.signals.sized(net));
+            self.page.formal(self.body.peeked().map(declare).collect());
             self.body.instances.iter().for_each(|instance| self.instance(instance));
         }
         self.clocked(level);
@@ -75,7 +79,7 @@ impl Writer<'_> {
         }
     }
 
-    fn instance(&mut self, Instance { module, name, parameters, connections }: &Instance) {
+    fn instance(&mut self, Instance { module, name, parameters, connections, peeks }: &Instance) {
         let signals = &self.signals;
         let parameter = |(name, value): &(&str, Parameter)| match value {
             Parameter::Integer(value) => format!(".{name}({value})"),
@@ -99,6 +103,8 @@ impl Writer<'_> {
             [] => format!("{module} {name} ("),
             _ => format!("{module} #({}) {name} (", parameters.join(", ")),
         });
+        let peek = |(port, net): &(String, TermId)| format!(".{port}({}),", signals.text(*net));
+        self.page.formal(peeks.iter().map(peek).collect());
         self.page.list(connections.iter().map(connection).collect());
         self.page.close(");");
     }

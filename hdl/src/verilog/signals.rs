@@ -24,7 +24,8 @@ const MAX_CHAINED: usize = 800;
 pub struct Signals<'a> {
     terms: &'a Terms,
     uses: &'a [Use],
-    ports: FxHashSet<TermId>,
+    /// The ports, and the nets that come before the instances that drive them only with `FORMAL`.
+    declared: FxHashSet<TermId>,
     pub names: Namespace,
     /// By term: how to refer to it.
     references: Vec<Option<Expression>>,
@@ -37,15 +38,12 @@ pub struct Signals<'a> {
 impl<'a> Signals<'a> {
     pub fn new(body: &'a Body, uses: &'a [Use]) -> Self {
         let (terms, count) = (&body.terms, body.terms.all.len());
+        let controls = [body.clock, body.reset, body.clock_enable];
+        let ports = body.ports.iter().chain(&body.peeks).copied().chain(controls);
         let mut signals = Self {
             terms,
             uses,
-            ports: body
-                .ports
-                .iter()
-                .chain([&body.clock, &body.reset, &body.clock_enable])
-                .copied()
-                .collect(),
+            declared: ports.chain(body.peeked()).collect(),
             names: body.names.clone(),
             references: vec![None; count],
             values: vec![None; count],
@@ -154,11 +152,12 @@ impl<'a> Signals<'a> {
         name
     }
 
-    /// Declares everything of one level that is not a port, and drives the nets.
+    /// Declares everything of one level that is not declared yet, and drives the nets.
     pub fn declare(&self, page: &mut Page, level: Level) {
         let terms = self.terms;
         let of_kind = |wanted: fn(&Kind) -> bool| {
-            self.at(level).filter(move |&id| wanted(&terms[id].kind) && !self.ports.contains(&id))
+            self.at(level)
+                .filter(move |&id| wanted(&terms[id].kind) && !self.declared.contains(&id))
         };
         let mut states: Vec<_> =
             of_kind(|kind| matches!(kind, Kind::Constant { states: Some(_), .. })).collect();
@@ -194,7 +193,7 @@ impl<'a> Signals<'a> {
         self.drive(page, level);
     }
 
-    fn sized(&self, id: TermId) -> String {
+    pub fn sized(&self, id: TermId) -> String {
         format!("{}{}", range(self.terms.width(id)), self.text(id))
     }
 
@@ -221,7 +220,7 @@ impl<'a> Signals<'a> {
             self.at(level).partition(|&id| self.terms[id].kind == Kind::Forward);
         for id in others.into_iter().chain(forward) {
             let (term, Some(value)) = (&self.terms[id], &self.values[id]) else { continue };
-            if term.kind == Kind::Forward || self.ports.contains(&id) {
+            if term.kind == Kind::Forward || self.declared.contains(&id) {
                 page.line(format!("assign {} = {value};", self.text(id)));
             } else if !matches!(term.kind, Kind::Constant { states: Some(_), .. }) {
                 let origin = term.line.filter(|_| term.name.is_none()).map(source);

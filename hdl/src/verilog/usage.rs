@@ -68,10 +68,11 @@ pub fn of(body: &Body) -> Vec<Use> {
         }
     }
     let claims = body.checks.iter().flat_map(|check| &check.claim);
-    let claimed = claims.flat_map(|claim| [claim.trigger, claim.holds]).collect();
+    let claimed = claims.flat_map(|claim| [claim.trigger, claim.holds]);
+    let claimed = claimed.chain(body.peeks.iter().copied()).collect();
 
     for (level, read, mut found) in
-        [(Level::Logic, read, declared), (Level::Formal, claimed, vec![])]
+        [(Level::Logic, read, declared), (Level::Formal, claimed, body.peeked().collect())]
     {
         found.extend(&read);
         while let Some(term) = found.pop() {

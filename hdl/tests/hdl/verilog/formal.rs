@@ -67,6 +67,52 @@ fn a_property_applies_only_under_its_trigger_and_its_gate() {
     assert!(!holds(gated::<2>));
 }
 
+/// Keeps its input for a cycle, this many instances further down.
+#[derive(PartialEq)]
+struct Keeper(usize);
+
+ports! {
+    struct KeeperPorts {
+        value: In,
+        kept: Reg,
+    }
+}
+
+impl Module for Keeper {
+    type Ports = KeeperPorts;
+
+    fn build(&self, m: &Scope) -> KeeperPorts {
+        let value = m.input("value", 4);
+        if self.0 > 0 {
+            let inner = m.instance("inner", Keeper(self.0 - 1));
+            inner.value.drive(value);
+            return KeeperPorts { value, kept: inner.kept };
+        }
+        let kept = m.reg("kept", 4);
+        kept.next(value);
+        KeeperPorts { value, kept }
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys and Verilator"]
+fn a_property_can_peek_down_the_hierarchy_and_across_a_link() {
+    fn lags<const CYCLES: usize>(m: &Scope) {
+        let sent = m.input("sent", 4);
+        let [watched, other] = ["watched", "other"].map(|it| m.remote_instance(it, Keeper(1), 2));
+        watched.value.send(sent);
+        other.value.send(!sent);
+        let before = |cycles| (0..cycles).fold(*sent, |value, _| past(value));
+        m.assert("arrives").only_in_proofs().holds(watched.value.peek().eq(before(2)));
+        m.assert("is_kept").only_in_proofs().holds(watched.kept.peek().eq(before(CYCLES)));
+    }
+    assert!(holds(lags::<3>));
+    assert!(!holds(lags::<2>));
+    let tools = Tools::on(&exported(Sketch(lags::<3>)));
+    tools.lint(&[]).expect_success();
+    tools.lint(&["-DFORMAL"]).expect_success();
+}
+
 #[test]
 #[ignore = "needs Yosys"]
 fn state_for_properties_is_there_only_with_formal() {

@@ -64,7 +64,6 @@ impl Tools {
     /// Reads the file with `options`, and then runs `script`. Every warning is an error.
     pub fn yosys(&self, options: &str, script: &str) -> Ran {
         let script = format!("read_verilog {options} design.v; {script}");
-        // It says so whenever it builds a memory from flip-flops, as one with a reset must be.
-        self.run("yosys", &["-q", "-w", "Replacing memory", "-e", ".", "-p", &script])
+        self.run("yosys", &["-q", "-e", ".", "-p", &script])
     }
 }
