@@ -195,12 +195,17 @@ fn verilator_matches_on_the_tiny_chip_running_kernels() {
 
 #[test]
 #[ignore = "needs Yosys"]
-fn yosys_synthesises_the_tiny_chip_without_latches_and_reads_its_properties() {
+fn all_of_the_tiny_chip_synthesises_without_latches() {
     let tools = Tools::on(&verilog(&["chip"], "--chip tiny"));
     let no_latches = "select -assert-none t:*latch* t:*LATCH* t:$sr t:$_SR_*";
     let synthesis = format!("proc; {no_latches}; synth -top chip; check -assert; {no_latches}");
     tools.yosys("", &synthesis).expect_success();
-    let properties =
-        "hierarchy -top chip; proc; select -assert-any t:$assert; select -assert-any t:$cover";
-    tools.yosys("-formal", properties).expect_success();
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn yosys_reads_the_properties_of_the_tiny_chip() {
+    let script = "hierarchy -check -top chip; select -assert-any t:$assert; \
+                  select -assert-any t:$cover; select -assert-any t:$anyconst";
+    Tools::on(&verilog(&["chip"], "--chip tiny")).yosys("-formal", script).expect_success();
 }
