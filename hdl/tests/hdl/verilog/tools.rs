@@ -64,6 +64,7 @@ impl Tools {
     /// Reads the file with `options`, and then runs `script`. Every warning is an error.
     pub fn yosys(&self, options: &str, script: &str) -> Ran {
         let script = format!("read_verilog {options} design.v; {script}");
-        self.run("yosys", &["-q", "-e", ".", "-p", &script])
+        // The exception is its notice of a memory that is written only at fixed addresses.
+        self.run("yosys", &["-q", "-w", "Replacing memory", "-e", ".", "-p", &script])
     }
 }
