@@ -2,15 +2,23 @@
 
 use std::io;
 
+use rustc_hash::FxHashMap;
+
+use crate::build::shape::Format;
 use crate::flat::{top_mask, words_for};
-use crate::sim::{Change, Engine, Failure, Options, Simulator, Traced};
+use crate::netlist::{NodeId, Op};
+use crate::sim::{Change, Engine, Failure, Options, Simulator, Slot, Traced};
 use crate::wave::{self, Vcd};
-use crate::{Design, In, Module, Ports};
+use crate::{Bits, Design, In, Module, Ports};
 
 /// Drives one module a cycle at a time, checking every property and recording every signal.
 pub struct Bench {
+    design: Design,
+    at_reset: Simulator,
     simulator: Simulator,
     history: Vec<Change>,
+    /// By the stamp and node of each handle that [`Self::last`] has had to search for.
+    probes: FxHashMap<(u32, NodeId), Slot>,
 }
 
 impl Bench {
@@ -35,7 +43,16 @@ impl Bench {
     /// A bench for a built design. `seed` draws its solver-picked indices.
     pub fn of(design: &Design, engine: Engine, seed: u64) -> Bench {
         let options = Options { engine, check: true, trace: vec![design.name.clone()], seed };
-        Self { simulator: Simulator::new(design, &options), history: Vec::new() }
+        let (simulator, history, probes) =
+            (Simulator::new(design, &options), Vec::new(), FxHashMap::default());
+        Self { design: design.clone(), at_reset: simulator.clone(), simulator, history, probes }
+    }
+
+    /// Starts again as [`Self::of`] would with `seed`, without compiling again.
+    pub fn restart(&mut self, seed: u64) {
+        self.simulator = self.at_reset.clone();
+        self.simulator.domains_mut().iter_mut().for_each(|domain| domain.draw_indices(seed));
+        self.history.clear();
     }
 
     /// Gives an input a value from this cycle on.
@@ -70,6 +87,40 @@ impl Bench {
         let mut scratch = self.simulator.domains()[probe.domain()].clone();
         scratch.step();
         scratch.words(probe).to_vec()
+    }
+
+    /// What a named signal was in the cycle that has just ended. Much cheaper than [`Self::get`].
+    pub fn last(&mut self, signal: Bits) -> &[u64] {
+        let known = self.probes.entry((signal.stamp, signal.node));
+        let probe = *known.or_insert_with(|| self.simulator.probe(signal));
+        self.simulator.domains()[probe.domain()].words(probe)
+    }
+
+    /// A port's path from the module, and `words` as a value of that port.
+    pub fn describe(&self, port: Bits, words: &[u64]) -> (String, String) {
+        let modules = &self.design.modules;
+        let (mut module, mut node) = (&modules[self.design.top.frames[0].module], port.node);
+        let mut path = String::new();
+        while let Op::Child { instance, node: inner } = module.nodes[node].op {
+            let instance = &module.instances[instance];
+            path = format!("{path}{}.", instance.name);
+            (module, node) = (&modules[instance.module], inner);
+        }
+        // An output that shares its register's name is known by that register.
+        let mut nodes = std::iter::once(&node).chain(&module.nodes[node].args);
+        path += nodes.find_map(|&node| module.name_of(node)).unwrap_or("?");
+
+        let value = match (port.shape.format, words) {
+            (Format::Enum(names), &[value]) if value < names.len() as u64 => {
+                names[value as usize].into()
+            }
+            (Format::Bits, _) if port.width() > 1 => {
+                let digits: String = words.iter().rev().map(|it| format!("{it:016x}")).collect();
+                format!("0x{:0>1}", digits.trim_start_matches('0'))
+            }
+            _ => words.iter().rev().map(u64::to_string).collect::<Vec<_>>().join("_"),
+        };
+        (path, value)
     }
 
     /// Ends this cycle.

@@ -2,6 +2,7 @@
 
 mod file;
 mod setting;
+mod spelling;
 #[cfg(test)]
 mod tests;
 
@@ -10,11 +11,15 @@ use std::path::Path;
 pub use setting::Setting;
 use warpwright_rtl::Placement;
 
+use self::spelling::Spelling;
 use crate::source::{InputError, Place};
 use crate::time::Time;
 use crate::toml_item::{Item, Keys};
 
 pub const WARP_SIZE: u32 = crate::lanes::LANES as u32;
+/// Each placement under its name.
+pub const PLACEMENTS: [(&str, Placement); 2] =
+    [("most_room", Placement::MostRoom), ("round_robin", Placement::RoundRobin)];
 const MAX_WARPS_PER_PARTITION: u32 = 64;
 const MAX_SM_STORAGE: u32 = 1 << 24;
 const MIN_CACHE_BYTES: u32 = 1 << 10;
@@ -41,6 +46,11 @@ macro_rules! chip_keys {
                     arbiter: ArbiterName::read(layers.last("arbiter"))?,
                     $($key: layers.required(stringify!($key))?.$read($($range)?)?,)*
                 })
+            }
+
+            /// A chip file with every key but `name` and `arbiter`.
+            pub fn to_toml(&self) -> String {
+                [$(format!("{} = {}\n", stringify!($key), self.$key.spelling())),*].concat()
             }
         }
     };
@@ -139,12 +149,9 @@ impl ArbiterName {
 
 impl Item {
     fn placement(&self) -> Result<Placement, InputError> {
-        match self.text()? {
-            "most_room" => Ok(Placement::MostRoom),
-            "round_robin" => Ok(Placement::RoundRobin),
-            other => Err(InputError::unknown("placement", other, ["most_room", "round_robin"])
-                .at(&self.place)),
-        }
+        let (text, names) = (self.text()?, PLACEMENTS.map(|(name, _)| name));
+        let known = PLACEMENTS.iter().find(|(name, _)| *name == text).map(|known| known.1);
+        known.ok_or_else(|| InputError::unknown("placement", text, names).at(&self.place))
     }
 
     fn reconvergence(&self) -> Result<Reconvergence, InputError> {

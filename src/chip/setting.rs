@@ -1,5 +1,6 @@
 //! One override of a chip key.
 
+use std::fmt;
 use std::str::FromStr;
 
 use toml::de::DeValue;
@@ -15,6 +16,13 @@ pub struct Setting(pub(super) Item);
 impl From<Item> for Setting {
     fn from(item: Item) -> Self {
         Self(item)
+    }
+}
+
+/// As `--set` takes it.
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}={}", self.0.key, self.0.place.text())
     }
 }
 

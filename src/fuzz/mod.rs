@@ -1,1 +1,93 @@
 //! Property tests of the units and of the whole chip.
+//!
+//! A unit runs beside a plain model of its contract, with its own properties checked. The chip runs
+//! random kernels, and must leave the memory that each thread would alone.
+
+mod case;
+mod chip;
+mod models;
+mod rig;
+mod sizes;
+#[cfg(test)]
+mod tests;
+mod unit;
+
+use std::path::PathBuf;
+
+use warpwright_rtl::arbiter::Policy;
+
+use self::rig::Covers;
+use crate::chip::Chip;
+use crate::source::InputError;
+
+type Fuzzer = fn(&'static str, &Campaign) -> Result<Tally, InputError>;
+
+/// One for each of [`warpwright_rtl::UNITS`].
+const FUZZERS: &[(&str, Fuzzer)] = &[
+    ("hw_queue", unit::fuzz::<models::hw_queue::Fuzzed>),
+    ("grid_scheduler", unit::fuzz::<models::grid_scheduler::Fuzzed>),
+    ("block_dispatcher", unit::fuzz::<models::block_dispatcher::Fuzzed>),
+    ("front_end", unit::fuzz::<models::front_end::Fuzzed>),
+    ("warp_table", unit::fuzz::<models::warp_table::Fuzzed>),
+    ("scoreboard", unit::fuzz::<models::scoreboard::Fuzzed>),
+    ("arbiter", unit::fuzz::<models::arbiter::Fuzzed>),
+    ("simt_stack", unit::fuzz::<models::simt_stack::Fuzzed>),
+    ("partition", unit::fuzz::<models::partition::Fuzzed>),
+    ("allocator", unit::fuzz::<models::allocator::Fuzzed>),
+    ("barrier", unit::fuzz::<models::barrier::Fuzzed>),
+    ("block_timer", unit::fuzz::<models::block_timer::Fuzzed>),
+    ("sm", unit::fuzz::<models::sm::Fuzzed>),
+    ("chip", chip::fuzz),
+];
+
+/// What to fuzz with. The same campaign always runs the same cases.
+pub struct Campaign {
+    /// Gives the shipped size.
+    pub chip: Chip,
+    /// At least one.
+    pub arbiters: Vec<&'static dyn Policy>,
+    pub seed: u64,
+    /// For each size, placement and arbiter. More cases begin with the same ones.
+    pub cases: usize,
+    /// Where a failure leaves its files.
+    pub folder: PathBuf,
+}
+
+/// What ran for one unit.
+pub struct Tally {
+    pub unit: &'static str,
+    pub sizes: Vec<String>,
+    pub cases: usize,
+    pub cycles: u64,
+    pub covers: Covers,
+    /// The failure that ended it.
+    pub finding: Option<Finding>,
+}
+
+/// A failure, shrunk.
+pub struct Finding {
+    /// The hardware that failed, such as "size 3 with gto".
+    pub place: String,
+    /// From zero.
+    pub case_number: usize,
+    pub cause: String,
+    /// The shrunk case, for people.
+    pub story: String,
+    /// A GTKWave save file, unless the run never started.
+    pub waveform: Option<PathBuf>,
+    /// The arguments of the `warpwright run` that repeats it, if there is one.
+    pub rerun: Option<Vec<String>>,
+}
+
+impl Tally {
+    fn new(unit: &'static str) -> Self {
+        Self { unit, sizes: Vec::new(), cases: 0, cycles: 0, covers: Covers::new(), finding: None }
+    }
+}
+
+impl Campaign {
+    pub fn fuzz(&self, unit: &'static str) -> Result<Tally, InputError> {
+        let fuzzer = FUZZERS.iter().find(|(name, _)| *name == unit);
+        fuzzer.ok_or_else(|| InputError::new(format!("`{unit}` has no fuzzer")))?.1(unit, self)
+    }
+}

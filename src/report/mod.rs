@@ -3,7 +3,7 @@
 mod summary;
 
 use serde::{Serialize, Serializer};
-pub use summary::Summary;
+pub use summary::{Summary, table};
 
 use crate::lanes::LANES;
 use crate::memory::Traffic;

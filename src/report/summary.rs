@@ -75,7 +75,7 @@ fn share(part: u64, whole: u64) -> String {
 }
 
 /// Each row has a name and then its figures.
-fn table<'a>(header: &[&str], rows: impl Iterator<Item = (&'a str, Vec<String>)>) -> String {
+pub fn table<'a>(header: &[&str], rows: impl Iterator<Item = (&'a str, Vec<String>)>) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING);
     table.set_header(header.iter().map(|title| title.replace('_', " ")));

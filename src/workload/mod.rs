@@ -45,15 +45,25 @@ pub struct Workload {
 
 impl Workload {
     pub fn read(path: &Path) -> Result<Self, InputError> {
-        let root = Item::parse(&Source::read(path)?)?;
+        Self::parse(&Source::read(path)?, Source::read)
+    }
+
+    /// As [`Self::read`], where `open` supplies each PTX file.
+    pub fn parse(
+        source: &Source,
+        open: impl Fn(&Path) -> Result<Source, InputError>,
+    ) -> Result<Self, InputError> {
+        let root = Item::parse(source)?;
         let table = root.table()?;
         KEYS.check(table.items)?;
-        let folder = path.parent().unwrap_or(Path::new(""));
+        let folder = source.path().parent().unwrap_or(Path::new(""));
         let entries = |key| table.optional(key, |item| Ok(item.table()?.items));
 
         let chip = table.optional("chip", |item| Ok((item.text()?.into(), item.place.clone())))?;
         let set = entries("set")?.unwrap_or_default().iter().cloned().map(Setting::from).collect();
-        let ptx = table.optional("ptx", |item| read_ptx(item, folder))?.unwrap_or_default();
+        let ptx = table
+            .optional("ptx", |item| read_ptx(item, |name| open(&folder.join(name))))?
+            .unwrap_or_default();
         let buffers = entries("buffers")?.unwrap_or_default();
         let names = buffers.iter().enumerate().map(|(index, item)| (&*item.key, index)).collect();
         let (launches, submissions) = commands::read(table.required("commands")?, &names)?;
@@ -69,13 +79,14 @@ impl Workload {
     }
 }
 
-fn read_ptx(item: &Item, folder: &Path) -> Result<Vec<Source>, InputError> {
+fn read_ptx(
+    item: &Item,
+    open: impl Fn(&str) -> Result<Source, InputError>,
+) -> Result<Vec<Source>, InputError> {
     let files = item.list()?;
     if files.len() > MAX_PTX_FILES {
         return Err(item.must_be(format!("a list of at most {MAX_PTX_FILES} files")));
     }
-    let read = |file: &Item| {
-        Source::read(&folder.join(file.text()?)).map_err(|error| error.at(&file.place))
-    };
+    let read = |file: &Item| open(file.text()?).map_err(|error| error.at(&file.place));
     files.iter().map(read).collect()
 }

@@ -25,6 +25,23 @@ pub fn selects(pattern: &str, path: &str) -> bool {
     format!(".{path}.").contains(&format!(".{pattern}."))
 }
 
+fn draw(seed: u64, path: &str, cell: usize, count: usize) -> u64 {
+    FxBuildHasher.hash_one((seed, path, cell)) % count.max(1) as u64
+}
+
+impl Domain {
+    /// Gives its solver-picked indices the values that they would have been assembled with.
+    pub(crate) fn draw_indices(&mut self, seed: u64) {
+        for Part { island, base, path, .. } in &self.parts {
+            for (index, cell) in island.cells.iter().enumerate() {
+                if let Reset::DrawnBelow(count) = cell.reset {
+                    self.state[base + cell.offset] = draw(seed, path, index, count);
+                }
+            }
+        }
+    }
+}
+
 impl<'a> Assembly<'a> {
     pub fn of(design: &'a Design, options: &'a Options) -> Self {
         let (code, domains, traced) = Default::default();
@@ -109,9 +126,7 @@ impl<'a> Assembly<'a> {
             self.domains[domain].state[base + cell.offset] = match cell.reset {
                 Reset::To(0) => continue,
                 Reset::To(value) => value,
-                Reset::DrawnBelow(count) => {
-                    FxBuildHasher.hash_one((self.options.seed, path, index)) % count.max(1) as u64
-                }
+                Reset::DrawnBelow(count) => draw(self.options.seed, path, index, count),
             };
         }
     }

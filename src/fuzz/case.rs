@@ -1,0 +1,180 @@
+//! A test case: random bytes, which become choices and shrink.
+//!
+//! A case holds no stimulus, only the dice. Whoever reads it offers the moves that are legal just
+//! then and lets [`Choices`] pick one, so every case is legal however it has been cut down.
+
+use std::hash::{BuildHasher, Hash};
+use std::rc::Rc;
+
+use arbitrary::Unstructured;
+use quickcheck::{Arbitrary, Gen};
+use rustc_hash::FxBuildHasher;
+
+const STEP_BYTES: usize = 128;
+
+/// How many times in 256 an event may happen. Each mood gives each event one of these.
+const RATES: [u32; 8] = [0, 8, 32, 96, 128, 192, 240, 255];
+
+/// One step for each cycle of a unit, or each line of a workload.
+#[derive(Clone, Debug)]
+pub struct Case {
+    /// Draws the indices that properties follow.
+    pub seed: u64,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Step {
+    /// Sets how often each event happens. It lasts many steps, long enough to fill or drain things.
+    mood: u32,
+    bytes: Rc<[u8]>,
+}
+
+/// A number that every bit of `parts` bears on.
+pub fn mix(parts: impl Hash) -> u64 {
+    let hash = FxBuildHasher.hash_one(parts);
+    FxBuildHasher.hash_one(hash ^ hash >> 29)
+}
+
+impl Case {
+    /// A case of `steps`, in which a mood lasts about a quarter of the time.
+    pub fn new(seed: u64, steps: usize) -> Self {
+        let mut random = Gen::from_size_and_seed(STEP_BYTES, seed);
+        let mut mood = 0;
+        let step = |index| {
+            let step = Step::arbitrary(&mut random);
+            if index == 0 || mix(step.mood) % (steps as u64) < 3 && step.mood > 1 {
+                mood = mix((seed, index)) as u32;
+            }
+            Step { mood, ..step }
+        };
+        Self { seed, steps: (0..steps).map(step).collect() }
+    }
+
+    /// The smallest case found in `attempts` for which `fails` still returns something. That is the
+    /// case itself, less whatever the run did not read.
+    pub fn shrink(mut self, attempts: usize, mut fails: impl FnMut(&Case) -> Option<Case>) -> Case {
+        // Each sweep goes on where it has just succeeded. Starting over would be quadratic.
+        let (mut place, mut has_shrunk) = (0, false);
+        let mut candidates = self.steps.shrink();
+        for _ in 0..attempts {
+            match candidates.next() {
+                Some(steps) => match fails(&Case { steps, seed: self.seed }) {
+                    Some(smaller) => {
+                        (self, has_shrunk) = (smaller, true);
+                        candidates = Box::new(self.steps.shrink().skip(place));
+                    }
+                    None => place += 1,
+                },
+                None if has_shrunk => {
+                    (place, has_shrunk, candidates) = (0, false, self.steps.shrink());
+                }
+                None => break,
+            }
+        }
+        self
+    }
+}
+
+impl Arbitrary for Step {
+    fn arbitrary(random: &mut Gen) -> Self {
+        let bytes = <[u8; STEP_BYTES]>::arbitrary(random).into();
+        Self { mood: u32::arbitrary(random), bytes }
+    }
+
+    /// Bytes keep their places, so that the other choices keep their meanings.
+    fn shrink(&self) -> Box<dyn Iterator<Item = Self>> {
+        let Self { mood, bytes } = self.clone();
+        let cuts = bytes.len().shrink().map(|length| Self { mood, bytes: bytes[..length].into() });
+        let cuts: Vec<_> = cuts.collect();
+        let lowered = (0..bytes.len()).flat_map(move |place| {
+            let bytes = bytes.clone();
+            bytes[place].shrink().take(2).map(move |lower| {
+                let mut bytes = bytes.to_vec();
+                bytes[place] = lower;
+                Self { mood, bytes: bytes.into() }
+            })
+        });
+        Box::new(cuts.into_iter().chain(lowered))
+    }
+}
+
+impl Step {
+    pub fn choices(&self) -> Choices<'_> {
+        Choices { mood: self.mood, bytes: Unstructured::new(&self.bytes) }
+    }
+
+    /// Only what `choices` has read of it.
+    pub fn as_read(&self, choices: &Choices) -> Step {
+        Self { mood: self.mood, bytes: self.bytes[..self.bytes.len() - choices.bytes.len()].into() }
+    }
+}
+
+/// The choices of one step. With zeros, or no bytes left, nothing happens and numbers are least.
+pub struct Choices<'a> {
+    mood: u32,
+    bytes: Unstructured<'a>,
+}
+
+impl Choices<'_> {
+    /// A number from `least` to `most`.
+    pub fn between(&mut self, least: usize, most: usize) -> usize {
+        self.bytes.int_in_range(least..=most).expect("a range needs no bytes")
+    }
+
+    pub fn below(&mut self, count: usize) -> usize {
+        self.between(0, count - 1)
+    }
+
+    /// As [`Self::between`], but often one of the ends or near the lower.
+    pub fn amount(&mut self, least: usize, most: usize) -> usize {
+        match self.below(4) {
+            0 => self.between(least, most.min(least + 3)),
+            1 => self.between(least, least + (most - least) / 4),
+            2 => self.between(least, most),
+            _ => most,
+        }
+    }
+
+    /// True once in `times`, in any mood.
+    pub fn one_in(&mut self, times: usize) -> bool {
+        self.below(times) == times - 1
+    }
+
+    /// True as often as the mood has this event happen: anything from never to nearly always.
+    pub fn happens(&mut self, event: &str) -> bool {
+        let rate = RATES[mix((self.mood, event)) as usize % RATES.len()];
+        self.below(256) as u32 + rate >= 256
+    }
+
+    /// One of a fixed list.
+    pub fn one_of<T: Copy>(&mut self, options: &[T]) -> T {
+        options[self.below(options.len())]
+    }
+
+    /// One of `options`, if there is any. Some moods keep to one, so that it gets all the traffic.
+    pub fn pick<T>(&mut self, what: &str, options: impl IntoIterator<Item = T>) -> Option<T> {
+        let mut options: Vec<T> = options.into_iter().collect();
+        let favourite = [0, options.len().checked_sub(1)?][mix((what, self.mood)) as usize % 2];
+        let place = if self.happens(what) { self.below(options.len()) } else { favourite };
+        Some(options.swap_remove(place))
+    }
+
+    /// One of `options`, if there is any and `event` happens.
+    pub fn maybe<T>(&mut self, event: &str, options: impl IntoIterator<Item = T>) -> Option<T> {
+        self.happens(event).then(|| self.pick(&format!("{event}: which"), options))?
+    }
+
+    /// Some of the bits of `mask`: often none, all, one or all but one.
+    pub fn subset(&mut self, mask: usize) -> usize {
+        let bits = usize::BITS - mask.leading_zeros();
+        let lowest = mask & mask.wrapping_neg();
+        match self.below(8) {
+            0 => 0,
+            1 | 2 => mask,
+            3 => lowest,
+            4 => mask & !lowest,
+            _ => mask & self.between(0, usize::MAX.unbounded_shr(usize::BITS - bits)),
+        }
+    }
+}

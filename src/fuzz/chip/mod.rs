@@ -1,0 +1,108 @@
+//! Fuzzing the whole chip: random kernels on random chips, against threads that run alone.
+
+mod alone;
+mod generate;
+mod kernel;
+mod machine;
+mod ptx;
+mod trial;
+
+use std::fs;
+
+use rayon::prelude::*;
+use warpwright_hdl::sim::Engine;
+use warpwright_hdl::wave::Window;
+
+use self::machine::{STACK_DEPTH, Shape};
+use self::trial::{Trial, WORKLOAD_FILE};
+use super::case::{Case, mix};
+use super::rig::note;
+use super::{Campaign, Finding, Tally};
+use crate::chip::Chip;
+use crate::run::{Trigger, WaveOptions};
+use crate::source::InputError;
+
+const STEPS: usize = 80;
+const SHRINK_ATTEMPTS: usize = 600;
+
+/// The shipped chip takes far longer over a case, so it gets one in this many.
+const SHIPPED_SHARE: usize = 16;
+
+/// A waveform has the last cycles of a failure, and every SM unless there are more than this.
+const TRACED_CYCLES: u64 = 5000;
+const TRACED_SMS: u32 = 8;
+
+/// Runs the campaign's cases on random chips and then on its own, until one fails.
+pub fn fuzz(unit: &'static str, campaign: &Campaign) -> Result<Tally, InputError> {
+    let mut shipped = campaign.chip.clone();
+    shipped.stack_depth = shipped.stack_depth.max(STACK_DEPTH);
+    if let Some(reason) = Shape::LEAST.occupancy(&shipped).never_fits {
+        return Err(InputError::new(format!("no kernel can run on this chip: {reason}")));
+    }
+    let mut tally = Tally::new(unit);
+    for (size, chip, cases) in [
+        ("random", None, 4 * campaign.cases),
+        (&*shipped.name, Some(&shipped), campaign.cases.div_ceil(SHIPPED_SHARE)),
+    ] {
+        tally.sizes.push(size.into());
+        let run = |number: usize| {
+            let case = Case::new(mix((campaign.seed, unit, size, number)), STEPS);
+            let trial = Trial::new(&case, chip, &campaign.arbiters);
+            (trial.run(None), trial.covers)
+        };
+        // In batches, so that a failure ends the search soon but no thread decides which is first.
+        let batch = 4 * rayon::current_num_threads();
+        let batches = (0..cases).step_by(batch).map(|first| first..cases.min(first + batch));
+        let results = batches.flat_map(|it| it.into_par_iter().map(run).collect::<Vec<_>>());
+        for (number, (result, covers)) in results.enumerate() {
+            tally.cases += 1;
+            covers.iter().for_each(|(name, &reached)| note(&mut tally.covers, name, reached));
+            let Ok(cycles) = result else {
+                let case = Case::new(mix((campaign.seed, unit, size, number)), STEPS);
+                tally.finding = Some(explain(case, number, chip, campaign)?);
+                return Ok(tally);
+            };
+            tally.cycles += cycles;
+        }
+    }
+    Ok(tally)
+}
+
+/// Shrinks a failure, and leaves its workload and waveform in a folder of their own.
+fn explain(
+    case: Case,
+    case_number: usize,
+    chip: Option<&Chip>,
+    campaign: &Campaign,
+) -> Result<Finding, InputError> {
+    let trial_of = |case: &Case| Trial::new(case, chip, &campaign.arbiters);
+    let attempts = SHRINK_ATTEMPTS / if chip.is_some() { SHIPPED_SHARE / 2 } else { 1 };
+    let trial = trial_of(&trial_of(&case).case.shrink(attempts, |case| {
+        let trial = trial_of(case);
+        trial.run(None).is_err().then_some(trial.case)
+    }));
+    let cause = trial.run(None).expect_err("a case always does the same");
+
+    let folder = campaign.folder.join("fuzz_chip");
+    trial.save(&folder)?;
+    let (path, waveform) = (folder.join("chip.vcd"), folder.join("chip.gtkw"));
+    // A run that is refused or panics leaves none, and an earlier failure's would mislead.
+    _ = fs::remove_file(&waveform);
+    let scopes = (trial.chip.sms <= TRACED_SMS).then(|| "chip".into()).into_iter().collect();
+    let (window, trigger) = (Window::Around(TRACED_CYCLES), Some(Trigger::Failure));
+    _ = trial.run(Some(WaveOptions { path, scopes, window, trigger }));
+
+    let engine = if trial.engine == Engine::Jit { "jit" } else { "reference" };
+    let (arbiter, limit) = (trial.arbiter.name(), trial.max_cycles().to_string());
+    let workload = folder.join(WORKLOAD_FILE).display().to_string();
+    let rerun =
+        [&workload, "--check", "--arbiter", arbiter, "--engine", engine, "--max-cycles", &limit];
+    Ok(Finding {
+        place: format!("{} with {arbiter}", chip.map_or("a random chip", |chip| &chip.name)),
+        case_number,
+        cause,
+        story: format!("Shrunk to:\n{}", trial.story()),
+        waveform: waveform.exists().then_some(waveform),
+        rerun: Some(rerun.map(String::from).into()),
+    })
+}

@@ -1,0 +1,196 @@
+//! One case for the whole chip: a chip, a workload, and what running it must do.
+
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+use warpwright_hdl::sim::Engine;
+use warpwright_rtl::arbiter::Policy;
+
+use super::alone::{self, Memory};
+use super::generate::{Launch, Reader};
+use super::kernel::listing;
+use super::machine::{self, Shape};
+use super::ptx;
+use crate::chip::Chip;
+use crate::fuzz::case::Case;
+use crate::fuzz::rig::Covers;
+use crate::output::Output;
+use crate::plan::Plan;
+use crate::run::{self, Outcome, WaveOptions};
+use crate::source::{InputError, Source};
+use crate::workload::Workload;
+
+pub const WORKLOAD_FILE: &str = "workload.toml";
+const PTX_FILE: &str = "kernels.ptx";
+const CHIP_FILE: &str = "chip.toml";
+
+pub struct Trial {
+    pub chip: Chip,
+    pub arbiter: &'static dyn Policy,
+    pub engine: Engine,
+    launches: Vec<Launch>,
+    /// Timed launches that come last.
+    fills: [Shape; 2],
+    expected: Memory,
+    /// The part of its case that it was made from.
+    pub case: Case,
+    pub covers: Covers,
+}
+
+impl Trial {
+    /// On `chip`, or else on one that the case picks.
+    pub fn new(case: &Case, chip: Option<&Chip>, arbiters: &[&'static dyn Policy]) -> Self {
+        let mut covers = Covers::new();
+        let mut reader = Reader::new(&case.steps, &mut covers);
+        let (arbiter, engine, chip) = reader.step(|choices| {
+            // The interpreter is the slower, but spares a small chip the wait for the compiler.
+            let engines = [Engine::Reference, Engine::Jit];
+            let (arbiter, engine) = (choices.one_of(arbiters), choices.one_of(&engines));
+            match chip {
+                Some(chip) => (arbiter, Engine::Jit, chip.clone()),
+                None => (arbiter, engine, machine::any_chip(choices)),
+            }
+        });
+        let launches = reader.launches(&chip);
+        let case = Case { seed: case.seed, steps: reader.read };
+        let (fills, expected) = (machine::fills(&chip), alone::run(&launches, &mut covers));
+        Self { chip, arbiter, engine, launches, fills, expected, case, covers }
+    }
+
+    fn buffers(&self) -> [(&str, &[u32]); 4] {
+        let Memory { cells: [even, odd], total, started, .. } = &self.expected;
+        [("started", started), ("even", even), ("odd", odd), ("total", std::slice::from_ref(total))]
+    }
+
+    /// Far longer than it takes to place and start every block of a fill.
+    fn fill_cycles(&self) -> u64 {
+        let Chip { sms, blocks_per_sm, warps_per_sm, link_latency, .. } = self.chip;
+        4 * u64::from(sms * (blocks_per_sm + 1) + warps_per_sm + link_latency)
+    }
+
+    /// A run that takes longer is taken never to end. It allows for threads that run one at a time.
+    pub fn max_cycles(&self) -> u64 {
+        let Chip { dram_latency, shared_latency, launch_overhead, clock_mhz, .. } = self.chip;
+        let slowest = u64::from(dram_latency.max(shared_latency).max(64)) + self.sector_cycles();
+        let each_launch = 8 * self.fill_cycles() + launch_overhead.cycles(clock_mhz);
+        let launches = (self.launches.len() + self.fills.len()) as u64;
+        launches * each_launch + 4 * slowest * (self.expected.work + 100)
+    }
+
+    /// How long the narrower of L2 and DRAM takes to move a sector.
+    fn sector_cycles(&self) -> u64 {
+        let Chip { l2_bytes_per_cycle, dram_gb_per_s, clock_mhz, .. } = self.chip;
+        (32 / l2_bytes_per_cycle).max(32 * clock_mhz / (1000 * dram_gb_per_s)).into()
+    }
+
+    /// The workload file. Only one that is saved has `expect` files to name.
+    fn workload(&self, is_saved: bool) -> String {
+        let mut text = format!("chip = \"{CHIP_FILE}\"\nptx = [\"{PTX_FILE}\"]\n\n");
+        for (name, words) in self.buffers() {
+            let expect = if is_saved { format!(", expect = \"{name}.npy\"") } else { "".into() };
+            _ = writeln!(
+                text,
+                "buffers.{name} = {{ type = \"u32\", len = {}{expect} }}",
+                words.len()
+            );
+        }
+        let mut launch = |name: String, Shape { grid, block, registers, shared }, last: String| {
+            _ = writeln!(
+                text,
+                "\n[[commands]]\nlaunch = \"{name}\"\ngrid = {grid}\nblock = {block}\n\
+                 registers = {registers}\nshared = {shared}\n{last}"
+            );
+        };
+        for (number, Launch { shape, .. }) in self.launches.iter().enumerate() {
+            let [own, previous] = [number, number + 1].map(|turn| ["even", "odd"][turn % 2]);
+            let args = format!("args = {:?}", [own, previous, "total", "started"]);
+            launch(format!("k{number}"), *shape, args);
+        }
+        let nanoseconds = (1000 * self.fill_cycles()).div_ceil(self.chip.clock_mhz.into());
+        for (number, &shape) in self.fills.iter().enumerate() {
+            launch(format!("fill{number}"), shape, format!("duration = \"{nanoseconds}ns\""));
+        }
+        text
+    }
+
+    fn parse(&self) -> Result<Workload, InputError> {
+        let (text, ptx) = (self.workload(false), ptx::module(&self.launches));
+        let open = |path: &Path| Ok(Source::new(path, &ptx));
+        let mut workload = Workload::parse(&Source::new(WORKLOAD_FILE, &text), open)?;
+        for (buffer, (_, words)) in workload.buffers.iter_mut().zip(self.buffers()) {
+            buffer.expected = Some(words.iter().flat_map(|word| word.to_le_bytes()).collect());
+        }
+        Ok(workload)
+    }
+
+    /// Returns the cycles that the run took, or what went wrong in it.
+    pub fn run(&self, waves: Option<WaveOptions>) -> Result<u64, String> {
+        let (engine, max_cycles) = (self.engine, Some(self.max_cycles()));
+        let options =
+            run::Options { engine, check: true, threads: 1, max_cycles, spans: true, waves };
+        let run = || -> Result<_, InputError> {
+            let (mut plan, memory) = Plan::new(self.parse()?, self.chip.clone())?;
+            plan.config.arbiter = self.arbiter;
+            let outcome = run::run(&plan, memory, &options, |_, _| {})?;
+            Ok(self.complaint(&plan, &outcome).map_or(Ok(outcome.cycles), Err))
+        };
+        match catch_unwind(AssertUnwindSafe(run)) {
+            Ok(result) => result.unwrap_or_else(|refusal| Err(refusal.to_string())),
+            Err(_) => Err("the run panics".into()),
+        }
+    }
+
+    fn complaint(&self, plan: &Plan, outcome: &Outcome) -> Option<String> {
+        let misplaced = |(op, record): (usize, &run::OpRecord)| {
+            let (launch, spans) = (plan.op(op).launch, &record.spans);
+            let first_end = spans.iter().map(|span| span.end).min()?;
+            let together = spans.iter().filter(|span| span.start < first_end).count();
+            if !spans.iter().map(|span| span.block).eq(0..launch.blocks()) {
+                Some(format!("the blocks of `{}` did not each run once", launch.name))
+            } else if plan.op(op).is_timed() && together < spans.len() {
+                let (name, blocks) = (&launch.name, spans.len());
+                Some(format!(
+                    "an idle chip holds the {blocks} blocks of `{name}`, but took {together}"
+                ))
+            } else {
+                None
+            }
+        };
+        (outcome.ending.diagnosis(plan, outcome.cycles))
+            .or_else(|| outcome.warnings.first().cloned())
+            .or_else(|| outcome.ops.iter().enumerate().find_map(misplaced))
+    }
+
+    /// Writes what `warpwright run` needs to repeat it.
+    pub fn save(&self, folder: &Path) -> Result<(), InputError> {
+        let texts = [
+            (WORKLOAD_FILE, self.workload(true)),
+            (PTX_FILE, ptx::module(&self.launches)),
+            (CHIP_FILE, self.chip.to_toml()),
+        ];
+        for (name, text) in texts {
+            Output::write(&folder.join(name), |file| file.write_all(text.as_bytes()))?;
+        }
+        self.parse()?.buffers.iter().try_for_each(|buffer| {
+            let path = folder.join(&buffer.name).with_extension("npy");
+            let expected = buffer.expected.as_deref().unwrap_or_default();
+            Output::write(&path, |file| buffer.write_npy(expected, file))
+        })
+    }
+
+    /// The chip's main sizes and each kernel, for people.
+    pub fn story(&self) -> String {
+        let Chip { sms, partitions, warps_per_sm, blocks_per_sm, .. } = self.chip;
+        let mut text = format!(
+            "  sms = {sms}, partitions = {partitions}, warps_per_sm = {warps_per_sm}, \
+             blocks_per_sm = {blocks_per_sm}"
+        );
+        for (number, Launch { shape, body }) in self.launches.iter().enumerate() {
+            _ = write!(text, "\n  k{number}<<<{}, {}>>>", shape.grid, shape.block);
+            listing(body).iter().for_each(|line| _ = write!(text, "\n      {line}"));
+        }
+        text
+    }
+}

@@ -1,0 +1,154 @@
+//! The allocator: a queue of warps to launch, and the block that owns each warp slot.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use warpwright_hdl::Bits;
+use warpwright_rtl::Config;
+use warpwright_rtl::allocator::{Allocator, AllocatorPorts, Started};
+use warpwright_rtl::messages::{Launch, Retired};
+
+use super::resources::{Block, Residents};
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::Rig;
+use crate::fuzz::unit::Model;
+
+#[derive(Clone, Copy)]
+pub struct NewWarp {
+    pub partition: usize,
+    /// Its number in its block.
+    index: usize,
+    pub launch: Launch<usize>,
+}
+
+/// The allocator, and the dispatcher that sends it blocks.
+pub struct Allocation {
+    lanes: usize,
+    /// As the dispatcher knows them.
+    residents: Residents,
+    /// Their warp slots are picked as they leave.
+    to_launch: VecDeque<NewWarp>,
+    /// By partition and warp slot: its block slot.
+    owners: Vec<Vec<Option<usize>>>,
+    /// Block slots whose block has not ended.
+    open: BTreeSet<usize>,
+    started: Option<Started<usize>>,
+    pub launched: Option<NewWarp>,
+    ended: Option<usize>,
+}
+
+/// An allocator's outputs, which an SM shows too.
+pub struct Outputs {
+    pub started: Started,
+    pub launch: Launch,
+    pub partition: Bits,
+    pub index: Bits,
+    pub ended: Bits,
+}
+
+impl Allocation {
+    pub fn new(config: Config) -> Self {
+        Self {
+            lanes: config.lanes,
+            residents: Residents::new(config),
+            to_launch: VecDeque::new(),
+            owners: vec![vec![None; config.warps]; config.partitions],
+            open: BTreeSet::new(),
+            started: None,
+            launched: None,
+            ended: None,
+        }
+    }
+
+    /// One cycle, with what each partition has `retired`. Returns the block that arrives in it.
+    pub fn cycle(
+        &mut self,
+        ports: Outputs,
+        retired: &[Option<Retired<usize>>],
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> Option<Block> {
+        rig.expect_message(ports.started, self.started);
+        rig.expect_message(ports.launch, self.launched.map(|warp| warp.launch));
+        if let Some(NewWarp { partition, index, .. }) = self.launched {
+            rig.expect(ports.partition, &partition);
+            rig.expect(ports.index, &index);
+        }
+        rig.expect(ports.ended, &self.ended.map_or(0_usize, |slot| 1 << slot));
+        let block = self.residents.any_block(choices);
+        self.ended.inspect(|&slot| self.residents.slots[slot] = None);
+
+        self.launched = self.to_launch.pop_front().map(|mut new| {
+            let owners = &mut self.owners[new.partition];
+            new.launch.warp = owners.iter().position(Option::is_none).expect("its block fits");
+            owners[new.launch.warp] = Some(new.launch.slot);
+            new
+        });
+        for (owners, retired) in self.owners.iter_mut().zip(retired) {
+            retired.inspect(|retired| owners[retired.warp] = None);
+        }
+        let has_warps = |slot: usize| {
+            self.owners.iter().flatten().any(|&owner| owner == Some(slot))
+                || self.to_launch.iter().any(|new| new.launch.slot == slot)
+        };
+        let emptied: Vec<usize> = self.open.iter().copied().filter(|&it| !has_warps(it)).collect();
+        self.ended = emptied.first().and_then(|slot| self.open.take(slot));
+        rig.cover("a block ends", self.ended.is_some());
+        rig.cover("two blocks could end at once", emptied.len() > 1);
+        self.started = block.as_ref().map(|block| self.start(block));
+        block
+    }
+
+    /// Deals the block's warps to the partitions, like cards.
+    fn start(&mut self, &Block { command, index, slot, ref spread }: &Block) -> Started<usize> {
+        let rounds = 0..spread.iter().sum();
+        let deal = rounds.flat_map(|round| (0..spread.len()).filter(move |&it| spread[it] > round));
+        for (index, partition) in deal.enumerate() {
+            let threads = self.lanes.min(command.threads - index * self.lanes);
+            let lanes = (1 << threads) - 1;
+            let launch = Launch { valid: 1, warp: 0, slot, pc: command.entry, lanes };
+            self.to_launch.push_back(NewWarp { partition, index, launch });
+        }
+        self.open.insert(slot);
+        Started { valid: 1, slot, index, kernel: command.kernel }
+    }
+}
+
+pub struct Fuzzed {
+    allocation: Allocation,
+    /// By partition: the warps that it has been given, as they will retire.
+    running: Vec<Vec<Retired<usize>>>,
+}
+
+impl Model for Fuzzed {
+    type Unit = Allocator;
+
+    fn unit(config: Config) -> Allocator {
+        Allocator(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self { allocation: Allocation::new(config), running: vec![Vec::new(); config.partitions] }
+    }
+
+    fn cycle(&mut self, ports: &AllocatorPorts, choices: &mut Choices, rig: &mut Rig) {
+        let mut retired = Vec::new();
+        for (running, &port) in self.running.iter_mut().zip(&ports.retired) {
+            let warp = choices.maybe("retire", 0..running.len()).map(|it| running.remove(it));
+            rig.drive_message(port, warp);
+            retired.push(warp);
+        }
+        if let Some(NewWarp { partition, launch, .. }) = self.allocation.launched {
+            self.running[partition].push(Retired {
+                valid: 1,
+                warp: launch.warp,
+                slot: launch.slot,
+            });
+        }
+        let &AllocatorPorts { started, launch, partition, index, ended, .. } = ports;
+        let outputs = Outputs { started, launch, partition, index, ended };
+        let block = self.allocation.cycle(outputs, &retired, choices, rig);
+        Block::drive(block.as_ref(), ports.block, rig);
+        let owners = &self.allocation.owners;
+        rig.cover("every warp slot is taken", owners.iter().flatten().all(Option::is_some));
+    }
+}

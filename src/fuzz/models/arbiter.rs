@@ -1,0 +1,110 @@
+//! The arbiters: a list of slots in order of launch, and the slot last taken.
+
+use warpwright_rtl::Config;
+use warpwright_rtl::arbiter::{Arbiter, ArbiterPorts, BLOCK_SLOT_BITS};
+
+use super::next_in_turn;
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask, members, packed};
+use crate::fuzz::unit::{Model, Varies};
+
+pub struct Arbitration {
+    config: Config,
+    oldest_first: Vec<usize>,
+    last_taken: Option<usize>,
+    /// The slot last taken still holds the same warp.
+    is_same_warp: bool,
+}
+
+impl Arbitration {
+    pub fn new(config: Config) -> Self {
+        Self { config, oldest_first: Vec::new(), last_taken: None, is_same_warp: false }
+    }
+
+    /// A policy that has no model may grant any requester, so it is asked which it has `chosen`.
+    pub fn grant(&self, request: usize, chosen: impl FnOnce() -> usize) -> Option<usize> {
+        let asks = |warp: &usize| request.unbounded_shr(*warp as u32) & 1 == 1;
+        let oldest = self.oldest_first.iter().copied().find(asks)?;
+        let preferred = match self.config.arbiter.name() {
+            "gto" => self.last_taken.filter(|_| self.is_same_warp),
+            "lrr" => next_in_turn(self.config.warps, self.last_taken, |warp| asks(&warp)),
+            _ => Some(chosen()),
+        };
+        preferred.filter(asks).or(Some(oldest))
+    }
+
+    pub fn take(&mut self, warp: usize) {
+        (self.last_taken, self.is_same_warp) = (Some(warp), true);
+    }
+
+    pub fn launch(&mut self, warp: usize) {
+        self.oldest_first.retain(|&other| other != warp);
+        self.oldest_first.push(warp);
+        self.is_same_warp &= self.last_taken != Some(warp);
+    }
+}
+
+pub struct Fuzzed {
+    arbitration: Arbitration,
+    /// By warp slot: its block slot, if it holds a warp.
+    warps: Vec<Option<usize>>,
+    request: usize,
+    /// Grants taken since the requests last changed.
+    steady_grants: u32,
+}
+
+impl Model for Fuzzed {
+    type Unit = Arbiter;
+    const VARIES: Varies = Varies::Arbiter;
+
+    fn unit(config: Config) -> Arbiter {
+        Arbiter(config)
+    }
+
+    fn new(config: Config) -> Self {
+        let (arbitration, warps) = (Arbitration::new(config), vec![None; config.warps]);
+        Self { arbitration, warps, request: 0, steady_grants: 0 }
+    }
+
+    fn cycle(&mut self, ports: &ArbiterPorts, choices: &mut Choices, rig: &mut Rig) {
+        let (inputs, Config { warps, blocks, .. }) = (&ports.warps, self.arbitration.config);
+        let resident = mask(&self.warps, Option::is_some);
+        if choices.happens("requests change") {
+            (self.request, self.steady_grants) = (choices.subset(resident), 0);
+        }
+        let idle = resident & !self.request;
+        let launch = choices.maybe("launch", (0..warps).filter(|&it| self.warps[it].is_none()));
+        let accept = !choices.happens("the grant is refused") || choices.one_in(2);
+        let block_slots = self.warps.iter().map(|slot| slot.unwrap_or(0));
+        rig.drive(inputs.request, &self.request);
+        rig.drive(inputs.launch, &launch.map_or(0_usize, |warp| 1 << warp));
+        rig.drive(inputs.resident, &resident);
+        rig.drive(inputs.long_stall, &choices.subset(idle));
+        rig.drive(inputs.at_barrier, &choices.subset(idle));
+        rig.drive(inputs.block_slot, &packed(block_slots, BLOCK_SLOT_BITS));
+        rig.drive(inputs.accept, &accept);
+
+        let chosen = || rig.peek(ports.grant).trailing_zeros() as usize;
+        let grant = self.arbitration.grant(self.request, chosen);
+        rig.expect(ports.grant, &grant.map_or(0_usize, |warp| 1 << warp));
+        if let Some(warp) = grant.filter(|_| accept) {
+            self.arbitration.take(warp);
+            self.steady_grants += 1;
+        }
+        rig.cover(
+            "the slot last taken is reused",
+            launch.is_some() && launch == self.arbitration.last_taken,
+        );
+        let asking = self.request.count_ones();
+        let shares = matches!(asking, 3 | 5) && idle != 0 && self.steady_grants >= 3 * asking;
+        rig.cover("three or five warps share for three rounds beside idle ones", shares);
+
+        if let Some(warp) = choices.maybe("a warp leaves", members(idle)) {
+            self.warps[warp] = None;
+        }
+        if let Some(warp) = launch {
+            self.arbitration.launch(warp);
+            self.warps[warp] = Some(choices.below(blocks));
+        }
+    }
+}

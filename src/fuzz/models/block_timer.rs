@@ -1,0 +1,76 @@
+//! The block timers: a count of cycles left for each slot.
+
+use warpwright_rtl::Config;
+use warpwright_rtl::block_timer::{BlockTimer, BlockTimerPorts};
+use warpwright_rtl::messages::DURATION;
+
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask};
+use crate::fuzz::unit::Model;
+
+const LONGEST: usize = (1 << DURATION.width()) - 1;
+
+pub struct Timers {
+    left: Vec<usize>,
+}
+
+impl Timers {
+    pub fn new(config: Config) -> Self {
+        Self { left: vec![0; config.blocks] }
+    }
+
+    pub fn running(&self) -> usize {
+        mask(&self.left, |&left| left > 0)
+    }
+
+    /// Ends `cycles`. In the last, a block may `start` in a slot with a duration.
+    pub fn clock(&mut self, cycles: usize, start: Option<(usize, usize)>) {
+        self.left.iter_mut().for_each(|left| *left = left.saturating_sub(cycles));
+        start.inspect(|&(slot, duration)| self.left[slot] = duration);
+    }
+}
+
+pub struct Fuzzed {
+    timers: Timers,
+    leapt: usize,
+}
+
+impl Model for Fuzzed {
+    type Unit = BlockTimer;
+
+    fn unit(config: Config) -> BlockTimer {
+        BlockTimer(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self { timers: Timers::new(config), leapt: 0 }
+    }
+
+    fn cycle(&mut self, ports: &BlockTimerPorts, choices: &mut Choices, rig: &mut Rig) {
+        let (left, running) = (&self.timers.left, self.timers.running());
+        rig.expect(ports.running, &running);
+        let idle = choices.maybe("start", (0..left.len()).filter(|&slot| left[slot] == 0));
+        let start = idle.map(|slot| {
+            let most = if choices.one_in(16) { LONGEST } else { 12 };
+            (slot, choices.amount(0, most))
+        });
+        rig.drive(ports.start, &start.is_some());
+        if let Some((slot, duration)) = start {
+            rig.drive(ports.slot, &slot);
+            rig.drive(ports.duration, &duration);
+        }
+
+        // To the last cycle of the next timer. A waveform's clock has room for only so many leaps.
+        let may_leap = start.is_none() && self.leapt < LONGEST && choices.one_in(8);
+        let soonest = left.iter().filter(|&&left| left > 0 && may_leap).min();
+        let leap = soonest.map_or(0, |left| left - 1);
+        rig.hold(leap);
+        self.leapt += leap;
+        self.timers.clock(1 + leap, start);
+        rig.cover("a timer outlasts 32 bits", leap > u32::MAX as usize);
+        rig.cover(
+            "two timers run out at once",
+            (running & !self.timers.running()).count_ones() > 1,
+        );
+    }
+}

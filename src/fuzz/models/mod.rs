@@ -1,0 +1,29 @@
+//! A plain model of each unit, written from the contract at the head of its file.
+//!
+//! Each file has the model, and a `Fuzzed` that plays the unit's neighbours around it. A unit that
+//! only joins others is modelled by joining their models.
+
+pub mod allocator;
+pub mod arbiter;
+pub mod barrier;
+pub mod block_dispatcher;
+pub mod block_timer;
+pub mod front_end;
+pub mod grid_scheduler;
+pub mod hw_queue;
+pub mod partition;
+mod resources;
+pub mod scoreboard;
+pub mod simt_stack;
+pub mod sm;
+pub mod warp_table;
+
+/// The first of `0..count` that is `wanted`, going round from the one after `last`.
+fn next_in_turn(
+    count: usize,
+    last: Option<usize>,
+    wanted: impl Fn(usize) -> bool,
+) -> Option<usize> {
+    let first = last.map_or(0, |last| last + 1);
+    (first..count).chain(0..first).find(|&candidate| wanted(candidate))
+}

@@ -1,0 +1,155 @@
+//! Kernels and blocks, and what an SM has left for them.
+
+use warpwright_hdl::{Bits, In};
+use warpwright_rtl::Config;
+use warpwright_rtl::isa::NO_JOIN;
+use warpwright_rtl::messages::{self, BLOCK, DURATION, KERNEL_TAG};
+
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, packed};
+
+pub type Command = messages::Command<usize>;
+
+/// A first address from which no case can run into [`NO_JOIN`].
+pub fn any_entry(choices: &mut Choices) -> usize {
+    choices.amount(0, NO_JOIN as usize - (1 << 16))
+}
+
+/// A kernel of which one block fits on an empty SM.
+pub fn any_command(config: &Config, choices: &mut Choices) -> Command {
+    let most = |width: usize| (1 << width) - 1;
+    let slots = config.partitions * config.warps;
+    let threads = choices.amount(1, config.threads.min(slots * config.lanes));
+    let warps_in_a_partition = threads.div_ceil(config.lanes).div_ceil(config.partitions);
+    let most_blocks = match choices.below(32) {
+        0..16 => 4,
+        16..31 => 3 * config.sms,
+        _ => most(BLOCK.width()),
+    };
+    Command {
+        kernel: choices.amount(0, most(KERNEL_TAG.width())),
+        blocks: choices.amount(1, most_blocks),
+        entry: any_entry(choices),
+        duration: choices.amount(0, most(DURATION.width())),
+        threads,
+        registers: choices.amount(0, config.registers / warps_in_a_partition),
+        shared: choices.amount(0, config.shared),
+    }
+}
+
+/// A block with its place on an SM.
+#[derive(Clone)]
+pub struct Block {
+    pub command: Command,
+    pub index: usize,
+    pub slot: usize,
+    /// By partition: its warps there.
+    pub spread: Vec<usize>,
+}
+
+impl Block {
+    /// Every field but the spread, which may be wider than a word.
+    fn narrow_fields<T>(&self, ports: messages::Block<T>) -> [(T, usize); 8] {
+        let Command { kernel, entry, duration, threads, registers, shared, .. } = self.command;
+        [
+            (ports.slot, self.slot),
+            (ports.index, self.index),
+            (ports.kernel, kernel),
+            (ports.entry, entry),
+            (ports.duration, duration),
+            (ports.threads, threads),
+            (ports.registers, registers),
+            (ports.shared, shared),
+        ]
+    }
+
+    pub fn drive(block: Option<&Block>, ports: messages::Block<In>, rig: &mut Rig) {
+        rig.drive(ports.valid, &block.is_some());
+        if let Some(block) = block {
+            block.narrow_fields(ports).iter().for_each(|(port, value)| rig.drive(*port, value));
+            let width = ports.spread.width() / block.spread.len();
+            rig.drive(ports.spread, &packed(block.spread.clone(), width));
+        }
+    }
+
+    pub fn expect(block: Option<&Block>, ports: messages::Block<Bits>, rig: &mut Rig) {
+        rig.expect(ports.valid, &block.is_some());
+        if let Some(block) = block {
+            block.narrow_fields(ports).iter().for_each(|(port, value)| rig.expect(*port, value));
+            let width = ports.spread.width() / block.spread.len();
+            rig.expect(ports.spread, &packed(block.spread.clone(), width));
+        }
+    }
+}
+
+/// The blocks on one SM. What is free is worked out from them each time.
+#[derive(Clone)]
+pub struct Residents {
+    config: Config,
+    pub slots: Vec<Option<Block>>,
+}
+
+impl Residents {
+    pub fn new(config: Config) -> Self {
+        Self { config, slots: vec![None; config.blocks] }
+    }
+
+    pub fn free_slots(&self) -> impl Iterator<Item = usize> {
+        (0..self.slots.len()).filter(|&slot| self.slots[slot].is_none())
+    }
+
+    fn used(&self, amount: impl Fn(&Block) -> usize) -> usize {
+        self.slots.iter().flatten().map(amount).sum()
+    }
+
+    /// By partition: how many more of this kernel's warps it can take.
+    fn warp_room(&self, command: &Command) -> Vec<usize> {
+        let room = |partition: usize| {
+            let slots = self.config.warps - self.used(|block| block.spread[partition]);
+            let used = self.used(|block| block.spread[partition] * block.command.registers);
+            slots.min(times(command.registers, self.config.registers - used))
+        };
+        (0..self.config.partitions).map(room).collect()
+    }
+
+    /// How many more of this kernel's blocks fit.
+    pub fn room(&self, command: &Command) -> usize {
+        let Config { threads, shared, lanes, .. } = self.config;
+        let warps = self.warp_room(command).iter().sum();
+        (self.free_slots().count())
+            .min(times(command.threads.div_ceil(lanes), warps))
+            .min(times(command.threads, threads - self.used(|block| block.command.threads)))
+            .min(times(command.shared, shared - self.used(|block| block.command.shared)))
+    }
+
+    /// Takes a block that fits. Each warp in turn goes to the partition with the most room left.
+    pub fn admit(&mut self, command: Command, index: usize, slot: usize) -> Block {
+        let mut room = self.warp_room(&command);
+        let mut spread = vec![0; room.len()];
+        for _ in 0..command.threads.div_ceil(self.config.lanes) {
+            let most = room.iter().max().copied();
+            let partition = room.iter().position(|&it| Some(it) == most).expect("there is one");
+            room[partition] -= 1;
+            spread[partition] += 1;
+        }
+        self.slots[slot].insert(Block { command, index, slot, spread }).clone()
+    }
+
+    /// Plays the dispatcher: it may send a block that fits. One that is timed is soon over.
+    pub fn any_block(&mut self, choices: &mut Choices) -> Option<Block> {
+        let slot = choices.maybe("a block arrives", self.free_slots())?;
+        let mut command = any_command(&self.config, choices);
+        command.duration = if choices.one_in(4) { choices.amount(1, 40) } else { 0 };
+        if !choices.happens("a large block") {
+            command.threads = command.threads.min(choices.between(1, 3 * self.config.lanes));
+            command.registers /= self.config.warps;
+            command.shared /= self.config.blocks;
+        }
+        (self.room(&command) > 0).then(|| self.admit(command, command.blocks - 1, slot))
+    }
+}
+
+/// How many times `each` fits in `free`.
+fn times(each: usize, free: usize) -> usize {
+    free.checked_div(each).unwrap_or(usize::MAX)
+}

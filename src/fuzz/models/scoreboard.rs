@@ -1,0 +1,204 @@
+//! The scoreboard: a list of results on their way, searched whenever a hazard is asked about.
+
+use std::collections::BTreeSet;
+
+use warpwright_hdl::In;
+use warpwright_rtl::Config;
+use warpwright_rtl::isa::{Decoded, Unit};
+use warpwright_rtl::scoreboard::{Scoreboard, ScoreboardPorts, Writeback};
+
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask, members};
+use crate::fuzz::unit::Model;
+
+/// The least that a chip's memory may take.
+const MEMORY_LATENCY: usize = 2;
+
+struct Instruction {
+    unit: Unit,
+    reads: BTreeSet<usize>,
+    writes: BTreeSet<usize>,
+}
+
+/// An instruction whose result has not been written.
+struct InFlight {
+    warp: usize,
+    issued: usize,
+    instruction: Instruction,
+}
+
+/// The scoreboard, and the instruction and data memories that answer it.
+pub struct Board {
+    config: Config,
+    now: usize,
+    buffers: Vec<Option<Instruction>>,
+    in_flight: Vec<InFlight>,
+    /// Beside [`Unit::PIPELINED`]: the first cycle in which it takes another instruction.
+    free_at: [usize; 4],
+    memory_busy: bool,
+}
+
+fn pipeline(unit: Unit) -> Option<usize> {
+    Unit::PIPELINED.iter().position(|&pipelined| pipelined == unit)
+}
+
+impl Board {
+    pub fn new(config: Config) -> Self {
+        let (buffers, in_flight) = ((0..config.warps).map(|_| None).collect(), Vec::new());
+        Self { config, now: 0, buffers, in_flight, free_at: [0; 4], memory_busy: false }
+    }
+
+    pub fn buffered(&self) -> usize {
+        mask(&self.buffers, Option::is_some)
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.iter().fold(0, |warps, result| warps | 1 << result.warp)
+    }
+
+    /// Warps whose instruction needs or overwrites a result of a unit that is `wanted`.
+    fn waiting_for(&self, wanted: impl Fn(Unit) -> bool) -> usize {
+        let mut warps = 0;
+        for InFlight { warp, instruction: Instruction { unit, writes, .. }, .. } in &self.in_flight
+        {
+            if let Some(next) = &self.buffers[*warp]
+                && wanted(*unit)
+                && !(writes.is_disjoint(&next.reads) && writes.is_disjoint(&next.writes))
+            {
+                warps |= 1 << warp;
+            }
+        }
+        warps
+    }
+
+    pub fn blocked(&self) -> usize {
+        self.waiting_for(|_| true)
+    }
+
+    pub fn loading(&self) -> usize {
+        self.waiting_for(|unit| unit == Unit::Global)
+    }
+
+    pub fn ready(&self) -> usize {
+        let is_free = |unit| match pipeline(unit) {
+            Some(pipeline) => self.free_at[pipeline] <= self.now,
+            None => unit == Unit::Control || !self.memory_busy,
+        };
+        mask(&self.buffers, |it| it.as_ref().is_some_and(|it| is_free(it.unit))) & !self.blocked()
+    }
+
+    /// Ends the cycle, in which `warp` issues. Returns the unit that it takes.
+    pub fn clock(&mut self, warp: Option<usize>) -> Option<Unit> {
+        let issued = self.now;
+        self.now += 1;
+        let (warp, instruction) = warp.and_then(|warp| Some((warp, self.buffers[warp].take()?)))?;
+        let unit = instruction.unit;
+        if let Some(pipeline) = pipeline(unit) {
+            self.free_at[pipeline] = issued + self.config.timings[pipeline].interval;
+        }
+        if !instruction.writes.is_empty() {
+            self.in_flight.push(InFlight { warp, issued, instruction });
+        }
+        Some(unit)
+    }
+
+    /// Writes this cycle's results: those that are due from pipelines, and any one from memory.
+    pub fn write_back(
+        &mut self,
+        (port, busy): (Writeback<In>, In),
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) {
+        let (now, before) = (self.now, self.in_flight.len());
+        self.in_flight.retain(|InFlight { issued, instruction, .. }| {
+            pipeline(instruction.unit)
+                .is_none_or(|it| issued + self.config.timings[it].latency > now)
+        });
+        let owed = self.in_flight.iter().enumerate().filter(|(_, result)| {
+            pipeline(result.instruction.unit).is_none() && result.issued + MEMORY_LATENCY <= now
+        });
+        let answered = choices.maybe("memory answers", owed.map(|(place, _)| place));
+        rig.drive(port.valid, &answered.is_some());
+        if let Some(result) = answered.map(|place| self.in_flight.remove(place)) {
+            rig.drive(port.warp, &result.warp);
+            rig.drive(port.registers, &result.instruction.writes);
+        }
+        self.memory_busy = choices.happens("memory is busy");
+        rig.drive(busy, &self.memory_busy);
+        rig.cover("three results arrive at once", before >= self.in_flight.len() + 3);
+    }
+
+    /// Puts any instruction for `warp` on `port`. It reaches the warp's buffer if it is `kept`.
+    pub fn decode(
+        &mut self,
+        port: Decoded<In>,
+        (warp, kept): (Option<usize>, bool),
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) {
+        rig.drive(port.valid, &warp.is_some());
+        let Some(warp) = warp else { return };
+        let units = [Unit::PIPELINED.as_slice(), &[Unit::Shared, Unit::Global]].concat();
+        let unit = if choices.happens("control") { Unit::Control } else { choices.one_of(&units) };
+        // A few registers that lie far apart, so that a wide scoreboard still has hazards.
+        let entries = self.config.scoreboard_entries;
+        let mut registers = |most: usize| -> BTreeSet<usize> {
+            let count = choices.between(0, most);
+            let mut register = |_| match choices.below(8) {
+                7 => choices.below(entries),
+                place => (entries - 1) * place / 6,
+            };
+            (0..count).map(&mut register).collect()
+        };
+        let (reads, writes) = (registers(2), registers(if unit == Unit::Control { 0 } else { 2 }));
+        rig.drive(port.warp, &warp);
+        rig.drive(port.unit, &(unit as usize));
+        rig.drive(port.reads, &reads);
+        rig.drive(port.writes, &writes);
+        if kept {
+            self.buffers[warp] = Some(Instruction { unit, reads, writes });
+        }
+    }
+}
+
+pub struct Fuzzed(Board);
+
+impl Model for Fuzzed {
+    type Unit = Scoreboard;
+
+    fn unit(config: Config) -> Scoreboard {
+        Scoreboard(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self(Board::new(config))
+    }
+
+    fn cycle(&mut self, ports: &ScoreboardPorts, choices: &mut Choices, rig: &mut Rig) {
+        let board = &mut self.0;
+        let (buffered, blocked) = (board.buffered(), board.blocked());
+        rig.expect(ports.in_flight, &board.in_flight());
+        rig.expect(ports.buffered, &buffered);
+        rig.expect_within(ports.blocked, &blocked, &buffered);
+        rig.expect_within(ports.loading, &board.loading(), &buffered);
+
+        board.write_back((ports.writeback, ports.memory_busy), choices, rig);
+        for &port in &ports.decoded {
+            let empty = (0..board.buffers.len()).filter(|&warp| board.buffers[warp].is_none());
+            let warp = choices.maybe("decode", empty);
+            board.decode(port, (warp, true), choices, rig);
+        }
+        let ready = board.ready();
+        rig.expect(ports.ready, &ready);
+        rig.expect(ports.long_stall, &board.loading());
+        rig.cover("a unit is busy", board.buffered() & !board.blocked() & !ready != 0);
+
+        let issue = choices.maybe("issue", members(ready));
+        rig.drive(ports.issue, &issue.is_some());
+        issue.inspect(|warp| rig.drive(ports.issue_warp, warp));
+        let issued = issue.map_or(0, |warp| 1 << warp);
+        rig.cover("an instruction issues as it arrives", issued & !buffered != 0);
+        rig.cover("an instruction issues as its operand arrives", issued & blocked != 0);
+        board.clock(issue);
+    }
+}

@@ -1,0 +1,165 @@
+//! The warp table: a few flags for each slot that holds a warp.
+
+use warpwright_rtl::Config;
+use warpwright_rtl::arbiter::BLOCK_SLOT_BITS;
+use warpwright_rtl::messages::{Launch, Retired};
+use warpwright_rtl::warp_table::{Progress, WarpTable, WarpTablePorts};
+
+use super::resources::any_entry;
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask, members, packed};
+use crate::fuzz::unit::Model;
+
+#[derive(Clone, Copy, Default)]
+pub struct Warp {
+    pub block_slot: usize,
+    needs_fetch: bool,
+    pub at_barrier: bool,
+    pub finished: bool,
+}
+
+pub struct Table {
+    config: Config,
+    pub warps: Vec<Option<Warp>>,
+    pub retired: Option<Retired<usize>>,
+}
+
+/// What a table is told in one cycle.
+pub struct News {
+    pub launch: Option<Launch<usize>>,
+    pub progress: Option<Progress<usize>>,
+    pub release: usize,
+    pub unsettled: usize,
+    pub in_flight: usize,
+}
+
+impl Table {
+    pub fn new(config: Config) -> Self {
+        Self { config, warps: vec![None; config.warps], retired: None }
+    }
+
+    /// A bit for each warp that is there and passes `test`.
+    pub fn those(&self, test: impl Fn(Warp) -> bool) -> usize {
+        mask(&self.warps, |warp| warp.is_some_and(&test))
+    }
+
+    /// Ends the cycle. Returns the warp for which a fetch is asked.
+    pub fn clock(&mut self, news: &News) -> Option<usize> {
+        let drained = self.those(|warp| warp.finished) & !news.in_flight;
+        self.retired = members(drained).next().and_then(|warp| {
+            self.warps[warp].take().map(|it| Retired { valid: 1, warp, slot: it.block_slot })
+        });
+        for warp in self.warps.iter_mut().flatten() {
+            warp.at_barrier &= news.release >> warp.block_slot & 1 == 0;
+        }
+        if let Some(Progress { warp, refetch, arrives, finishes, .. }) = news.progress {
+            let warp = self.warps[warp].as_mut().expect("it was running");
+            (warp.needs_fetch, warp.at_barrier) = (refetch == 1, arrives == 1);
+            warp.finished = finishes == 1;
+        }
+        if let Some(Launch { warp, slot: block_slot, .. }) = news.launch {
+            self.warps[warp] = Some(Warp { block_slot, needs_fetch: true, ..Warp::default() });
+        }
+        let fetch = members(self.those(|warp| warp.needs_fetch) & !news.unsettled).next()?;
+        self.warps[fetch].as_mut()?.needs_fetch = false;
+        Some(fetch)
+    }
+
+    /// Plays the allocator.
+    pub fn any_launch(&self, choices: &mut Choices) -> Option<Launch<usize>> {
+        let empty = (0..self.warps.len()).filter(|&warp| self.warps[warp].is_none());
+        choices.maybe("launch", empty).map(|warp| any_launch(warp, &self.config, choices))
+    }
+
+    /// Plays the barrier unit: it may release block slots of which no warp here is still running.
+    pub fn any_release(&self, choices: &mut Choices) -> usize {
+        let running =
+            |slot| self.those(|it| it.block_slot == slot && !it.at_barrier && !it.finished);
+        let complete = mask(0..self.config.blocks, |slot| running(slot) == 0);
+        if choices.happens("release") { choices.subset(complete) } else { 0 }
+    }
+}
+
+/// A new warp for the slot `warp`.
+pub fn any_launch(warp: usize, config: &Config, choices: &mut Choices) -> Launch<usize> {
+    let threads = config.lanes - if choices.one_in(4) { choices.below(config.lanes) } else { 0 };
+    let (slot, pc) = (choices.amount(0, config.blocks - 1), any_entry(choices));
+    Launch { valid: 1, warp, slot, pc, lanes: (1 << threads) - 1 }
+}
+
+pub struct Fuzzed {
+    table: Table,
+    unsettled: usize,
+    in_flight: usize,
+}
+
+impl Fuzzed {
+    /// Plays the SIMT stack and the scoreboard: only a warp that issues gives them work.
+    fn any_progress(&mut self, choices: &mut Choices) -> Option<Progress<usize>> {
+        if choices.happens("results arrive") {
+            self.in_flight &= !choices.subset(self.in_flight);
+        }
+        if choices.happens("a warp settles") {
+            self.unsettled &= self.unsettled.wrapping_sub(1);
+        }
+        let running = self.table.those(|it| !(it.needs_fetch || it.at_barrier || it.finished));
+        let warp = choices.maybe("issue", members(running))?;
+        let finishes = choices.happens("finish") && choices.one_in(2);
+        let refetch = !finishes && choices.happens("jump");
+        let arrives = !finishes && choices.happens("arrive");
+        self.unsettled |= usize::from(refetch && choices.one_in(2)) << warp;
+        self.in_flight |= usize::from(!finishes && choices.one_in(2)) << warp;
+        let [refetch, arrives, finishes] = [refetch, arrives, finishes].map(usize::from);
+        Some(Progress { valid: 1, warp, refetch, arrives, finishes })
+    }
+}
+
+impl Model for Fuzzed {
+    type Unit = WarpTable;
+
+    fn unit(config: Config) -> WarpTable {
+        WarpTable(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self { table: Table::new(config), unsettled: 0, in_flight: 0 }
+    }
+
+    fn cycle(&mut self, ports: &WarpTablePorts, choices: &mut Choices, rig: &mut Rig) {
+        let progress = self.any_progress(choices);
+        let Self { ref mut table, unsettled, in_flight } = *self;
+        let (launch, release) = (table.any_launch(choices), table.any_release(choices));
+        rig.drive_message(ports.launch, launch);
+        rig.drive_message(ports.progress, progress);
+        rig.drive(ports.release, &release);
+        rig.drive(ports.unsettled, &unsettled);
+        rig.drive(ports.in_flight, &in_flight);
+
+        let (finished, at_barrier) =
+            (table.those(|it| it.finished), table.those(|it| it.at_barrier));
+        rig.expect(ports.resident, &table.those(|_| true));
+        rig.expect(ports.at_barrier, &at_barrier);
+        rig.expect(ports.finished, &finished);
+        rig.expect_message(ports.retired, table.retired);
+        let fields = |field: fn(Warp) -> usize| {
+            packed(table.warps.iter().map(|warp| warp.map_or(0, field)), BLOCK_SLOT_BITS)
+        };
+        let within = fields(|_| (1 << BLOCK_SLOT_BITS) - 1);
+        rig.expect_within(ports.block_slots, &fields(|warp| warp.block_slot), &within);
+        if let Some(warp) = progress.and_then(|progress| table.warps[progress.warp]) {
+            rig.expect(ports.progress_slot, &warp.block_slot);
+        }
+
+        let fetch = table.clock(&News { launch, progress, release, unsettled, in_flight });
+        let waiting = table.those(|warp| warp.at_barrier);
+        rig.expect(ports.waiting, &waiting);
+        rig.expect(ports.fetch, &fetch.is_some());
+        fetch.inspect(|warp| rig.expect(ports.fetch_warp, warp));
+        rig.cover("two warps could retire", (finished & !in_flight).count_ones() > 1);
+        rig.cover("a fetch waits its turn", table.those(|it| it.needs_fetch) & !unsettled != 0);
+        rig.cover(
+            "only some warps are released",
+            at_barrier & !waiting != 0 && at_barrier & waiting != 0,
+        );
+    }
+}

@@ -1,0 +1,46 @@
+//! The sizes at which every unit is fuzzed.
+
+use warpwright_rtl::{Config, Timing};
+
+use crate::chip::Chip;
+use crate::hardware;
+use crate::source::InputError;
+
+const SMALL_CYCLES: usize = 300;
+/// A real chip's queues, stacks and SMs take this much longer to fill.
+const SHIPPED_CYCLES: usize = 1000;
+
+pub struct Size {
+    pub name: String,
+    pub config: Config,
+    /// The length of a case.
+    pub cycles: usize,
+}
+
+/// One of everything, three odd sizes, and `chip` as it is shipped.
+pub fn all(chip: &Chip) -> Result<Vec<Size>, InputError> {
+    let shipped = hardware::shipped(chip)?;
+    let small = [(1, 1), (3, 2), (5, 4), (7, 8)].map(|(count, lanes)| Size {
+        name: count.to_string(),
+        config: with_all(count, lanes, shipped),
+        cycles: SMALL_CYCLES,
+    });
+    let cycles = SHIPPED_CYCLES + 4 * shipped.sms;
+    Ok(small
+        .into_iter()
+        .chain([Size { name: chip.name.clone(), config: shipped, cycles }])
+        .collect())
+}
+
+/// `count` of everything but lanes, which are a power of two. Any resource can be the first to end.
+fn with_all(count: usize, lanes: usize, mut config: Config) -> Config {
+    (config.queues, config.queue_depth, config.sms) = (count, count, count);
+    (config.blocks, config.partitions, config.warps) = (count, count, count);
+    (config.lanes, config.stack_depth, config.scoreboard_entries) = (lanes, count, count);
+    config.threads = count * count * lanes - count / 2;
+    (config.registers, config.shared) = (count * count, count * count);
+    // An interval below, at and above the latency.
+    config.timings = [(1, 1), (count, 1), (count, count), (count.div_ceil(2), count)]
+        .map(|(latency, interval)| Timing { latency, interval });
+    config
+}

@@ -1,0 +1,185 @@
+//! Fuzzing one unit: its RTL and its model take the same stimulus, a cycle at a time.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::Path;
+
+use warpwright_hdl::sim::Engine;
+use warpwright_hdl::wave::SaveFile;
+use warpwright_hdl::{Bench, Design, Module};
+use warpwright_rtl::Config;
+
+use super::case::{Case, Choices, mix};
+use super::rig::{Rig, note};
+use super::sizes::{self, Size};
+use super::{Campaign, Finding, Tally};
+use crate::chip::PLACEMENTS;
+use crate::output::Output;
+use crate::source::InputError;
+
+/// Shrinking a case simulates at most about this many cycles.
+const SHRINK_CYCLES: usize = 1_000_000;
+const SHRINK_ATTEMPTS: usize = 20_000;
+
+/// A failure lists the inputs of this many cycles. Its waveform has them all.
+const LISTED_CYCLES: usize = 40;
+const CYCLES_IN_VIEW: u64 = 12;
+/// What [`Bench::write_vcd`] takes the clock to be.
+const BENCH_MHZ: u32 = 1000;
+
+/// A plain model of a unit, with its neighbours.
+pub trait Model {
+    type Unit: Module;
+
+    /// The choices, besides its sizes, that the unit is built with.
+    const VARIES: Varies = Varies::Nothing;
+
+    fn unit(config: Config) -> Self::Unit;
+
+    /// The state after reset.
+    fn new(config: Config) -> Self;
+
+    /// One cycle: drives what the neighbours may legally do, and says what the unit must answer.
+    fn cycle(&mut self, ports: &Ports<Self>, choices: &mut Choices, rig: &mut Rig);
+}
+
+pub type Ports<M> = <<M as Model>::Unit as Module>::Ports;
+
+pub enum Varies {
+    Nothing,
+    Placement,
+    Arbiter,
+}
+
+/// Runs the campaign's cases at every size, smallest first, until one fails.
+pub fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Tally, InputError> {
+    let mut tally = Tally::new(unit);
+    for Size { name, config, cycles } in sizes::all(&campaign.chip)? {
+        tally.sizes.push(name.clone());
+        for (variant, config) in variants(M::VARIES, config, campaign) {
+            let mut tester = Tester::<M>::new(unit, config)?;
+            for number in 0..campaign.cases {
+                let case = Case::new(mix((campaign.seed, unit, &name, number)), cycles);
+                let failed = tester.run(&case).err();
+                tally.cases += 1;
+                tally.cycles += failed.as_ref().map_or(cycles, |it| it.case.steps.len()) as u64;
+                for (path, reached) in tester.rig.bench.simulator().covers() {
+                    // One instance that reaches a cover speaks for its equals.
+                    let path = path.split('.').map(|it| it.trim_end_matches(char::is_numeric));
+                    note(&mut tally.covers, &path.collect::<Vec<_>>().join("."), reached);
+                }
+                if let Some(failed) = failed {
+                    let place = format!("size {name}{variant}");
+                    tally.finding =
+                        Some(tester.explain(failed, place, number, &campaign.folder)?);
+                    break;
+                }
+            }
+            let corners = tester.rig.covers.iter();
+            corners.for_each(|(corner, &reached)| note(&mut tally.covers, corner, reached));
+            if tally.finding.is_some() {
+                return Ok(tally);
+            }
+        }
+    }
+    Ok(tally)
+}
+
+fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String, Config)> {
+    let with = |change: &dyn Fn(&mut Config)| {
+        let mut config = config;
+        change(&mut config);
+        config
+    };
+    match varies {
+        Varies::Nothing => vec![(String::new(), config)],
+        Varies::Placement => PLACEMENTS
+            .map(|(name, it)| (format!(" with {name}"), with(&|config| config.placement = it)))
+            .into(),
+        Varies::Arbiter => (campaign.arbiters.iter())
+            .map(|&it| (format!(" with {}", it.name()), with(&|config| config.arbiter = it)))
+            .collect(),
+    }
+}
+
+/// One unit at one size, compiled once for all its cases.
+struct Tester<M: Model> {
+    config: Config,
+    ports: Ports<M>,
+    rig: Rig,
+}
+
+struct Failed {
+    /// What the run read of its case.
+    case: Case,
+    cause: String,
+}
+
+impl<M: Model> Tester<M> {
+    fn new(unit: &str, config: Config) -> Result<Self, InputError> {
+        let (design, ports) = Design::build(unit, M::unit(config))
+            .map_err(|errors| InputError::new(format!("`{unit}` does not build:\n{errors}")))?;
+        Ok(Self { config, ports, rig: Rig::new(Bench::of(&design, Engine::Jit, 0)) })
+    }
+
+    fn run(&mut self, case: &Case) -> Result<(), Failed> {
+        self.rig.bench.restart(case.seed);
+        let (mut model, mut steps) = (M::new(self.config), Vec::new());
+        for step in &case.steps {
+            let mut choices = step.choices();
+            model.cycle(&self.ports, &mut choices, &mut self.rig);
+            steps.push(step.as_read(&choices));
+            if let Err(cause) = self.rig.tick() {
+                return Err(Failed { case: Case { seed: case.seed, steps }, cause });
+            }
+        }
+        Ok(())
+    }
+
+    /// Shrinks a failure, and leaves its waveform in `folder`.
+    fn explain(
+        &mut self,
+        Failed { case, .. }: Failed,
+        place: String,
+        case_number: usize,
+        folder: &Path,
+    ) -> Result<Finding, InputError> {
+        let before = case.steps.len();
+        let attempts = SHRINK_ATTEMPTS.min(SHRINK_CYCLES / before);
+        let case = case.shrink(attempts, |case| self.run(case).err().map(|failed| failed.case));
+        self.rig.log = Some(Vec::new());
+        let Failed { cause, .. } = self.run(&case).expect_err("a case always does the same");
+
+        let (bench, simulator) = (&self.rig.bench, self.rig.bench.simulator());
+        let (dump, end) = (format!("fuzz_{}.vcd", simulator.name()), simulator.now());
+        let mut save = SaveFile::new(simulator, &dump, BENCH_MHZ, &[]);
+        save.view(end.saturating_sub(CYCLES_IN_VIEW)..end, Some(end - 1));
+        save.all_scopes(1);
+        let (vcd, waveform) = (folder.join(&dump), folder.join(&dump).with_extension("gtkw"));
+        Output::write(&vcd, |file| bench.write_vcd(file))?;
+        Output::write(&waveform, |file| write!(file, "{save}"))?;
+
+        let (after, inputs) = (case.steps.len(), self.inputs().join("\n"));
+        let story =
+            format!("Shrunk from {before} cycles to {after}. Inputs that change:\n{inputs}");
+        Ok(Finding { place, case_number, cause, story, waveform: Some(waveform), rerun: None })
+    }
+
+    /// A line for each of the last cycles in which an input of the logged run changed.
+    fn inputs(&self) -> Vec<String> {
+        let (mut values, mut changes) = (BTreeMap::new(), BTreeMap::<u64, String>::new());
+        for (cycle, port, words) in self.rig.log.iter().flatten() {
+            let (name, value) = self.rig.bench.describe(*port, words);
+            let zero = self.rig.bench.describe(*port, &[0]).1;
+            if values.insert(name.clone(), value.clone()).unwrap_or(zero) != value {
+                *changes.entry(*cycle).or_default() += &format!(" {name}={value}");
+            }
+        }
+        let left_out = changes.len().saturating_sub(LISTED_CYCLES);
+        let note = (left_out > 0).then(|| format!("  ({left_out} earlier lines are left out)"));
+        let lines = changes.iter().skip(left_out);
+        note.into_iter()
+            .chain(lines.map(|(cycle, line)| format!("  cycle {cycle}:{line}")))
+            .collect()
+    }
+}
