@@ -148,7 +148,7 @@ impl Stacks {
         let Warp { running: Path { pc, lanes, join, .. }, ref waiting, .. } = self.warps[warp];
         // An overflow ends its warp for good, so most moods stay clear of one.
         let may_push = waiting.len() + 2 <= self.config.stack_depth
-            || choices.happens("overflow") && choices.one_in(4);
+            || choices.happens("overflow") && choices.one_in(2);
         let flow = match () {
             () if !is_control => Flow::Next,
             () if may_push && choices.happens("branch") => Flow::Branch,
@@ -156,7 +156,8 @@ impl Stacks {
             () if waiting.iter().any(|it| it.is_caller) && choices.happens("return") => {
                 Flow::Return
             }
-            () => choices.one_of(&[Flow::Next, Flow::Barrier, Flow::Exit]),
+            () if choices.happens("exit") => Flow::Exit,
+            () => choices.one_of(&[Flow::Next, Flow::Barrier]),
         };
         let taken = choices.subset(lanes);
         if !matches!(flow, Flow::Branch | Flow::Call) {
