@@ -176,3 +176,34 @@ impl Bench {
         vcd.finish(self.simulator.now()).map(drop)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Scope;
+
+    #[derive(PartialEq)]
+    struct Drawn;
+
+    impl Module for Drawn {
+        type Ports = Bits;
+
+        fn build(&self, m: &Scope) -> Bits {
+            m.output("drawn", m.any_index("index", 1000))
+        }
+    }
+
+    #[test]
+    fn a_restart_draws_indices_as_a_new_bench_would() {
+        let (design, drawn) = Design::build("top", Drawn).unwrap();
+        let mut bench = Bench::of(&design, Engine::Jit, 0);
+        let values = [1, 2, 3].map(|seed| {
+            bench.restart(seed);
+            let value = bench.tick().last(drawn)[0];
+            assert_eq!(value, Bench::of(&design, Engine::Reference, seed).get(drawn));
+            assert_eq!(bench.simulator().now(), 1);
+            value
+        });
+        assert!(values[0] != values[1] && values[1] != values[2], "{values:?}");
+    }
+}

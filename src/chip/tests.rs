@@ -149,3 +149,14 @@ fn the_manual_lists_every_key() {
         assert!(manual.contains(&format!("`{key}`")), "{key}");
     }
 }
+
+#[test]
+fn a_chip_that_is_written_out_reads_back_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in Chip::builtin_names() {
+        let (chip, file) = (Chip::load(name, Path::new(""), []).unwrap(), format!("{name}.toml"));
+        std::fs::write(folder.path().join(&file), chip.to_toml()).unwrap();
+        let again = Chip::load(&file, folder.path(), []).unwrap();
+        assert_eq!(format!("{again:?}"), format!("{chip:?}"));
+    }
+}

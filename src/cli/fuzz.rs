@@ -91,7 +91,7 @@ impl Fuzz {
     fn explain(&self, unit: &str, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
         let (Finding { place, case_number, cause, story, waveform, rerun }, seed) =
             (finding, self.seed);
-        writeln!(out, "\n`{unit}` fails at {place}, in case {case_number} of seed {seed}:")?;
+        writeln!(out, "\n`{unit}` fails {place}, in case {case_number} of seed {seed}:")?;
         writeln!(out, "  {cause}\n{story}")?;
         if let Some(waveform) = waveform {
             writeln!(out, "waveform: open {} in GTKWave", waveform.display())?;
@@ -125,5 +125,52 @@ fn quoted(word: &str) -> String {
         word.into()
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::super::{Cli, Command};
+    use super::*;
+    use crate::fuzz::tests::FalseLrr;
+
+    /// Runs `command` as if `lrr` were wrong. Returns its exit status and what it prints.
+    fn with_a_wrong_lrr(command: &str) -> (ExitCode, String) {
+        let Command::Fuzz(fuzz) = Cli::parse_from(command.split(' ')).command else { panic!() };
+        let (folder, mut out) = (tempfile::tempdir().unwrap(), Vec::new());
+        let (arbiters, path) = (vec![&FalseLrr as _], folder.path().into());
+        let campaign = Campaign { arbiters, folder: path, ..fuzz.campaign().unwrap() };
+        let tallies = fuzz.fuzz(&campaign).unwrap();
+        fuzz.report(&tallies, &mut out).unwrap();
+        let printed = String::from_utf8(out).unwrap();
+        (exit_code(&tallies), printed.replace(folder.path().to_str().unwrap(), "waves"))
+    }
+
+    #[test]
+    fn a_failure_exits_1_and_prints_its_shrunk_case_and_a_command_that_repeats_it() {
+        let (code, printed) =
+            with_a_wrong_lrr("warpwright fuzz --arbiter lrr --chip tiny --set sms=3 --seed 7");
+        assert_eq!(code, ExitCode::from(1));
+        let (table, finding) = printed.split_once("FAILED\n\n").unwrap();
+        assert!(table.starts_with("seed 7"));
+        insta::assert_snapshot!(finding, @r"
+        `arbiter` fails at size 3 with lrr, in case 0 of seed 7:
+          `grant` is 0x1 in cycle 2, where the model has 0x4
+        Shrunk from 4 cycles to 3. Inputs that change:
+          cycle 0: launch=0x1 accept=1
+          cycle 1: request=0x1 launch=0x4 resident=0x1
+          cycle 2: request=0x5 launch=0x0 resident=0x5
+        waveform: open waves/fuzz_arbiter.gtkw in GTKWave
+        repeat: warpwright fuzz arbiter --seed 7 --cases 32 --chip tiny --set sms=3 --arbiter lrr
+        ");
+        let command = printed.lines().find_map(|line| line.strip_prefix("repeat: ")).unwrap();
+        assert_eq!(with_a_wrong_lrr(command), (code, printed.clone()));
+    }
+
+    #[test]
+    fn a_word_is_quoted_only_if_a_shell_would_split_it() {
+        assert_eq!(["sms=3", "Al's chip.toml"].map(quoted), ["sms=3", r"'Al'\''s chip.toml'"]);
     }
 }

@@ -10,7 +10,7 @@ use arbitrary::Unstructured;
 use quickcheck::{Arbitrary, Gen};
 use rustc_hash::FxBuildHasher;
 
-const STEP_BYTES: usize = 128;
+const STEP_BYTES: usize = 192;
 
 /// How many times in 256 an event may happen. Each mood gives each event one of these.
 const RATES: [u32; 8] = [0, 8, 32, 96, 128, 192, 240, 255];

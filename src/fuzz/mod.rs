@@ -9,7 +9,7 @@ mod models;
 mod rig;
 mod sizes;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod unit;
 
 use std::path::PathBuf;
@@ -66,7 +66,7 @@ pub struct Tally {
 
 /// A failure, shrunk.
 pub struct Finding {
-    /// The hardware that failed, such as "size 3 with gto".
+    /// The hardware that failed, such as "at size 3 with gto".
     pub place: String,
     /// From zero.
     pub case_number: usize,

@@ -154,13 +154,18 @@ impl Rig {
         self.idle_cycles = cycles as u64;
     }
 
-    /// Ends the cycle. Says which property failed in it, or which outputs are not the model's.
+    /// Ends the cycle. Says which output is not the model's, and which property fails.
     pub(super) fn tick(&mut self) -> Result<(), String> {
         let expected = std::mem::take(&mut self.expected);
         for cycles in [1, std::mem::take(&mut self.idle_cycles)].into_iter().filter(|&it| it > 0) {
-            self.bench.try_run(cycles).map_err(|failure| failure.to_string())?;
+            let property = self.bench.try_run(cycles).err().map(|failure| failure.to_string());
             // Later outputs may only follow from the first, such as data beside a wrong `valid`.
-            expected.iter().try_for_each(|expectation| self.compare(expectation))?;
+            let output = expected.iter().find_map(|expectation| self.compare(expectation).err());
+            // The stimulus answers the model, so after a wrong output it may break an input rule.
+            let causes: Vec<String> = output.into_iter().chain(property).collect();
+            if !causes.is_empty() {
+                return Err(causes.join("\n  "));
+            }
         }
         Ok(())
     }

@@ -1,1 +1,124 @@
-//! x
+//! The fuzzer against hardware that is wrong, or that it has no model of.
+
+use std::path::Path;
+
+use tempfile::TempDir;
+use warpwright_hdl::sim::Engine;
+use warpwright_hdl::{Bits, Scope, mux};
+use warpwright_rtl::UNITS;
+use warpwright_rtl::arbiter::{Policy, Warps};
+
+use super::case::Case;
+use super::{Campaign, FUZZERS, Finding};
+use crate::chip::Chip;
+use crate::plan::Plan;
+use crate::run;
+use crate::workload::Workload;
+
+/// Keeps the contract of every arbiter, but not the one of its name.
+pub struct FalseLrr;
+
+impl Policy for FalseLrr {
+    fn name(&self) -> &str {
+        "lrr"
+    }
+
+    fn build(&self, _: &Scope, warps: &Warps) -> Bits {
+        warps.request.lowest()
+    }
+}
+
+/// A policy with no model. If it `slips`, it grants all requesters while a warp waits for a load.
+struct Lowest {
+    slips: bool,
+}
+
+impl Policy for Lowest {
+    fn name(&self) -> &str {
+        "lowest"
+    }
+
+    fn build(&self, _: &Scope, &Warps { request, long_stall, .. }: &Warps) -> Bits {
+        if self.slips { mux(long_stall.any(), request, request.lowest()) } else { request.lowest() }
+    }
+}
+
+fn fuzz(
+    unit: &'static str,
+    arbiter: &'static dyn Policy,
+    cases: usize,
+) -> (Option<Finding>, TempDir) {
+    let (chip, folder) = (Chip::load("tiny", Path::new(""), []).unwrap(), TempDir::new().unwrap());
+    let (arbiters, path) = (vec![arbiter], folder.path().into());
+    let campaign = Campaign { chip, arbiters, seed: 1, cases, folder: path };
+    (campaign.fuzz(unit).unwrap().finding, folder)
+}
+
+/// Checks that the save file names a VCD beside it that has `scope`.
+fn assert_has_waveform(finding: &Finding, scope: &[&str]) {
+    let save_file = finding.waveform.as_ref().unwrap();
+    let vcd = save_file.with_extension("vcd");
+    let name = vcd.file_name().unwrap().to_str().unwrap();
+    assert!(std::fs::read_to_string(save_file).unwrap().contains(name));
+    assert!(wellen::simple::read(&vcd).unwrap().hierarchy().lookup_scope(scope).is_some());
+}
+
+#[test]
+fn every_unit_has_a_fuzzer() {
+    assert_eq!(FUZZERS.iter().map(|fuzzer| fuzzer.0).collect::<Vec<_>>(), UNITS);
+}
+
+#[test]
+fn shrinking_keeps_only_the_steps_and_bytes_that_matter() {
+    let numbers = |case: &Case| -> Vec<usize> {
+        case.steps.iter().map(|step| step.choices().below(256)).collect()
+    };
+    let fails = |case: &Case| numbers(case).iter().filter(|&&number| number > 127).count() >= 2;
+    let shrunk = Case::new(3, 200).shrink(20_000, |case| fails(case).then(|| case.clone()));
+    assert!(matches!(numbers(&shrunk)[..], [128..255, 128..255]), "{:?}", numbers(&shrunk));
+    let mut choices = shrunk.steps[0].choices();
+    choices.below(256);
+    assert!((0..200).all(|_| choices.below(256) == 0));
+}
+
+#[test]
+fn a_policy_without_a_model_is_held_to_the_common_contract() {
+    for unit in ["arbiter", "partition"] {
+        assert!(fuzz(unit, &Lowest { slips: false }, 2).0.is_none());
+    }
+    let (finding, _folder) = fuzz("arbiter", &Lowest { slips: true }, 8);
+    assert!(finding.unwrap().cause.contains("`arbiter.one_grant_if_any_request`"));
+}
+
+#[test]
+fn a_unit_deep_in_another_is_held_to_its_model() {
+    let (finding, _folder) = fuzz("sm", &FalseLrr, 4);
+    let finding = finding.unwrap();
+    assert!(finding.cause.contains("issue_warp` is "), "{}", finding.cause);
+    assert_has_waveform(&finding, &["sm", "partition0", "arbiter"]);
+}
+
+#[test]
+fn a_failure_of_the_chip_leaves_a_workload_that_repeats_it() {
+    let wrong = &Lowest { slips: true };
+    let (finding, _folder) = fuzz("chip", wrong, 8);
+    let finding = finding.unwrap();
+    let has_a_load = ["= own[", "= previous["].iter().any(|load| finding.story.contains(load));
+    assert!(has_a_load && finding.story.lines().count() < 10, "{}", finding.story);
+    assert_has_waveform(&finding, &["chip", "sm0", "partition0", "arbiter"]);
+
+    let diagnosis = |arbiter: &'static dyn Policy| {
+        let workload = Workload::read(Path::new(&finding.rerun.as_ref().unwrap()[0])).unwrap();
+        assert!(workload.buffers.iter().all(|buffer| buffer.expected.is_some()));
+        let chip = Chip::load(&workload.chip.as_ref().unwrap().0, &workload.folder, []).unwrap();
+        let (mut plan, memory) = Plan::new(workload, chip).unwrap();
+        plan.config.arbiter = arbiter;
+        let (engine, max_cycles, waves) = (Engine::Jit, None, None);
+        let options =
+            run::Options { engine, check: true, threads: 1, max_cycles, spans: false, waves };
+        let outcome = run::run(&plan, memory, &options, |_, _| {}).unwrap();
+        outcome.ending.diagnosis(&plan, outcome.cycles)
+    };
+    assert_eq!(diagnosis(wrong), Some(finding.cause.clone()));
+    assert_eq!(diagnosis(&Lowest { slips: false }), None);
+}

@@ -69,7 +69,7 @@ pub fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Tally, 
                     note(&mut tally.covers, &path.collect::<Vec<_>>().join("."), reached);
                 }
                 if let Some(failed) = failed {
-                    let place = format!("size {name}{variant}");
+                    let place = format!("at size {name}{variant}");
                     tally.finding =
                         Some(tester.explain(failed, place, number, &campaign.folder)?);
                     break;

@@ -105,12 +105,12 @@ impl Context {
     /// the flag says whether it diverges.
     fn any(self, choices: &mut Choices) -> Option<(Vec<Statement>, bool)> {
         let kind = choices.below(32);
-        // Last in the range, so that shrinking prefers statements that do nothing else.
-        if kind >= if self.depth == 0 { 31 } else { 25 } {
+        // A kernel goes on for longer than a body inside it.
+        if kind >= if self.depth == 0 { 31 } else { 26 } {
             return None;
         }
         let (to, from) = (choices.below(VARIABLES), choices.below(VARIABLES));
-        let diverges = self.diverges || !choices.one_in(2);
+        let diverges = self.diverges || choices.one_in(2);
         let may_nest = self.depth < MAX_DEPTH;
         let statement = match kind % 25 {
             3 => Statement::Load { to, cell: any_operand(true, choices) },
@@ -123,16 +123,16 @@ impl Context {
                 return Some((vec![publish, barrier(), collect, barrier()], diverges));
             }
             11 if !self.diverges => Statement::Barrier,
-            11..16 => self.any_leave(choices),
-            16..21 if may_nest => {
+            11..15 => self.any_leave(choices),
+            15..20 if may_nest => {
                 let (condition, far) = (any_condition(diverges, choices), choices.one_in(3));
                 Statement::If { condition, then: Vec::new(), otherwise: Vec::new(), far }
             }
-            21..24 if may_nest && self.loops < MAX_NESTED_LOOPS => {
+            20..23 if may_nest && self.loops < MAX_NESTED_LOOPS => {
                 let (trips, tests_last) = (any_operand(diverges, choices), choices.one_in(2));
                 Statement::Loop { trips, body: Vec::new(), tests_last }
             }
-            24 if may_nest && self.calls < MAX_NESTED_CALLS => {
+            23..25 if may_nest && self.calls < MAX_NESTED_CALLS => {
                 let guard = choices.one_in(2).then(|| any_condition(diverges, choices));
                 Statement::Call { guard, body: Vec::new() }
             }
@@ -151,18 +151,21 @@ impl Context {
     /// Threads may exit anywhere. Where there may be barriers, they leave all else together.
     fn any_leave(self, choices: &mut Choices) -> Statement {
         let ways = [
-            (Leave::Exit, Some(true)),
             (Leave::Break, self.in_loop),
             (Leave::Continue, self.in_loop),
             (Leave::Return, self.in_call),
+            (Leave::Exit, Some(true)),
         ];
         let ways = ways.into_iter().filter_map(|(how, apart)| Some((how, apart?)));
         let ways: Vec<_> = ways.filter(|&(_, apart)| apart || !self.diverges).collect();
         let (how, apart) = choices.one_of(&ways);
+        let mut guard = any_condition(apart, choices);
+        if how == Leave::Exit {
+            // So few that the rest of the kernel still has threads.
+            (guard.mask, guard.below) = (guard.mask | 7, guard.below.div_ceil(4));
+        }
         let is_certain = self.diverges && choices.one_in(3);
-        // Few enough leave that the rest of the kernel still has threads.
-        let rare = |it: Condition| Condition { below: it.below.div_ceil(2), ..it };
-        Statement::Leave { how, guard: (!is_certain).then(|| rare(any_condition(apart, choices))) }
+        Statement::Leave { how, guard: (!is_certain).then_some(guard) }
     }
 
     fn note(self, statement: &Statement, covers: &mut Covers) {
@@ -187,6 +190,13 @@ fn any_operand(diverges: bool, choices: &mut Choices) -> Operand {
 }
 
 fn any_condition(diverges: bool, choices: &mut Choices) -> Condition {
-    let (value, mask) = (any_operand(diverges, choices), choices.one_of(&[1, 3, 7, 31, 63]));
+    let (value, masks) = match any_operand(diverges, choices) {
+        Operand::Constant(_) | Operand::Block if diverges => (Operand::Variable(0), [1, 7, 31]),
+        Operand::Constant(_) | Operand::Block => (Operand::Block, [1, 3, 3]),
+        // Whole warps may go one way.
+        Operand::Thread => (Operand::Thread, [1, 31, 63]),
+        variable => (variable, [1, 3, 31]),
+    };
+    let mask = choices.one_of(&masks);
     Condition { value, mask, below: choices.between(1, mask as usize) as u32 }
 }

@@ -98,7 +98,7 @@ fn explain(
     let rerun =
         [&workload, "--check", "--arbiter", arbiter, "--engine", engine, "--max-cycles", &limit];
     Ok(Finding {
-        place: format!("{} with {arbiter}", chip.map_or("a random chip", |chip| &chip.name)),
+        place: format!("on {} with {arbiter}", chip.map_or("a random chip", |chip| &chip.name)),
         case_number,
         cause,
         story: format!("Shrunk to:\n{}", trial.story()),

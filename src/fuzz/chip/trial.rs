@@ -45,8 +45,8 @@ impl Trial {
         let mut covers = Covers::new();
         let mut reader = Reader::new(&case.steps, &mut covers);
         let (arbiter, engine, chip) = reader.step(|choices| {
-            // The interpreter is the slower, but spares a small chip the wait for the compiler.
-            let engines = [Engine::Reference, Engine::Jit];
+            // Shrinking prefers the interpreter, which ends a tiny run before the JIT has compiled.
+            let engines = [Engine::Reference, Engine::Jit, Engine::Jit, Engine::Jit];
             let (arbiter, engine) = (choices.one_of(arbiters), choices.one_of(&engines));
             match chip {
                 Some(chip) => (arbiter, Engine::Jit, chip.clone()),
@@ -191,6 +191,49 @@ impl Trial {
             _ = write!(text, "\n  k{number}<<<{}, {}>>>", shape.grid, shape.block);
             listing(body).iter().for_each(|line| _ = write!(text, "\n      {line}"));
         }
+        for (number, Shape { grid, block, .. }) in self.fills.iter().enumerate() {
+            _ = write!(text, "\n  fill{number}<<<{grid}, {block}>>>, timed");
+        }
         text
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use warpwright_rtl::arbiter::BUILT_IN;
+
+    use super::*;
+
+    /// One thread that only saves its variables, on the least of chips.
+    fn least() -> Trial {
+        Trial::new(&Case { seed: 0, steps: Vec::new() }, None, BUILT_IN)
+    }
+
+    #[test]
+    fn a_word_that_differs_from_the_interpreters_fails() {
+        let mut trial = least();
+        assert!(trial.run(None).is_ok());
+        trial.expected.started[0] += 1;
+        let complaint = "buffer `started` is wrong in 1 of 1 elements: started[0] is 1, expected 2";
+        assert_eq!(trial.run(None).unwrap_err(), complaint);
+    }
+
+    #[test]
+    fn a_fill_fails_if_any_resource_is_a_little_short() {
+        let shortages: [fn(&mut Chip); 5] = [
+            |chip| chip.blocks_per_sm -= 1,
+            |chip| chip.warps_per_sm -= chip.partitions,
+            |chip| chip.threads_per_sm -= 1,
+            |chip| chip.registers_per_sm -= chip.partitions,
+            |chip| chip.shared_per_sm -= 1,
+        ];
+        // With smaller blocks than SMs, so that each still fits and only the count suffers.
+        let settings = ["threads_per_block=64".parse().unwrap()];
+        let chip = Chip::load("tiny", Path::new(""), &settings).unwrap();
+        for shortage in shortages {
+            let mut trial = Trial::new(&least().case, Some(&chip), BUILT_IN);
+            shortage(&mut trial.chip);
+            assert!(trial.run(None).unwrap_err().starts_with("an idle chip holds the 8 blocks"));
+        }
     }
 }
