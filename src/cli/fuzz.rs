@@ -92,7 +92,7 @@ impl Fuzz {
         let (Finding { place, case_number, cause, story, waveform, rerun }, seed) =
             (finding, self.seed);
         writeln!(out, "\n`{unit}` fails {place}, in case {case_number} of seed {seed}:")?;
-        writeln!(out, "  {cause}\n{story}")?;
+        writeln!(out, "  {}\n{story}", cause.replace('\n', "\n  "))?;
         if let Some(waveform) = waveform {
             writeln!(out, "waveform: open {} in GTKWave", waveform.display())?;
         }
@@ -106,9 +106,9 @@ impl Fuzz {
         let options: String =
             options.map(|(name, value)| format!(" {name} {}", quoted(&value))).collect();
         writeln!(out, "repeat: warpwright fuzz {unit}{options}")?;
-        if let Some(words) = rerun {
-            let words: Vec<_> = words.iter().map(|word| quoted(word)).collect();
-            writeln!(out, "the shrunk case alone: warpwright run {}", words.join(" "))?;
+        if let Some((workload, options)) = rerun {
+            let workload = quoted(&workload.to_string_lossy());
+            writeln!(out, "the shrunk case alone: warpwright run {workload} {options}")?;
         }
         Ok(())
     }

@@ -75,8 +75,8 @@ pub struct Finding {
     pub story: String,
     /// A GTKWave save file, unless the run never started.
     pub waveform: Option<PathBuf>,
-    /// The arguments of the `warpwright run` that repeats it, if there is one.
-    pub rerun: Option<Vec<String>>,
+    /// The workload and options with which `warpwright run` repeats it, if it can.
+    pub rerun: Option<(PathBuf, String)>,
 }
 
 impl Tally {

@@ -164,7 +164,7 @@ impl Rig {
             // The stimulus answers the model, so after a wrong output it may break an input rule.
             let causes: Vec<String> = output.into_iter().chain(property).collect();
             if !causes.is_empty() {
-                return Err(causes.join("\n  "));
+                return Err(causes.join("\n"));
             }
         }
         Ok(())

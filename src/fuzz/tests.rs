@@ -108,7 +108,7 @@ fn a_failure_of_the_chip_leaves_a_workload_that_repeats_it() {
     assert_has_waveform(&finding, &["chip", "sm0", "partition0", "arbiter"]);
 
     let diagnosis = |arbiter: &'static dyn Policy| {
-        let workload = Workload::read(Path::new(&finding.rerun.as_ref().unwrap()[0])).unwrap();
+        let workload = Workload::read(&finding.rerun.as_ref().unwrap().0).unwrap();
         assert!(workload.buffers.iter().all(|buffer| buffer.expected.is_some()));
         let chip = Chip::load(&workload.chip.as_ref().unwrap().0, &workload.folder, []).unwrap();
         let (mut plan, memory) = Plan::new(workload, chip).unwrap();

@@ -104,7 +104,9 @@ impl Context {
     /// The next statements, or none if the body ends. If they have a body, it is still empty, and
     /// the flag says whether it diverges.
     fn any(self, choices: &mut Choices) -> Option<(Vec<Statement>, bool)> {
-        let kind = choices.below(32);
+        // Some moods write mostly control flow: the kinds from 11 on.
+        let is_control = choices.happens("control flow") && choices.one_in(2);
+        let kind = if is_control { choices.between(11, 24) } else { choices.below(32) };
         // A kernel goes on for longer than a body inside it.
         if kind >= if self.depth == 0 { 31 } else { 26 } {
             return None;

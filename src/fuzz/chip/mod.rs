@@ -93,16 +93,15 @@ fn explain(
     _ = trial.run(Some(WaveOptions { path, scopes, window, trigger }));
 
     let engine = if trial.engine == Engine::Jit { "jit" } else { "reference" };
-    let (arbiter, limit) = (trial.arbiter.name(), trial.max_cycles().to_string());
-    let workload = folder.join(WORKLOAD_FILE).display().to_string();
-    let rerun =
-        [&workload, "--check", "--arbiter", arbiter, "--engine", engine, "--max-cycles", &limit];
+    let (arbiter, limit) = (trial.arbiter.name(), trial.max_cycles());
+    let options =
+        format!("--check --blocks --arbiter {arbiter} --engine {engine} --max-cycles {limit}");
     Ok(Finding {
         place: format!("on {} with {arbiter}", chip.map_or("a random chip", |chip| &chip.name)),
         case_number,
         cause,
         story: format!("Shrunk to:\n{}", trial.story()),
         waveform: waveform.exists().then_some(waveform),
-        rerun: Some(rerun.map(String::from).into()),
+        rerun: Some((folder.join(WORKLOAD_FILE), options)),
     })
 }
