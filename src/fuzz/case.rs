@@ -4,7 +4,7 @@
 //! then and lets [`Choices`] pick one, so every case is legal however it has been cut down.
 
 use std::hash::{BuildHasher, Hash};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use arbitrary::Unstructured;
 use quickcheck::{Arbitrary, Gen};
@@ -27,7 +27,7 @@ pub struct Case {
 pub struct Step {
     /// Sets how often each event happens. It lasts many steps, long enough to fill or drain things.
     mood: u32,
-    bytes: Rc<[u8]>,
+    bytes: Arc<[u8]>,
 }
 
 /// A number that every bit of `parts` bears on.

@@ -20,25 +20,15 @@ fn rows(finished: &Finished) -> Vec<Vec<&str>> {
 }
 
 #[test]
-fn every_unit_agrees_with_its_model_up_to_the_size_of_an_h100() {
-    let finished = fuzz("--seed 1 --cases 3");
+fn every_unit_agrees_with_its_model_and_reaches_its_covers() {
+    let finished = fuzz("--seed 1 --cases 8");
     let rows = rows(&finished);
     assert_eq!(rows.iter().map(|row| row[0]).collect::<Vec<_>>(), UNITS);
     for row in rows {
-        let sizes = if row[0] == "chip" { "random h100" } else { "1 3 5 7 h100" };
-        assert_eq!(row[1..row.len() - 4].join(" "), sizes);
-    }
-}
-
-#[test]
-fn the_stimulus_reaches_every_cover() {
-    let units: Vec<_> = UNITS.iter().copied().filter(|&unit| unit != "chip").collect();
-    for options in [format!("{} --cases 16", units.join(" ")), "chip --cases 6".into()] {
-        let finished = fuzz(&format!("{options} --chip tiny --seed 2"));
-        for row in rows(&finished) {
-            let (reached, all) = row[row.len() - 2].split_once('/').unwrap();
-            assert!(reached == all && all != "0", "{}", finished.stdout);
-        }
+        let [unit, ref sizes @ .., _, _, covers, _] = row[..] else { panic!("{row:?}") };
+        assert_eq!(sizes.join(" "), if unit == "chip" { "random h100" } else { "1 3 5 7 h100" });
+        let (reached, all) = covers.split_once('/').unwrap();
+        assert!(reached == all && all != "0", "{}", finished.stdout);
     }
 }
 

@@ -10,7 +10,7 @@ mod trial;
 use std::fs;
 
 use rayon::prelude::*;
-use warpwright_hdl::sim::Engine;
+use warpwright_hdl::sim::Engine::{Jit, Reference};
 use warpwright_hdl::wave::Window;
 
 use self::machine::{STACK_DEPTH, Shape};
@@ -24,6 +24,7 @@ use crate::source::InputError;
 
 const STEPS: usize = 80;
 const SHRINK_ATTEMPTS: usize = 600;
+const JIT_SHRINK_ATTEMPTS: usize = 100;
 
 /// The shipped chip takes far longer over a case, so it gets one in this many.
 const SHIPPED_SHARE: usize = 16;
@@ -41,25 +42,25 @@ pub fn fuzz(unit: &'static str, campaign: &Campaign) -> Result<Tally, InputError
     }
     let mut tally = Tally::new(unit);
     for (size, chip, cases) in [
-        ("random", None, 4 * campaign.cases),
+        ("random", None, 2 * campaign.cases),
         (&*shipped.name, Some(&shipped), campaign.cases.div_ceil(SHIPPED_SHARE)),
     ] {
         tally.sizes.push(size.into());
         let run = |number: usize| {
             let case = Case::new(mix((campaign.seed, unit, size, number)), STEPS);
             let trial = Trial::new(&case, chip, &campaign.arbiters);
-            (trial.run(None), trial.covers)
+            let engine = if chip.is_none() && number % 4 == 3 { Reference } else { Jit };
+            (trial.run(engine, None), trial)
         };
         // In batches, so that a failure ends the search soon but no thread decides which is first.
         let batch = 4 * rayon::current_num_threads();
         let batches = (0..cases).step_by(batch).map(|first| first..cases.min(first + batch));
         let results = batches.flat_map(|it| it.into_par_iter().map(run).collect::<Vec<_>>());
-        for (number, (result, covers)) in results.enumerate() {
+        for (number, (result, trial)) in results.enumerate() {
             tally.cases += 1;
-            covers.iter().for_each(|(name, &reached)| note(&mut tally.covers, name, reached));
+            trial.covers.iter().for_each(|(name, &reached)| note(&mut tally.covers, name, reached));
             let Ok(cycles) = result else {
-                let case = Case::new(mix((campaign.seed, unit, size, number)), STEPS);
-                tally.finding = Some(explain(case, number, chip, campaign)?);
+                tally.finding = Some(explain(trial, number, chip, campaign)?);
                 return Ok(tally);
             };
             tally.cycles += cycles;
@@ -70,18 +71,21 @@ pub fn fuzz(unit: &'static str, campaign: &Campaign) -> Result<Tally, InputError
 
 /// Shrinks a failure, and leaves its workload and waveform in a folder of their own.
 fn explain(
-    case: Case,
+    trial: Trial,
     case_number: usize,
     chip: Option<&Chip>,
     campaign: &Campaign,
 ) -> Result<Finding, InputError> {
+    // On a small chip the interpreter ends a short run before the JIT has compiled it.
+    let engine =
+        if chip.is_none() && trial.run(Reference, None).is_err() { Reference } else { Jit };
+    let attempts = if engine == Jit { JIT_SHRINK_ATTEMPTS } else { SHRINK_ATTEMPTS };
     let trial_of = |case: &Case| Trial::new(case, chip, &campaign.arbiters);
-    let attempts = SHRINK_ATTEMPTS / if chip.is_some() { SHIPPED_SHARE / 2 } else { 1 };
-    let trial = trial_of(&trial_of(&case).case.shrink(attempts, |case| {
+    let trial = trial_of(&trial.case.shrink(attempts, |case| {
         let trial = trial_of(case);
-        trial.run(None).is_err().then_some(trial.case)
+        trial.run(engine, None).is_err().then_some(trial.case)
     }));
-    let cause = trial.run(None).expect_err("a case always does the same");
+    let cause = trial.run(engine, None).expect_err("a case always does the same");
 
     let folder = campaign.folder.join("fuzz_chip");
     trial.save(&folder)?;
@@ -90,9 +94,9 @@ fn explain(
     _ = fs::remove_file(&waveform);
     let scopes = (trial.chip.sms <= TRACED_SMS).then(|| "chip".into()).into_iter().collect();
     let (window, trigger) = (Window::Around(TRACED_CYCLES), Some(Trigger::Failure));
-    _ = trial.run(Some(WaveOptions { path, scopes, window, trigger }));
+    _ = trial.run(engine, Some(WaveOptions { path, scopes, window, trigger }));
 
-    let engine = if trial.engine == Engine::Jit { "jit" } else { "reference" };
+    let engine = if engine == Jit { "jit" } else { "reference" };
     let (arbiter, limit) = (trial.arbiter.name(), trial.max_cycles());
     let options =
         format!("--check --blocks --arbiter {arbiter} --engine {engine} --max-cycles {limit}");

@@ -29,7 +29,6 @@ const CHIP_FILE: &str = "chip.toml";
 pub struct Trial {
     pub chip: Chip,
     pub arbiter: &'static dyn Policy,
-    pub engine: Engine,
     launches: Vec<Launch>,
     /// Timed launches that come last.
     fills: [Shape; 2],
@@ -44,19 +43,13 @@ impl Trial {
     pub fn new(case: &Case, chip: Option<&Chip>, arbiters: &[&'static dyn Policy]) -> Self {
         let mut covers = Covers::new();
         let mut reader = Reader::new(&case.steps, &mut covers);
-        let (arbiter, engine, chip) = reader.step(|choices| {
-            // Shrinking prefers the interpreter, which ends a tiny run before the JIT has compiled.
-            let engines = [Engine::Reference, Engine::Jit, Engine::Jit, Engine::Jit];
-            let (arbiter, engine) = (choices.one_of(arbiters), choices.one_of(&engines));
-            match chip {
-                Some(chip) => (arbiter, Engine::Jit, chip.clone()),
-                None => (arbiter, engine, machine::any_chip(choices)),
-            }
+        let (arbiter, chip) = reader.step(|choices| {
+            (choices.one_of(arbiters), chip.cloned().unwrap_or_else(|| machine::any_chip(choices)))
         });
         let launches = reader.launches(&chip);
         let case = Case { seed: case.seed, steps: reader.read };
         let (fills, expected) = (machine::fills(&chip), alone::run(&launches, &mut covers));
-        Self { chip, arbiter, engine, launches, fills, expected, case, covers }
+        Self { chip, arbiter, launches, fills, expected, case, covers }
     }
 
     fn buffers(&self) -> [(&str, &[u32]); 4] {
@@ -126,8 +119,8 @@ impl Trial {
     }
 
     /// Returns the cycles that the run took, or what went wrong in it.
-    pub fn run(&self, waves: Option<WaveOptions>) -> Result<u64, String> {
-        let (engine, max_cycles) = (self.engine, Some(self.max_cycles()));
+    pub fn run(&self, engine: Engine, waves: Option<WaveOptions>) -> Result<u64, String> {
+        let max_cycles = Some(self.max_cycles());
         let options =
             run::Options { engine, check: true, threads: 1, max_cycles, spans: true, waves };
         let run = || -> Result<_, InputError> {
@@ -212,10 +205,10 @@ mod tests {
     #[test]
     fn a_word_that_differs_from_the_interpreters_fails() {
         let mut trial = least();
-        assert!(trial.run(None).is_ok());
+        assert!(trial.run(Engine::Reference, None).is_ok());
         trial.expected.started[0] += 1;
         let complaint = "buffer `started` is wrong in 1 of 1 elements: started[0] is 1, expected 2";
-        assert_eq!(trial.run(None).unwrap_err(), complaint);
+        assert_eq!(trial.run(Engine::Reference, None).unwrap_err(), complaint);
     }
 
     #[test]
@@ -233,7 +226,12 @@ mod tests {
         for shortage in shortages {
             let mut trial = Trial::new(&least().case, Some(&chip), BUILT_IN);
             shortage(&mut trial.chip);
-            assert!(trial.run(None).unwrap_err().starts_with("an idle chip holds the 8 blocks"));
+            assert!(
+                trial
+                    .run(Engine::Reference, None)
+                    .unwrap_err()
+                    .starts_with("an idle chip holds the 8 blocks")
+            );
         }
     }
 }

@@ -146,11 +146,13 @@ impl Stacks {
         choices: &mut Choices,
     ) -> Instruction {
         let Warp { running: Path { pc, lanes, join, .. }, ref waiting, .. } = self.warps[warp];
-        // An overflow ends its warp for good, so most moods stay clear of one.
-        let may_push = waiting.len() + 2 <= self.config.stack_depth
-            || choices.happens("overflow") && choices.one_in(2);
+        // An overflow ends its warp for good, so only some moods risk one.
+        let may_push = waiting.len() + 2 <= self.config.stack_depth;
         let flow = match () {
             () if !is_control => Flow::Next,
+            () if !may_push && choices.happens("overflow") => {
+                choices.one_of(&[Flow::Branch, Flow::Branch, Flow::Branch, Flow::Call])
+            }
             () if may_push && choices.happens("branch") => Flow::Branch,
             () if may_push && choices.happens("call") => Flow::Call,
             () if waiting.iter().any(|it| it.is_caller) && choices.happens("return") => {
@@ -159,11 +161,13 @@ impl Stacks {
             () if choices.happens("exit") => Flow::Exit,
             () => choices.one_of(&[Flow::Next, Flow::Barrier]),
         };
-        let taken = choices.subset(lanes);
+        // Most calls keep their lanes together, so that a deep stack still has some to part.
+        let is_whole = flow == Flow::Call && !choices.one_in(4);
+        let taken = if is_whole { lanes } else { choices.subset(lanes) };
         if !matches!(flow, Flow::Branch | Flow::Call) {
             return Instruction { flow, taken, target: 0, reconverge: 0 };
         }
-        let ahead = pc + choices.between(1, 4);
+        let ahead = pc + choices.between(1, 6);
         let reconverge = choices.one_of(&[ahead, ahead, ahead, join, join, NOWHERE]);
         let target = match choices.below(8) {
             0 | 1 if reconverge != NOWHERE => reconverge,
