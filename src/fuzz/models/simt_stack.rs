@@ -158,11 +158,12 @@ impl Stacks {
             () if waiting.iter().any(|it| it.is_caller) && choices.happens("return") => {
                 Flow::Return
             }
-            () if choices.happens("exit") => Flow::Exit,
+            // Mostly from deep in the stack, which leaves many entries to pop.
+            () if choices.happens("exit") && (waiting.len() > 2 || choices.one_in(4)) => Flow::Exit,
             () => choices.one_of(&[Flow::Next, Flow::Barrier]),
         };
-        // Most calls keep their lanes together, so that a deep stack still has some to part.
-        let is_whole = flow == Flow::Call && !choices.one_in(4);
+        // Most calls and exits take every lane: deep stacks then have lanes to part, or none left.
+        let is_whole = matches!(flow, Flow::Call | Flow::Exit) && !choices.one_in(3);
         let taken = if is_whole { lanes } else { choices.subset(lanes) };
         if !matches!(flow, Flow::Branch | Flow::Call) {
             return Instruction { flow, taken, target: 0, reconverge: 0 };
