@@ -1,14 +1,176 @@
 //! `warpwright fuzz`
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
+use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use rayon::prelude::*;
+use warpwright_rtl::arbiter::BUILT_IN;
+
+use super::{FAILED, Hardware, print};
+use crate::fuzz::{Campaign, Finding, Tally};
+use crate::hardware;
+use crate::report::table;
 use crate::source::InputError;
 
 #[derive(clap::Args)]
-pub struct Fuzz {}
+pub struct Fuzz {
+    /// The units to test [default: all, or only the arbiter if --arbiter is given]
+    #[arg(value_name = "UNIT")]
+    units: Vec<String>,
+    #[command(flatten)]
+    hardware: Hardware,
+    /// Decides every case
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// Cases for each unit at each size, with each placement or arbiter
+    #[arg(long, value_name = "N", default_value_t = 32, value_parser = clap::value_parser!(u32).range(1..))]
+    cases: u32,
+}
 
 impl Fuzz {
     pub fn run(&self) -> Result<ExitCode, InputError> {
-        Err(InputError::new("`fuzz` is not built yet"))
+        let campaign = self.campaign()?;
+        let tallies = self.fuzz(&campaign)?;
+        print(|out| self.report(&tallies, out))?;
+        Ok(exit_code(&tallies))
+    }
+
+    fn campaign(&self) -> Result<Campaign, InputError> {
+        let chip = self.hardware.chip(None)?;
+        let arbiters = match self.hardware.arbiter {
+            Some(_) => vec![hardware::arbiter(&chip)?],
+            None => BUILT_IN.to_vec(),
+        };
+        let (seed, cases) = (self.seed, self.cases as usize);
+        Ok(Campaign { chip, arbiters, seed, cases, folder: "waves".into() })
+    }
+
+    /// Shows its progress on standard error, if that is a terminal.
+    fn fuzz(&self, campaign: &Campaign) -> Result<Vec<Tally>, InputError> {
+        let units = self.hardware.units(&self.units)?;
+        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} units, {elapsed}");
+        let bar = ProgressBar::new(units.len() as u64);
+        bar.set_style(style.expect("the template is valid"));
+        bar.enable_steady_tick(std::time::Duration::from_millis(200));
+        let fuzz = |unit| campaign.fuzz(unit).inspect(|_| bar.inc(1));
+        let tallies: Vec<_> = units.into_par_iter().with_max_len(1).map(fuzz).collect();
+        bar.finish_and_clear();
+        tallies.into_iter().collect()
+    }
+
+    fn report(&self, tallies: &[Tally], out: &mut dyn Write) -> io::Result<()> {
+        let row = |Tally { unit, sizes, cases, cycles, covers, finding }: &Tally| {
+            let reached = covers.values().filter(|&&reached| reached).count();
+            let cells = [
+                sizes.join(" "),
+                HumanCount(*cases as u64).to_string(),
+                HumanCount(*cycles).to_string(),
+                format!("{reached}/{}", covers.len()),
+                if finding.is_some() { "FAILED" } else { "passed" }.into(),
+            ];
+            (*unit, cells.into())
+        };
+        let header = ["unit", "sizes", "cases", "cycles", "covers", "result"];
+        writeln!(out, "seed {}\n\n{}", self.seed, table(&header, tallies.iter().map(row)))?;
+
+        let passed = tallies.iter().filter(|tally| tally.finding.is_none());
+        let missed = passed.flat_map(|tally| {
+            let missed = tally.covers.iter().filter(|(_, reached)| !**reached);
+            missed.map(|(name, _)| format!("\n  {}: {name}", tally.unit))
+        });
+        if let missed = missed.collect::<String>()
+            && !missed.is_empty()
+        {
+            writeln!(out, "\nCovers that no case reached:{missed}")?;
+        }
+        let mut findings = tallies.iter().filter_map(|it| Some((it.unit, it.finding.as_ref()?)));
+        findings.try_for_each(|(unit, finding)| self.explain(unit, finding, out))
+    }
+
+    fn explain(&self, unit: &str, finding: &Finding, out: &mut dyn Write) -> io::Result<()> {
+        let (Finding { place, case_number, cause, story, waveform, rerun }, seed) =
+            (finding, self.seed);
+        writeln!(out, "\n`{unit}` fails {place}, in case {case_number} of seed {seed}:")?;
+        writeln!(out, "  {}\n{story}", cause.replace('\n', "\n  "))?;
+        if let Some(waveform) = waveform {
+            writeln!(out, "waveform: open {} in GTKWave", waveform.display())?;
+        }
+        let Hardware { chip, set, arbiter } = &self.hardware;
+        let options =
+            [("--seed", seed.to_string()), ("--cases", self.cases.to_string())].into_iter();
+        let options = options
+            .chain(chip.iter().map(|chip| ("--chip", chip.clone())))
+            .chain(set.iter().map(|setting| ("--set", setting.to_string())))
+            .chain(arbiter.iter().map(|name| ("--arbiter", name.clone())));
+        let options: String =
+            options.map(|(name, value)| format!(" {name} {}", quoted(&value))).collect();
+        writeln!(out, "repeat: warpwright fuzz {unit}{options}")?;
+        if let Some((workload, options)) = rerun {
+            let workload = quoted(&workload.to_string_lossy());
+            writeln!(out, "the shrunk case alone: warpwright run {workload} {options}")?;
+        }
+        Ok(())
+    }
+}
+
+fn exit_code(tallies: &[Tally]) -> ExitCode {
+    let has_failed = tallies.iter().any(|tally| tally.finding.is_some());
+    if has_failed { ExitCode::from(FAILED) } else { ExitCode::SUCCESS }
+}
+
+/// `word` as a shell must be given it.
+fn quoted(word: &str) -> String {
+    if word.chars().all(|letter| letter.is_alphanumeric() || "-_=./".contains(letter)) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::super::{Cli, Command};
+    use super::*;
+    use crate::fuzz::tests::FalseLrr;
+
+    /// Runs `command` as if `lrr` were wrong. Returns its exit status and what it prints.
+    fn with_a_wrong_lrr(command: &str) -> (ExitCode, String) {
+        let Command::Fuzz(fuzz) = Cli::parse_from(command.split(' ')).command else { panic!() };
+        let (folder, mut out) = (tempfile::tempdir().unwrap(), Vec::new());
+        let (arbiters, path) = (vec![&FalseLrr as _], folder.path().into());
+        let campaign = Campaign { arbiters, folder: path, ..fuzz.campaign().unwrap() };
+        let tallies = fuzz.fuzz(&campaign).unwrap();
+        fuzz.report(&tallies, &mut out).unwrap();
+        let printed = String::from_utf8(out).unwrap();
+        (exit_code(&tallies), printed.replace(folder.path().to_str().unwrap(), "waves"))
+    }
+
+    #[test]
+    fn a_failure_exits_1_and_prints_its_shrunk_case_and_a_command_that_repeats_it() {
+        let (code, printed) =
+            with_a_wrong_lrr("warpwright fuzz --arbiter lrr --chip tiny --set sms=3 --seed 7");
+        assert_eq!(code, ExitCode::from(1));
+        let (table, finding) = printed.split_once("FAILED\n\n").unwrap();
+        assert!(table.starts_with("seed 7"));
+        insta::assert_snapshot!(finding, @r"
+        `arbiter` fails at size 3 with lrr, in case 0 of seed 7:
+          `grant` is 0x1 in cycle 2, where the model has 0x4
+        Shrunk from 4 cycles to 3. Inputs that change:
+          cycle 0: launch=0x1 accept=1
+          cycle 1: request=0x1 launch=0x4 resident=0x1
+          cycle 2: request=0x5 launch=0x0 resident=0x5
+        waveform: open waves/fuzz_arbiter.gtkw in GTKWave
+        repeat: warpwright fuzz arbiter --seed 7 --cases 32 --chip tiny --set sms=3 --arbiter lrr
+        ");
+        let command = printed.lines().find_map(|line| line.strip_prefix("repeat: ")).unwrap();
+        assert_eq!(with_a_wrong_lrr(command), (code, printed.clone()));
+    }
+
+    #[test]
+    fn a_word_is_quoted_only_if_a_shell_would_split_it() {
+        assert_eq!(["sms=3", "Al's chip.toml"].map(quoted), ["sms=3", r"'Al'\''s chip.toml'"]);
     }
 }
