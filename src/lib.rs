@@ -12,6 +12,7 @@ mod memory;
 mod occupancy;
 mod output;
 mod plan;
+mod proof_size;
 mod ptx;
 mod report;
 mod run;

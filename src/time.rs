@@ -30,6 +30,12 @@ impl Time {
     }
 }
 
+impl From<Time> for Duration {
+    fn from(time: Time) -> Self {
+        time.0
+    }
+}
+
 impl FromStr for Time {
     type Err = String;
 

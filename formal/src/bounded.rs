@@ -8,6 +8,15 @@ use crate::model::Model;
 use crate::sat::{Lit, OutOfTime, Start, Unrolling};
 use crate::trace::Trace;
 
+#[derive(Clone, Copy)]
+pub enum Effort {
+    /// A goal is passed over in a cycle in which it takes more than this many conflicts.
+    Glance(i32),
+    Full,
+    /// People will read the traces, so inputs that play no part should be zero.
+    Tidy,
+}
+
 pub enum Reach {
     /// A shortest run, in whose last cycle the term is set.
     Found(Trace),
@@ -20,8 +29,7 @@ pub struct Search<'a> {
     pub start: Start<'a>,
     pub cycles: usize,
     pub deadline: Instant,
-    /// People will read the traces, so inputs that play no part should be zero.
-    pub tidy: bool,
+    pub effort: Effort,
 }
 
 impl Search<'_> {
@@ -49,34 +57,28 @@ impl Search<'_> {
         let cycle = unrolling.cycles();
         unrolling.add_cycle();
         for (&goal, reach) in goals.iter().zip(reaches) {
-            let g = goal;
-            let (goal, Reach::NotWithin(_)) = (unrolling.bit(goal, cycle), &reach) else {
+            let (goal, &mut Reach::NotWithin(clear_for)) =
+                (unrolling.bit(goal, cycle), &mut *reach)
+            else {
                 continue;
             };
-            let t = Instant::now();
-            let r = goal != Lit::FALSE && unrolling.solve(&[goal], self.deadline)?;
-            if std::env::var_os("D").is_some() && t.elapsed().as_millis() > 400 {
-                eprintln!(
-                    "  d{cycle} {:?} {:.1?}",
-                    self.model
-                        .system
-                        .properties
-                        .iter()
-                        .find(|p| self.model.system.terms[g].args.first() == Some(&p.trigger))
-                        .map(|p| &p.name),
-                    t.elapsed()
-                );
-            }
-            if r {
-                let trace = if self.tidy {
-                    tidy(self.model, unrolling, goal, self.deadline)
-                } else {
-                    unrolling.trace()
-                };
-                *reach = Reach::Found(trace);
-            } else {
-                unrolling.solver.insist(!goal);
-                *reach = Reach::NotWithin(cycle + 1);
+            let answer = match self.effort {
+                _ if goal == Lit::FALSE => Some(false),
+                Effort::Glance(conflicts) => {
+                    unrolling.solver.solve(&[goal], conflicts, self.deadline)?
+                }
+                _ => Some(unrolling.solve(&[goal], self.deadline)?),
+            };
+            match (answer, self.effort) {
+                (Some(true), Effort::Tidy) => {
+                    *reach = Reach::Found(tidy(self.model, unrolling, goal, self.deadline))
+                }
+                (Some(true), _) => *reach = Reach::Found(unrolling.trace()),
+                (Some(false), _) => {
+                    unrolling.solver.insist(!goal);
+                    *reach = Reach::NotWithin(clear_for + usize::from(clear_for == cycle));
+                }
+                (None, _) => {}
             }
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! The step of k-induction, for many invariants at once.
 //!
 //! All candidates are assumed for `k` cycles. Each must then hold in the next, given those before
-//! it in that cycle too. One that does not is dropped, and the rest are tried again without it.
+//! it in that cycle too. One that does not is dropped, and those that relied on it are tried again.
 
 use std::time::Instant;
+
+use warpwright_hdl::system::TermId;
 
 use crate::model::{Invariant, Model};
 use crate::sat::{Lit, OutOfTime, Start, Unrolling};
@@ -32,71 +34,45 @@ pub fn step(
     deadline: Instant,
 ) -> Vec<Step> {
     let mut steps = vec![Step::Holds; candidates.len()];
-    loop {
-        let open: Vec<_> = (0..steps.len()).filter(|&i| matches!(steps[i], Step::Holds)).collect();
-        if open.is_empty() {
-            return steps;
+    // By candidate: the `fails` terms that its proof assumes; `None` until it has one.
+    let mut supports: Vec<Option<Vec<TermId>>> = vec![None; candidates.len()];
+    for round in 0.. {
+        let (open, dropped): (Vec<_>, Vec<_>) =
+            (0..steps.len()).partition(|&i| matches!(steps[i], Step::Holds));
+        for support in &mut supports {
+            support
+                .take_if(|support| dropped.iter().any(|&i| support.contains(&candidates[i].fails)));
         }
-        let is_first_round = open.len() == steps.len();
+        if open.iter().all(|&i| supports[i].is_some()) {
+            break;
+        }
         let assumed: Vec<_> = open.iter().map(|&i| candidates[i]).collect();
         let [mut at_once, mut by_step] = [0, k].map(|k| Window::new(model, proved, &assumed, k));
-        for &i in &open {
+        for i in open {
             // One hard property must leave time for the others.
-            let (candidate, mut deadline) = (candidates[i], share(deadline, 2));
-            let started = Instant::now();
-            if let Ok(q) = std::env::var("Q") {
-                deadline = Instant::now() + std::time::Duration::from_secs(q.parse().unwrap());
-            }
+            let (candidate, deadline) = (candidates[i], share(deadline, 2));
             let hints = candidate.property.map(|property| &model.system.properties[property]);
-            let skip = std::env::var("G")
-                .is_ok_and(|g| !g.split(',').any(|g| hints.unwrap().name.contains(g)));
-            let is_immediate =
-                hints.is_some_and(|hints| hints.after.is_empty() && !hints.because.is_empty());
-            let mut fell = false;
-            let answer = match is_immediate
-                .then(|| if skip { Ok(false) } else { at_once.can_fail(candidate, deadline) })
-            {
-                _ if skip => Ok(false),
-                None | Some(Ok(true)) => {
-                    fell = true;
-                    by_step.can_fail(candidate, deadline)
+            let answer = match supports[i].take() {
+                Some(support) => Ok(Some(support)),
+                None if hints.is_some_and(|it| it.after.is_empty() && !it.because.is_empty()) => {
+                    let answer = at_once.show(candidate, deadline).transpose();
+                    answer.map_or_else(|| by_step.show(candidate, deadline), |it| it.map(Some))
                 }
-                Some(answer) => answer,
+                None => by_step.show(candidate, deadline),
             };
-            if std::env::var_os("WW").is_some()
-                && (started.elapsed().as_millis() > 700 || fell && is_immediate)
-            {
-                eprintln!(
-                    "  k={k} {:?} {answer:?} {} {} {:.1?}",
-                    hints.map(|h| &h.name),
-                    if fell && is_immediate { "FELL" } else { "" },
-                    if fell {
-                        by_step.unrolling.solver.count
-                    } else {
-                        at_once.unrolling.solver.count
-                    },
-                    started.elapsed()
-                );
-            }
-            if answer != Ok(false) && std::env::var_os("Q").is_some() {
-                [&mut at_once, &mut by_step].into_iter().for_each(|window| window.learn(candidate));
-            }
             match answer {
-                Ok(false) => [&mut at_once, &mut by_step]
-                    .into_iter()
-                    .for_each(|window| window.learn(candidate)),
-                Ok(true) if is_first_round => steps[i] = Step::Fails(by_step.unrolling.trace()),
-                Ok(true) => steps[i] = Step::Unsupported,
+                Ok(Some(support)) => {
+                    supports[i] = Some(support);
+                    at_once.suppose(candidate, 0);
+                    by_step.suppose(candidate, k);
+                }
+                Ok(None) if round == 0 => steps[i] = Step::Fails(by_step.unrolling.trace()),
+                Ok(None) => steps[i] = Step::Unsupported,
                 Err(OutOfTime) => steps[i] = Step::OutOfTime,
             }
         }
-        if std::env::var_os("ONE").is_some() {
-            return steps;
-        }
-        if open.iter().all(|&i| matches!(steps[i], Step::Holds)) {
-            return steps;
-        }
     }
+    steps
 }
 
 /// Any `k + 1` cycles in a row, and what may be assumed in them.
@@ -131,12 +107,13 @@ impl<'a> Window<'a> {
         invariant.property.into_iter().for_each(|property| self.known[cycle][property] = true);
     }
 
-    /// The invariant holds in the last cycle.
-    fn learn(&mut self, invariant: Invariant) {
-        self.suppose(invariant, self.k);
-    }
-
-    fn can_fail(&mut self, invariant: Invariant, deadline: Instant) -> Result<bool, OutOfTime> {
+    /// Shows that the invariant holds in the last cycle, and returns the terms that this assumes.
+    /// `None` if it can fail there.
+    fn show(
+        &mut self,
+        invariant: Invariant,
+        deadline: Instant,
+    ) -> Result<Option<Vec<TermId>>, OutOfTime> {
         let Self { model, unrolling, k, known } = self;
         let property = invariant.property.map(|property| &model.system.properties[property]);
         let hints = property.into_iter().flat_map(|property| {
@@ -144,22 +121,21 @@ impl<'a> Window<'a> {
                 (0..*k).flat_map(|cycle| property.after.iter().map(move |&hint| (hint, cycle)));
             property.because.iter().map(|&hint| (hint, *k)).chain(before)
         });
+        let mut support = Vec::new();
         unrolling.forget();
         unrolling.patience = PATIENCE[0];
         for (hint, cycle) in hints.filter(|&(hint, cycle)| known[cycle][hint]) {
-            unrolling.solver.insist(!unrolling.bit(model.invariants[hint].fails, cycle));
+            let fails = *support.push_mut(model.invariants[hint].fails);
+            unrolling.solver.insist(!unrolling.bit(fails, cycle));
             unrolling.patience = PATIENCE[1];
         }
         for part in unrolling.parts(invariant.goal_fails, false, *k) {
-            let t = Instant::now();
             if part != Lit::TRUE && unrolling.solve(&[!part], deadline)? {
-                return Ok(true);
-            }
-            if std::env::var_os("PARTS").is_some() {
-                eprint!("{} ", t.elapsed().as_millis());
+                return Ok(None);
             }
             unrolling.solver.insist(part);
         }
-        Ok(false)
+        support.extend(unrolling.relied_on());
+        Ok(Some(support))
     }
 }

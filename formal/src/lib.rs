@@ -1,5 +1,33 @@
-//! Proofs for designs built with `warpwright-hdl`.
+//! Proofs for designs built with `warpwright-hdl`, with no outside program.
+//!
+//! [`prove`] decides a design's properties, [`mutate`] measures how many planted faults they
+//! catch, and [`aiger`] hands them to another prover.
+//!
+//! ```
+//! use warpwright_formal::{Options, Verdict, prove};
+//! use warpwright_hdl::*;
+//!
+//! #[derive(PartialEq)]
+//! struct Counter;
+//!
+//! impl Module for Counter {
+//!     type Ports = ();
+//!
+//!     fn build(&self, m: &Scope) {
+//!         let count = m.reg("count", 3);
+//!         when(m.input("enable", 1), || count.next(count.inc_mod(5)));
+//!         m.assert("stays_below_five").holds(count.lt(5));
+//!         m.assert("stays_below_four").holds(count.lt(4));
+//!     }
+//! }
+//!
+//! let (design, ()) = Design::build("counter", Counter).unwrap();
+//! let findings = prove(&design, &Options::default());
+//! assert_eq!(findings[0].verdict, Verdict::Proved { k: 1 });
+//! assert_eq!(findings[1].verdict, Verdict::Refuted { cycle: 4 });
+//! ```
 
+mod aiger;
 mod bounded;
 mod induction;
 mod lasso;
@@ -14,6 +42,7 @@ mod witness;
 
 use std::time::Instant;
 
+pub use aiger::{TooLarge, aiger};
 pub use mutate::{Fate, Mutant, MutationOptions, mutate};
 pub use prove::{Options, prove};
 pub use verdict::{Finding, Kind, Verdict};

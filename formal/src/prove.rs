@@ -1,12 +1,13 @@
 //! One design's properties, from first check to verdict.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use warpwright_hdl::Design;
 use warpwright_hdl::system::{Operator, Property, PropertyKind, System, TermId};
 
-use crate::bounded::{Reach, Search};
+use crate::bounded::{Effort, Reach, Search};
 use crate::induction::{self, Step};
 use crate::model::{Invariant, Model, is_safety};
 use crate::sat::{OutOfTime, Start, Unrolling};
@@ -14,7 +15,10 @@ use crate::trace::Trace;
 use crate::verdict::{Finding, Kind, Verdict};
 use crate::{Witness, lasso, share, walk};
 
-const WALKS: u64 = 40;
+/// Seeds of the walks that test what is not proved, and of those that only look for events.
+const FIRST_WALKS: Range<u64> = 0..4;
+const MORE_WALKS: Range<u64> = 4..60;
+const GLANCE_CYCLES: usize = 6;
 /// A starvation trace goes round its loop until it is this long.
 const STARVED_CYCLES: usize = 16;
 
@@ -55,9 +59,8 @@ struct Question {
     proved: Option<usize>,
     /// It is set in the last cycle of this run from reset.
     found: Option<Trace>,
-    /// It is clear for this many cycles in the bounded check, and in the base case of induction.
+    /// It is clear for this many cycles in the bounded check.
     clear_for: usize,
-    base: usize,
     last_step: Step,
 }
 
@@ -87,7 +90,7 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
     let (properties, mut questions) = (model.system.properties.clone(), Vec::new());
     let mut ask = |invariant| {
         let (proved, found, clear_for, last_step) = (None, None, 0, Step::Holds);
-        questions.push(Question { invariant, proved, found, clear_for, base: 0, last_step });
+        questions.push(Question { invariant, proved, found, clear_for, last_step });
         questions.len() - 1
     };
     let asked = properties.iter().zip(model.invariants.clone()).map(|(property, invariant)| {
@@ -160,56 +163,25 @@ impl Prover<'_> {
         })
     }
 
+    /// Cheap methods come before dear ones.
     fn decide(&mut self, asked: &[Asked]) {
-        let Options { depth, induction, .. } = *self.options;
+        let induction = self.options.induction;
         let failures: Vec<_> = asked.iter().filter_map(|asked| asked.fails).collect();
-        let t = Instant::now();
-        let log = |what: &str| {
-            if std::env::var_os("WW").is_some() {
-                eprintln!(" {what} {:.1?}", t.elapsed())
-            }
-        };
         self.induct(&failures, 1);
-        log("k1");
-        if std::env::var_os("STOP").is_some() {
-            for &i in &failures {
-                let q = &self.questions[i];
-                if let Step::Fails(_) = q.last_step {
-                    eprintln!(
-                        "  FAILS {:?}",
-                        self.model
-                            .system
-                            .properties
-                            .iter()
-                            .find(|p| self.model.system.terms[q.invariant.fails].args.first()
-                                == Some(&p.trigger))
-                            .map(|p| &p.name)
-                    );
-                }
-            }
-            std::process::exit(0);
-        }
-        self.search(&failures, depth, share(self.deadline, 2), false);
-        log("bmc");
-        if std::env::var_os("D").is_some() {
-            std::process::exit(0);
-        }
+        self.search(&failures, Effort::Tidy, share(self.deadline, 2));
         (2..=induction).for_each(|k| self.induct(&failures, k));
-        log("k");
+
         // An instance's rule need not ever apply. That matters only before it is called proved.
-        let must_happen = |asked: &&Asked| {
-            !asked.is_rule || asked.fails.is_some_and(|i| self.questions[i].proved.is_some())
-        };
-        let events: Vec<_> =
-            asked.iter().filter(must_happen).filter_map(|asked| asked.happens).collect();
-        self.explore(&[&failures[..], &events].concat(), WALKS / 8);
-        log("walk");
+        let is_proved =
+            |asked: &Asked| asked.fails.is_some_and(|i| self.questions[i].proved.is_some());
+        let must_happen = asked.iter().filter(|asked| !asked.is_rule || is_proved(asked));
+        let events: Vec<_> = must_happen.filter_map(|asked| asked.happens).collect();
+        self.explore(&[&failures[..], &events].concat(), FIRST_WALKS);
+        self.search(&events, Effort::Glance(20_000), share(self.deadline, 4));
+        self.explore(&events, MORE_WALKS);
         self.induct(&events, 1);
-        self.explore(&events, WALKS);
-        log("walk2");
-        self.search(&events, depth, self.deadline, false);
+        self.search(&events, Effort::Full, share(self.deadline, 2));
         (2..=induction).for_each(|k| self.induct(&events, k));
-        log("end");
     }
 
     fn open(&self, among: &[usize]) -> Vec<usize> {
@@ -222,39 +194,42 @@ impl Prover<'_> {
         questions.iter().map(|&i| self.questions[i].invariant.goal_fails).collect()
     }
 
-    fn search(&mut self, among: &[usize], cycles: usize, deadline: Instant, is_base: bool) {
-        let mut open = self.open(among);
-        open.retain(|&i| is_base || self.questions[i].clear_for < cycles);
-        let search = Search {
-            model: if is_base { self.model } else { self.bounded },
-            start: Start::Reset,
-            cycles,
-            deadline,
-            tidy: true,
-        };
-        for (&i, reach) in open.iter().zip(search.each(&self.terms(&open))) {
-            let question = &mut self.questions[i];
-            match reach {
-                Reach::Found(trace) => question.found = Some(trace),
-                Reach::NotWithin(cycles) if is_base => question.base = cycles,
-                Reach::NotWithin(cycles) => question.clear_for = cycles,
-            }
+    /// The bounded check.
+    fn search(&mut self, among: &[usize], effort: Effort, deadline: Instant) {
+        let most = if matches!(effort, Effort::Glance(_)) { GLANCE_CYCLES } else { usize::MAX };
+        let (model, cycles) = (self.bounded, self.options.depth.min(most));
+        let search = Search { model, start: Start::Reset, cycles, deadline, effort };
+        for (i, cycles) in self.run(search, among) {
+            self.questions[i].clear_for = cycles.max(self.questions[i].clear_for);
         }
     }
 
-    fn explore(&mut self, among: &[usize], walks: u64) {
+    /// Keeps the runs that it finds. Returns the other open questions, with the cycles ruled out.
+    fn run(&mut self, search: Search, among: &[usize]) -> Vec<(usize, usize)> {
+        let (open, mut clear) = (self.open(among), Vec::new());
+        for (&i, reach) in open.iter().zip(search.each(&self.terms(&open))) {
+            match reach {
+                Reach::Found(trace) => self.questions[i].found = Some(trace),
+                Reach::NotWithin(cycles) => clear.push((i, cycles)),
+            }
+        }
+        clear
+    }
+
+    fn explore(&mut self, among: &[usize], seeds: Range<u64>) {
         let open = self.open(among);
-        let traces = walk::explore(self.model, &self.terms(&open), walks, share(self.deadline, 2));
+        let traces = walk::explore(self.model, &self.terms(&open), seeds, share(self.deadline, 2));
         open.into_iter().zip(traces).for_each(|(i, trace)| self.questions[i].found = trace);
     }
 
     fn induct(&mut self, among: &[usize], k: usize) {
-        self.search(among, k, share(self.deadline, 2), true);
-        let mut open = self.open(among);
-        open.retain(|&i| {
-            let Question { base, last_step, .. } = &self.questions[i];
-            *base >= k && !matches!(last_step, Step::OutOfTime)
+        let (model, deadline) = (self.model, share(self.deadline, 2));
+        let base = Search { model, start: Start::Reset, cycles: k, deadline, effort: Effort::Tidy };
+        let mut open = self.run(base, among);
+        open.retain(|&(i, cycles)| {
+            cycles == k && !matches!(self.questions[i].last_step, Step::OutOfTime)
         });
+        let open: Vec<_> = open.into_iter().map(|(i, _)| i).collect();
         let proved = self.questions.iter().filter(|question| question.proved.is_some());
         let proved: Vec<_> = proved.map(|question| question.invariant).collect();
         let candidates: Vec<_> = open.iter().map(|&i| self.questions[i].invariant).collect();

@@ -38,17 +38,31 @@ pub struct Interpreter<'a> {
     cone: &'a Cone,
     pub state: State,
     values: Vec<Value>,
+    /// By term: its value is known for good.
+    is_constant: Vec<bool>,
 }
 
 impl<'a> Interpreter<'a> {
     pub fn new(system: &'a System, cone: &'a Cone, state: State) -> Self {
-        Self { system, cone, state, values: vec![Value::Word(0, 1); system.terms.len()] }
+        let terms = system.terms.len();
+        Self {
+            system,
+            cone,
+            state,
+            values: vec![Value::Word(0, 1); terms],
+            is_constant: vec![false; terms],
+        }
     }
 
     /// Works out this cycle's terms.
     pub fn settle(&mut self, inputs: &[Value]) {
         for &id in &self.cone.terms {
             let Term { op, ref args, width } = self.system.terms[id];
+            if self.is_constant[id] {
+                continue;
+            }
+            self.is_constant[id] =
+                matches!(op, TermOp::Pure(_)) && args.iter().all(|&arg| self.is_constant[arg]);
             self.values[id] = match op {
                 TermOp::Pure(operator) => Value::apply(operator, args, &self.values, width),
                 TermOp::Wire => self.values[args[0]].clone(),

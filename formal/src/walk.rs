@@ -1,17 +1,22 @@
 //! Random legal runs, for what lies too deep for a bounded check, such as a full queue.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use fastrand::Rng;
-use warpwright_hdl::system::{TermId, Value};
+use warpwright_hdl::system::{Input, TermId, Value};
 
-use crate::bounded::{Reach, Search};
+use crate::bounded::{Effort, Reach, Search};
 use crate::model::{Cone, Model};
 use crate::sat::{Start, Unrolling};
 use crate::trace::{Interpreter, State, Trace};
 
 /// How many cycles the solver looks ahead from a state that a walk has reached.
 const LOOKAHEAD: usize = 3;
+/// Of many numbered inputs, only about this many are set at once: each is likely to need mending.
+const MAX_BUSY: usize = 4;
+/// Inputs that need mending this often are not worth holding.
+const MAX_REPAIRS: usize = 20;
 
 pub struct Walk<'a> {
     model: &'a Model,
@@ -20,6 +25,8 @@ pub struct Walk<'a> {
     pub trace: Trace,
     /// By input: how likely it is to be zero, in eighths. Walks that differ in this go further.
     quiet: Vec<u8>,
+    /// How often the solver was needed to make inputs legal.
+    repairs: usize,
 }
 
 impl<'a> Walk<'a> {
@@ -30,17 +37,23 @@ impl<'a> Walk<'a> {
             State::reset(&model.system, |count| random.usize(..count) * (seed % 2) as usize);
         let quiet = model.system.inputs.iter().map(|_| [0, 1, 4, 7][random.usize(..4)]).collect();
         let run = Interpreter::new(&model.system, cone, start.clone());
-        Self { model, random, run, trace: Trace { start, inputs: Vec::new() }, quiet }
+        Self { model, random, run, trace: Trace { start, inputs: Vec::new() }, quiet, repairs: 0 }
     }
 
     /// Small numbers, single bits and extremes, since those meet each other and the limits.
     pub fn draw(&mut self) -> Vec<Value> {
+        let is_numbered = |input: &Input| input.name.ends_with(char::is_numeric);
+        let numbered = self.model.system.inputs.iter().filter(|input| is_numbered(input)).count();
         let random = &mut self.random;
         let inputs = self.model.system.inputs.iter().zip(&self.quiet).map(|(input, &quiet)| {
             let (width, place) = (input.width, random.usize(..input.width));
             match random.u8(..8) {
+                _ if is_numbered(input) && random.usize(..numbered) >= MAX_BUSY => {
+                    Value::number(0, width)
+                }
                 _ if random.u8(..8) < quiet => Value::number(0, width),
                 _ if width == 1 => Value::number(1, 1),
+                _ if width <= 4 => Value::from_fn(width, |_| random.bool()),
                 0 => Value::from_fn(width, |_| true),
                 1 => Value::from_fn(width, |i| i == place),
                 2 | 3 => Value::from_fn(width, |_| random.bool()),
@@ -57,6 +70,7 @@ impl<'a> Walk<'a> {
         if !self.run.is_set(self.model.legal) {
             let mut unrolling = Unrolling::new(self.model, Start::At(&self.run.state), []);
             unrolling.add_cycle();
+            self.repairs += 1;
             if unrolling.solve_near(&[], wish, &mut self.random, deadline) != Ok(true) {
                 return false;
             }
@@ -69,16 +83,16 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// Looks for a run that sets each of `goals`, in up to `walks` walks.
+/// Looks for a run that sets each of `goals`, with a walk for each seed.
 pub fn explore(
     model: &Model,
     goals: &[TermId],
-    walks: u64,
+    seeds: Range<u64>,
     deadline: Instant,
 ) -> Vec<Option<Trace>> {
     let cone = model.cone(goals.iter().copied().chain([model.legal]));
     let mut traces: Vec<Option<Trace>> = vec![None; goals.len()];
-    for seed in 0..walks {
+    for seed in seeds {
         let mut walk = Walk::new(model, &cone, seed);
         'walk: for stretch in 0..24 {
             let open: Vec<_> = (0..goals.len()).filter(|&i| traces[i].is_none()).collect();
@@ -91,8 +105,8 @@ pub fn explore(
                     model,
                     start,
                     cycles: LOOKAHEAD,
-                    deadline: crate::share(deadline, 16),
-                    tidy: false,
+                    deadline,
+                    effort: Effort::Glance(1000),
                 };
                 let reaches = search.each(&open.iter().map(|&i| goals[i]).collect::<Vec<_>>());
                 for (&i, reach) in open.iter().zip(reaches) {
@@ -102,9 +116,11 @@ pub fn explore(
                 }
             }
             // Inputs that are held for long fill queues and run timers out.
-            let mut wish = walk.draw();
-            for _ in 0..[1, 1, 1, 1, 2, 3, 8, 160][walk.random.usize(..8)] {
-                if !walk.step(&mut wish, deadline) {
+            let (mut wish, repairs) = (walk.draw(), walk.repairs);
+            for _ in 0..[1, 1, 1, 1, 2, 8, 80, 160][walk.random.usize(..8)] {
+                if walk.repairs > repairs + MAX_REPAIRS {
+                    break;
+                } else if !walk.step(&mut wish, deadline) {
                     break 'walk;
                 }
                 for &i in open.iter().filter(|&&i| walk.run.is_set(goals[i])) {

@@ -38,15 +38,6 @@ ports! {
     }
 }
 
-/// The block whose credits come back this cycle.
-struct Refund {
-    /// The SMs that it was chosen from.
-    owed_to: Bits,
-    valid: Bit,
-    sm: Bits,
-    slot: Bits,
-}
-
 /// Where the dispatcher keeps what it knows of a block.
 fn record(config: &Config, sm: Bits, slot: Bits) -> Bits {
     let address = Shape::up_to(config.sms * config.blocks);
@@ -85,10 +76,12 @@ impl Module for BlockDispatcher {
         let done = m.reg("done", Done::SHAPE);
         done.valid.next(owing.latest().any());
         let (valid, sm) = (owing.latest().any(), owing.latest().lowest_index());
+        let (slots, owed_to_watched) = (owed.latest(sm), owed.latest(watched));
+        let slot = slots.lowest_index();
         let refund =
-            Refund { owed_to: owing.latest(), valid, sm, slot: owed.latest(sm).lowest_index() };
-        when(refund.valid, || {
-            let (slot, others) = (refund.slot, owed.latest(sm) & (owed.latest(sm) - 1));
+            properties::Refund { valid, sm, slot, sms: owing.latest(), slots, owed_to_watched };
+        when(valid, || {
+            let others = slots & (slots - 1);
             ledger.refund(sm, slot, holdings.read(record(sm, slot)));
             done.kernel.next(owners.read(record(sm, slot)));
             owed.write(sm, others);

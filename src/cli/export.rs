@@ -34,8 +34,14 @@ impl Export {
         let unit = hardware::unit(&self.unit)?;
         match (self.output.extension().and_then(OsStr::to_str), &self.testbench) {
             (Some("v"), Some(workload)) => return self.with_bench(unit, workload),
-            (Some("v"), None) => self.write(&verilog::export(&self.design(unit)?))?,
-            (Some("aig"), None) => return Err(InputError::new("AIGER export is not built yet")),
+            (Some("v"), None) => self.write(verilog::export(&self.design(unit)?))?,
+            (Some("aig"), None) => {
+                let bytes = warpwright_formal::aiger(&self.design(unit)?).map_err(|cause| {
+                    let error = InputError::new(format!("`{unit}` is too large: {cause}"));
+                    error.help("make it smaller with --chip tiny or --set")
+                })?;
+                self.write(bytes)?;
+            }
             (Some("aig"), Some(_)) => {
                 let error = InputError::new("an AIGER file cannot hold a bench");
                 return Err(error.help("leave out --testbench, or write FILE.v"));
@@ -59,11 +65,11 @@ impl Export {
         let chip = self.hardware.chip(Some(&workload))?;
         let (plan, memory) = Plan::new(workload, chip)?;
         let (outcome, text) = run::record(&plan, memory, unit, progress_bar(&plan))?;
-        self.write(&text)?;
+        self.write(text)?;
         Ok(conclude(&plan, &outcome))
     }
 
-    fn write(&self, text: &str) -> Result<(), InputError> {
-        Output::write(&self.output, |file| file.write_all(text.as_bytes()))
+    fn write(&self, contents: impl AsRef<[u8]>) -> Result<(), InputError> {
+        Output::write(&self.output, |file| file.write_all(contents.as_ref()))
     }
 }

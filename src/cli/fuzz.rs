@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::HumanCount;
 use rayon::prelude::*;
 use warpwright_rtl::arbiter::BUILT_IN;
 
-use super::{FAILED, Hardware, print};
+use super::{FAILED, Hardware, counting_bar, print};
 use crate::fuzz::{Campaign, Finding, Tally};
 use crate::hardware;
 use crate::report::table;
@@ -49,10 +49,7 @@ impl Fuzz {
     /// Shows its progress on standard error, if that is a terminal.
     fn fuzz(&self, campaign: &Campaign) -> Result<Vec<Tally>, InputError> {
         let units = self.hardware.units(&self.units)?;
-        let style = ProgressStyle::with_template("{bar:30} {pos}/{len} units, {elapsed}");
-        let bar = ProgressBar::new(units.len() as u64);
-        bar.set_style(style.expect("the template is valid"));
-        bar.enable_steady_tick(std::time::Duration::from_millis(200));
+        let bar = counting_bar(units.len(), "units");
         let fuzz = |unit| campaign.fuzz(unit).inspect(|_| bar.inc(1));
         let tallies: Vec<_> = units.into_par_iter().with_max_len(1).map(fuzz).collect();
         bar.finish_and_clear();

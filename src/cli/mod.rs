@@ -3,7 +3,9 @@
 mod export;
 mod fuzz;
 mod list;
+mod mutate;
 mod occupancy;
+mod prove;
 mod run;
 
 use std::io::{self, Write};
@@ -11,6 +13,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
+use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use warpwright_rtl::UNITS;
 
@@ -39,6 +42,10 @@ enum Command {
     List(list::List),
     /// Work out how many blocks of a launch fit on one SM, and what limits them
     Occupancy(occupancy::Query),
+    /// Prove the units' properties, or find a waveform that breaks one
+    Prove(prove::Prove),
+    /// Plant faults in the units, and count those that their properties catch
+    Mutate(mutate::Mutate),
     /// Test units, and the whole chip, on random stimulus against plain models
     Fuzz(fuzz::Fuzz),
     /// Write a unit as Verilog or AIGER
@@ -95,6 +102,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::List(list) => list.run(),
         Command::Occupancy(query) => query.run(),
+        Command::Prove(prove) => prove.run(),
+        Command::Mutate(mutate) => mutate.run(),
         Command::Fuzz(fuzz) => fuzz.run(),
         Command::Export(export) => export.run(),
     };
@@ -102,6 +111,14 @@ pub fn main() -> ExitCode {
         tell(error);
         ExitCode::from(BAD_INPUT)
     })
+}
+
+/// Counts `things` as they are done, on standard error if that is a terminal.
+fn counting_bar(count: usize, things: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}, {elapsed}");
+    let bar = ProgressBar::new(count as u64).with_style(style.expect("the template is valid"));
+    bar.enable_steady_tick(std::time::Duration::from_millis(200));
+    bar.with_message(things.to_owned())
 }
 
 /// A message on standard error. If that is closed there is nobody left to tell.

@@ -1,9 +1,11 @@
 //! The report of a run. It holds no host timings, so the same input gives the same bytes.
 
 mod summary;
+mod table;
 
 use serde::{Serialize, Serializer};
-pub use summary::{Summary, table};
+pub use summary::Summary;
+pub use table::{table, text_table};
 
 use crate::lanes::LANES;
 use crate::memory::Traffic;

@@ -3,11 +3,10 @@
 use std::fmt;
 use std::time::Duration;
 
-use comfy_table::{CellAlignment, Table, presets};
 use indicatif::HumanCount;
 use rustc_hash::FxHashMap;
 
-use super::{Figures, microseconds, ratio};
+use super::{Figures, microseconds, ratio, table};
 use crate::plan::Plan;
 use crate::run::{Ending, Outcome, Stall, Tally};
 
@@ -72,25 +71,6 @@ fn percent(share: f64) -> String {
 /// `part` of `whole`, or a dash if there is no whole.
 fn share(part: u64, whole: u64) -> String {
     if whole == 0 { "-".into() } else { percent(ratio(part, whole)) }
-}
-
-/// Each row has a name and then its figures.
-pub fn table<'a>(header: &[&str], rows: impl Iterator<Item = (&'a str, Vec<String>)>) -> String {
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.set_header(header.iter().map(|title| title.replace('_', " ")));
-    table.add_rows(
-        rows.map(|(name, cells)| [vec![name.escape_debug().to_string()], cells].concat()),
-    );
-    for column in table.column_iter_mut() {
-        column.set_padding((0, 2));
-        column.set_cell_alignment(if column.index == 0 {
-            CellAlignment::Left
-        } else {
-            CellAlignment::Right
-        });
-    }
-    table.trim_fmt()
 }
 
 impl fmt::Display for Summary<'_> {

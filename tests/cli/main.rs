@@ -5,6 +5,7 @@ mod export;
 mod failures;
 mod fuzz;
 mod placement;
+mod prove;
 mod timing;
 mod usage;
 mod waves;

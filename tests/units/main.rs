@@ -3,6 +3,7 @@
 
 mod front_end;
 mod partition;
+mod proofs;
 mod sm;
 
 use std::path::Path;
@@ -28,11 +29,11 @@ fn set<B: Bundle<Leaf = In, With<u64>: Bundle<Leaf = u64>>>(
     }
 }
 
-fn reference_trace(unit: &str, extension: &str) -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("waves/unit_{unit}.{extension}"))
+fn reference_trace(name: &str, extension: &str) -> std::path::PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("waves/{name}.{extension}"))
 }
 
-/// Checks that `waves/` has this run as the unit's trace, or puts it there if asked to.
+/// Keeps this run as the unit's trace.
 fn keep(tb: &Bench) {
     let (simulator, mut vcd) = (tb.simulator(), Vec::new());
     tb.write_vcd(&mut vcd).unwrap();
@@ -40,9 +41,13 @@ fn keep(tb: &Bench) {
     let mut save = SaveFile::new(simulator, &format!("unit_{unit}.vcd"), 1000, &[]);
     save.view(0..simulator.now(), None);
     save.all_scopes(1 + usize::from(unit == "chip"));
+    keep_files(&format!("unit_{unit}"), vcd, save.to_string().into_bytes());
+}
 
-    for (extension, bytes) in [("vcd", vcd), ("gtkw", save.to_string().into_bytes())] {
-        let path = reference_trace(unit, extension);
+/// Checks that `waves/` has these files, or puts them there if asked to.
+fn keep_files(name: &str, vcd: Vec<u8>, save_file: Vec<u8>) {
+    for (extension, bytes) in [("vcd", vcd), ("gtkw", save_file)] {
+        let path = reference_trace(name, extension);
         if std::env::var_os("UPDATE_WAVES").is_some() {
             std::fs::write(&path, &bytes).unwrap();
         }
@@ -54,7 +59,8 @@ fn keep(tb: &Bench) {
 #[test]
 fn every_unit_has_a_reference_trace() {
     for unit in UNITS {
-        let waveform = wellen::simple::read(reference_trace(unit, "vcd")).unwrap();
+        let waveform =
+            wellen::simple::read(reference_trace(&format!("unit_{unit}"), "vcd")).unwrap();
         assert!(waveform.hierarchy().lookup_scope(&[unit]).is_some());
     }
 }

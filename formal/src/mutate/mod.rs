@@ -78,16 +78,7 @@ pub fn mutate(
     faults.truncate(options.mutants);
     faults.sort_by_key(|fault| fault.site.line);
     let mutant = |fault: &Fault| {
-        let t = std::time::Instant::now();
         let fate = trials.judge(fault);
-        if std::env::var_os("WW").is_some() && t.elapsed().as_secs() >= 2 {
-            eprintln!(
-                "   slow {} {} {fate:?} {:.1?}",
-                fault.site.line,
-                fault.describe(system),
-                t.elapsed()
-            );
-        }
         progress(faults.len());
         Mutant { source: fault.site.line, fault: fault.describe(system), fate }
     };

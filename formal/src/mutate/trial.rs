@@ -9,7 +9,7 @@ use warpwright_hdl::system::{System, TermId};
 use super::fault::{Change, Fault};
 use super::miter::Miter;
 use super::{Fate, MutationOptions};
-use crate::bounded::{Reach, Search};
+use crate::bounded::{Effort, Reach, Search};
 use crate::induction::{self, Step};
 use crate::model::{Cone, Invariant, Model};
 use crate::sat::Start;
@@ -126,7 +126,7 @@ impl<'a> Trials<'a> {
             start: Start::Reset,
             cycles: self.options.depth,
             deadline,
-            tidy: false,
+            effort: Effort::Full,
         };
         match search.one(goal) {
             Reach::Found(run) => {
@@ -157,8 +157,8 @@ fn holding(
     deadline: Instant,
 ) -> Vec<Invariant> {
     let goals: Vec<_> = candidates.iter().map(|candidate| candidate.goal_fails).collect();
-    let reaches =
-        Search { model, start: Start::Reset, cycles: 1, deadline, tidy: false }.each(&goals);
+    let reaches = Search { model, start: Start::Reset, cycles: 1, deadline, effort: Effort::Full }
+        .each(&goals);
     let at_first =
         candidates.iter().zip(reaches).filter(|(_, reach)| matches!(reach, Reach::NotWithin(1)));
     let at_first: Vec<_> = at_first.map(|(&candidate, _)| candidate).collect();

@@ -1,8 +1,8 @@
 //! Products, quotients and counts of bits as free words, held in place by facts of arithmetic.
 //!
-//! A SAT solver takes minutes to see through two dividers, and a moment given `(a - b) / b = a / b
-//! - 1`. So it gets a fact whenever its answer breaks one, and a whole circuit only when an answer
-//! keeps them all and is still wrong. Both verdicts stay exact.
+//! A SAT solver takes minutes to see through two dividers, and a moment when it is told that
+//! `(a - b) / b = a / b - 1`. So it gets a fact whenever its answer breaks one, and a whole circuit
+//! only when an answer keeps them all and is still wrong. Both verdicts stay exact.
 
 use rustc_hash::FxHashMap;
 use warpwright_hdl::Shape;
@@ -14,6 +14,7 @@ use super::{Gates, Lit, Solver, Word};
 /// Over the natural numbers: `a * b`, `a / b` unless `b` is zero, or the bits set in `a`.
 #[derive(Clone)]
 struct Operation {
+    kind: Kind,
     a: Word,
     b: Word,
     result: Word,
@@ -60,7 +61,7 @@ const FACTS: [Fact; 9] = [
     }),
     // 0 * b = a * 0 = 0, and 1 * b = b
     Fact(&[Product], |g, ops| {
-        let Operation { a, b, result } = ops[0];
+        let Operation { a, b, result, .. } = ops[0];
         let [a_set, b_set, result_set] = [a, b, result].map(|word| g.nonzero(word));
         let (both, is_one, is_b) =
             (g.and(a_set, b_set), g.equal(a, &number(1)), g.equal(result, b));
@@ -69,7 +70,7 @@ const FACTS: [Fact; 9] = [
     }),
     // a / b = 0 exactly if a < b
     Fact(&[Quotient], |g, ops| {
-        let Operation { a, b, result } = ops[0];
+        let Operation { a, b, result, .. } = ops[0];
         let (defined, is_less, is_set) = (g.nonzero(b), g.less(a, b), g.nonzero(result));
         let agrees = g.xor(is_less, is_set);
         g.implies([defined], agrees)
@@ -123,8 +124,8 @@ fn is_difference(gates: &mut Gates, difference: &[Lit], a: &[Lit], b: &[Lit]) ->
 }
 
 impl Operation {
-    fn is_exact(&self, kind: Kind, gates: &mut Gates) -> Lit {
-        let (defined, exact) = match kind {
+    fn is_exact(&self, gates: &mut Gates) -> Lit {
+        let (defined, exact) = match self.kind {
             Product => (Lit::TRUE, gates.multiply(&self.a, &self.b, self.result.len())),
             Quotient => (gates.nonzero(&self.b), gates.divide(&self.a, &self.b)),
             Count => (Lit::TRUE, gates.apply(Operator::CountOnes, &[&self.a], self.result.len())),
@@ -138,9 +139,27 @@ impl Operation {
     }
 }
 
+/// Every way to choose operations of these kinds that a fact can say something about: with one
+/// divisor, or counting words of one width.
+fn choices(kinds: &[Kind], answers: &[Operation]) -> Vec<Vec<usize>> {
+    let are_alike = |x: &Operation, y: &Operation| {
+        trimmed(&x.b) == trimmed(&y.b) && (x.kind != Count || x.a.len() == y.a.len())
+    };
+    kinds.iter().fold(vec![Vec::new()], |choices, &kind| {
+        let longer = |choice: Vec<usize>| {
+            let first = choice.first().map(|&first| &answers[first]);
+            let fits = move |&i: &usize| {
+                answers[i].kind == kind && first.is_none_or(|first| are_alike(first, &answers[i]))
+            };
+            (0..answers.len()).filter(fits).map(move |i| [&choice[..], &[i]].concat())
+        };
+        choices.into_iter().flat_map(longer).collect()
+    })
+}
+
 #[derive(Default)]
 pub struct Arithmetic {
-    operations: Vec<(Kind, Operation)>,
+    operations: Vec<Operation>,
     known: FxHashMap<(Kind, Word, Word), usize>,
 }
 
@@ -152,10 +171,10 @@ impl Arithmetic {
                 Quotient => a.len(),
                 Count => Shape::up_to(a.len()).width(),
             });
-            self.operations.push((kind, Operation { a: a.to_vec(), b: b.to_vec(), result }));
+            self.operations.push(Operation { kind, a: a.to_vec(), b: b.to_vec(), result });
             self.operations.len() - 1
         });
-        &self.operations[index].1.result
+        &self.operations[index].result
     }
 
     /// The operator's result as a free word, if it is one that is held by facts.
@@ -180,9 +199,9 @@ impl Arithmetic {
     /// Rules out the solver's answer if its arithmetic is wrong, and says whether it did. Unless
     /// `by_circuit`, it does so only with facts.
     pub fn refine(&self, solver: &mut Solver, by_circuit: bool) -> bool {
-        let in_use = |(_, op): &&(Kind, Operation)| op.result.iter().any(|&lit| solver.knows(lit));
+        let in_use = |op: &&Operation| op.result.iter().any(|&lit| solver.knows(lit));
         let used: Vec<_> = self.operations.iter().filter(in_use).collect();
-        let lits = used.iter().flat_map(|(_, op)| op.lits());
+        let lits = used.iter().flat_map(|op| op.lits());
         let unknown: Vec<_> = lits.filter(|&lit| !solver.knows(lit)).collect();
         if !unknown.is_empty() {
             unknown.into_iter().for_each(|lit| _ = solver.load(lit));
@@ -190,44 +209,28 @@ impl Arithmetic {
         }
         // On constants, gates fold to the fact's truth.
         let value = |word: &Word| word.iter().map(|&lit| solver.value(lit).into()).collect();
-        let answered = |(_, op): &&(Kind, Operation)| Operation {
+        let answered = |op: &&Operation| Operation {
+            kind: op.kind,
             a: value(&op.a),
             b: value(&op.b),
             result: value(&op.result),
         };
         let answers: Vec<_> = used.iter().map(answered).collect();
         let gates = &mut solver.gates;
-        let is_wrong = |&i: &usize| answers[i].is_exact(used[i].0, gates) == Lit::FALSE;
+        let is_wrong = |&i: &usize| answers[i].is_exact(gates) == Lit::FALSE;
         let wrong: Vec<_> = (0..used.len()).filter(is_wrong).collect();
 
         let mut lessons = Vec::new();
         for Fact(kinds, fact) in &FACTS {
-            let mut choices = vec![Vec::new()];
-            for &kind in *kinds {
-                let longer = |choice: Vec<usize>| {
-                    let divisor = choice.first().map(|&first| trimmed(&answers[first].b));
-                    let choice_width = choice.first().map(|&first| answers[first].a.len());
-                    let (used, answers) = (&used, &answers);
-                    let fits = move |&i: &usize| {
-                        used[i].0 == kind
-                            && (kind != Count
-                                || choice_width.is_none_or(|width| width == answers[i].a.len()))
-                            && divisor.is_none_or(|b| b == trimmed(&answers[i].b))
-                    };
-                    (0..used.len()).filter(fits).map(move |i| [&choice[..], &[i]].concat())
-                };
-                choices = choices.into_iter().flat_map(longer).collect();
-            }
-            for choice in choices {
+            for choice in choices(kinds, &answers) {
                 let values: Vec<_> = choice.iter().map(|&i| &answers[i]).collect();
                 if choice.iter().any(|i| wrong.contains(i)) && fact(gates, &values) == Lit::FALSE {
-                    lessons
-                        .push(fact(gates, &choice.iter().map(|&i| &used[i].1).collect::<Vec<_>>()));
+                    lessons.push(fact(gates, &choice.iter().map(|&i| used[i]).collect::<Vec<_>>()));
                 }
             }
         }
         if lessons.is_empty() && by_circuit {
-            lessons.extend(wrong.iter().map(|&i| used[i].1.is_exact(used[i].0, gates)));
+            lessons.extend(wrong.iter().map(|&i| used[i].is_exact(gates)));
         }
         lessons.iter().for_each(|&lesson| solver.insist(lesson));
         !lessons.is_empty()
@@ -250,14 +253,22 @@ mod tests {
                     let [a, b] = widths.map(|width| solver.gates.free_word(width));
                     arithmetic.result(&mut solver.gates, kind, &a, &b);
                 }
-                let ops: Vec<_> = arithmetic.operations.iter().map(|(_, op)| op).collect();
+                let ops: Vec<_> = arithmetic.operations.iter().collect();
                 let broken = !fact(&mut solver.gates, &ops);
-                assert_eq!(solver.solve(&[broken], deadline), Ok(true), "fact {number}");
-                for (kind, op) in &arithmetic.operations {
-                    let exact = op.is_exact(*kind, &mut solver.gates);
+                assert_eq!(
+                    solver.solve(&[broken], i32::MAX, deadline),
+                    Ok(Some(true)),
+                    "fact {number}"
+                );
+                for op in &arithmetic.operations {
+                    let exact = op.is_exact(&mut solver.gates);
                     solver.insist(exact);
                 }
-                assert_eq!(solver.solve(&[broken], deadline), Ok(false), "fact {number}");
+                assert_eq!(
+                    solver.solve(&[broken], i32::MAX, deadline),
+                    Ok(Some(false)),
+                    "fact {number}"
+                );
             }
         }
     }

@@ -4,6 +4,7 @@
 //! So it gets one only when a hint names it or an answer breaks it, and all of them when it is stuck.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+use warpwright_hdl::system::TermId;
 
 use super::{Gate, Gates, Lit, Solver, Word};
 
@@ -12,7 +13,8 @@ const BATCH: usize = 4;
 
 #[derive(Default)]
 pub struct Facts {
-    all: Vec<Lit>,
+    /// Each with the term that it is part of, if any.
+    all: Vec<(Lit, Option<TermId>)>,
     /// Those that the solver does not have.
     held_back: Vec<Lit>,
     stand_ins: FxHashMap<Word, Word>,
@@ -68,9 +70,9 @@ fn cost(solver: &Solver, lit: Lit, most: usize) -> usize {
 }
 
 impl Facts {
-    pub fn add(&mut self, fact: Lit) {
+    pub fn add(&mut self, fact: Lit, term: Option<TermId>) {
         if fact != Lit::TRUE {
-            self.all.push(fact);
+            self.all.push((fact, term));
             self.held_back.push(fact);
         }
     }
@@ -80,7 +82,7 @@ impl Facts {
         self.stand_ins.get(&exact).cloned().unwrap_or_else(|| {
             let bit = |&lit: &Lit| if lit.is_constant() { lit } else { gates.free() };
             let free: Word = exact.iter().map(bit).collect();
-            self.add(gates.equal(&free, &exact));
+            self.add(gates.equal(&free, &exact), None);
             self.stand_ins.insert(exact, free.clone());
             free
         })
@@ -88,7 +90,15 @@ impl Facts {
 
     /// For a solver that has forgotten everything.
     pub fn hold_back_all(&mut self) {
-        self.held_back = self.all.clone();
+        self.held_back = self.all.iter().map(|&(fact, _)| fact).collect();
+    }
+
+    pub fn given(&self) -> impl Iterator<Item = TermId> {
+        let held_back: FxHashSet<_> = self.held_back.iter().collect();
+        self.all
+            .iter()
+            .filter(move |(fact, _)| !held_back.contains(fact))
+            .filter_map(|&(_, term)| term)
     }
 
     fn give(&mut self, solver: &mut Solver, facts: &[Lit]) -> bool {

@@ -21,7 +21,7 @@ pub struct Solver {
     sat: cadical::Solver<Deadline>,
     /// By gate: its variable, or zero if the solver has none for it.
     variables: Vec<i32>,
-    pub count: i32,
+    count: i32,
 }
 
 impl Default for Solver {

@@ -41,8 +41,7 @@ fn funnels(operator: Operator, args: &[&[Lit]]) -> bool {
 pub struct Unrolling<'a> {
     pub solver: Solver,
     model: &'a Model,
-    pub cone: Cone,
-    pub rounds: usize,
+    cone: Cone,
     start: Start<'a>,
     /// By cycle, then by term. One outside the cone is empty.
     terms: Vec<Vec<Word>>,
@@ -87,7 +86,6 @@ impl<'a> Unrolling<'a> {
         });
         let (terms, inputs, arithmetic, wide, facts) = Default::default();
         Self {
-            rounds: 0,
             solver,
             model,
             cone,
@@ -168,7 +166,7 @@ impl<'a> Unrolling<'a> {
         self.inputs.push(inputs);
         let built = Built { system, terms: &self.terms, memories: &self.memories };
         let ties = self.wide.ties(gates, built, &self.cone.terms);
-        ties.into_iter().for_each(|tie| self.facts.add(tie));
+        ties.into_iter().for_each(|tie| self.facts.add(tie, None));
         if is_induction {
             self.suppose(self.model.legal, true, cycle);
         } else {
@@ -225,19 +223,14 @@ impl<'a> Unrolling<'a> {
     pub fn solve(&mut self, wanted: &[Lit], deadline: Instant) -> Result<bool, OutOfTime> {
         let mut conflicts = self.patience;
         loop {
-            self.rounds += 1;
             let (solver, facts) = (&mut self.solver, &mut self.facts);
             match solver.solve(wanted, conflicts, deadline)? {
                 Some(false) => return Ok(false),
                 Some(true) => {
-                    let before = solver.count;
                     let is_wrong = facts.give_broken(solver, true)
                         || self.arithmetic.refine(solver, false)
                         || facts.give_broken(solver, false)
                         || self.arithmetic.refine(solver, true);
-                    if std::env::var_os("PARTS").is_some() {
-                        eprint!("+{} ", solver.count - before);
-                    }
                     if !is_wrong {
                         return Ok(true);
                     }
@@ -258,7 +251,14 @@ impl<'a> Unrolling<'a> {
 
     /// A one-bit term has this value in every answer.
     pub fn suppose(&mut self, term: TermId, value: bool, cycle: usize) {
-        self.parts(term, value, cycle).into_iter().for_each(|part| self.facts.add(part));
+        self.parts(term, value, cycle)
+            .into_iter()
+            .for_each(|part| self.facts.add(part, Some(term)));
+    }
+
+    /// The supposed terms that the solver has been told of since it last forgot.
+    pub fn relied_on(&self) -> impl Iterator<Item = TermId> {
+        self.facts.given()
     }
 
     /// As [`Self::solve`], keeping to the inputs in `wish` for every cycle as far as it easily can.

@@ -36,10 +36,8 @@ impl WideBits {
     pub fn pattern(system: &System, term: &Term) -> Option<[TermId; 2]> {
         let shift = &system.terms[*term.args.first()?];
         let is_bit = term.op == TermOp::Pure(Operator::Slice { low: 0 }) && term.width == 1;
-        (is_bit
-            && shift.op == TermOp::Pure(Operator::Shr)
-            && shift.width > std::env::var("NARROW").map_or(NARROW, |n| n.parse().unwrap()))
-        .then(|| [shift.args[0], shift.args[1]])
+        (is_bit && shift.op == TermOp::Pure(Operator::Shr) && shift.width > NARROW)
+            .then(|| [shift.args[0], shift.args[1]])
     }
 
     pub fn bit(

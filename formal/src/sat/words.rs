@@ -78,8 +78,12 @@ impl Gates {
         self.any(word.iter().copied())
     }
 
+    pub fn differences(&mut self, a: &[Lit], b: &[Lit]) -> Word {
+        pairs(a, b).map(|(a, b)| self.xor(a, b)).collect()
+    }
+
     pub fn equal(&mut self, a: &[Lit], b: &[Lit]) -> Lit {
-        let differences: Word = pairs(a, b).map(|(a, b)| self.xor(a, b)).collect();
+        let differences = self.differences(a, b);
         !self.nonzero(&differences)
     }
 

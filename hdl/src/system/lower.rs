@@ -132,12 +132,9 @@ impl<'a> Frame<'a> {
     /// The node that names a store, and its name.
     fn handle(&self, store: usize) -> (NodeId, &'a str) {
         let is_it = |op| matches!(op, Op::Read { store: read, .. } if read == store);
-        let mut reads = self.def.nodes_where(is_it);
-        let handle = reads.next().expect("a store is made with its handle");
-        // A memory's first word is named after it.
-        let of_word = || self.def.name_of(reads.next()?)?.strip_suffix("_0");
-        let is_memory = matches!(self.def.stores[store].kind, StoreKind::Memory { .. });
-        let name = self.def.name_of(handle).or(is_memory.then(of_word).flatten());
+        let handle = self.def.nodes_where(is_it).next().expect("a store is made with its handle");
+        let name =
+            self.def.name_of(handle).or(self.def.memory_names.get(&store).map(|name| &**name));
         (handle, name.unwrap_or_default())
     }
 

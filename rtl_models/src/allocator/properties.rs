@@ -5,7 +5,7 @@ use warpwright_hdl::*;
 use super::{AllocatorPorts, Plan, Started};
 use crate::Config;
 use crate::ledger::{Holding, Ledger, warps_of};
-use crate::messages::{Block, Launch, unspread};
+use crate::messages::{Block, Launch, Retired, unspread};
 use crate::spec::{Circle, Total, at_most, earlier, equals, exact_sum, nth, same, steps_between};
 
 pub(super) struct State {
@@ -311,16 +311,13 @@ fn warp_slots(
 ) {
     let (partition, launch, count) =
         (m.any_index("watched", config.partitions), next.launch, config.warp_count());
-    let of_partition = |items: &mut dyn Iterator<Item = Bits>| nth(partition, items);
     let share = |spread| nth(partition, unspread(config, spread));
-    let retired = ports.retired[0].map(|name, _| {
-        let field = |retired: &crate::messages::Retired<In>| {
-            let mut found = None;
-            retired.map(|other, field| found = found.or((other == name).then_some(*field)));
-            found.expect("it is the same record")
-        };
-        of_partition(&mut ports.retired.iter().map(field))
-    });
+    let field = |field: fn(&Retired<In>) -> In| nth(partition, ports.retired.iter().map(field));
+    let retired = Retired {
+        valid: field(|it| it.valid),
+        warp: field(|it| it.warp),
+        slot: field(|it| it.slot),
+    };
     let (block, ending) = (ports.block, next.ended.lowest_index());
     let (in_use, spare) =
         (blocks.ledger.slots.read(0), Total::new(m, "spare", config.blocks, count));
@@ -335,7 +332,7 @@ fn warp_slots(
         blocks.slot,
         [ending, launch.slot],
         |slot| {
-            let resident = of_partition(&mut blocks.resident.iter().map(|warps| warps.read(slot)));
+            let resident = nth(partition, blocks.resident.iter().map(|warps| warps.read(slot)));
             spare.of(slot).eq(mux(
                 in_use.bit_at(slot),
                 share(blocks.holdings.spread.read(slot)) - resident,
@@ -350,7 +347,7 @@ fn warp_slots(
             & exact_sum([exact_sum([spare.sum(), resident.latest()]), free]).eq(config.warps)
     };
     m.lemma("knows_the_taken_slots").holds(
-        of_partition(&mut state.taken.iter().map(|taken| **taken)).eq(held)
+        nth(partition, state.taken.iter().map(|taken| **taken)).eq(held)
             & equals(held.count_ones(), resident),
     );
     m.lemma("every_warp_slot_is_accounted_for")

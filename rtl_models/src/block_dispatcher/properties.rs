@@ -2,7 +2,7 @@
 
 use warpwright_hdl::*;
 
-use super::{BlockDispatcherPorts, Refund, Room, Rooms, record, room_above};
+use super::{BlockDispatcherPorts, Room, Rooms, record, room_above};
 use crate::ledger::{Free, Holding, Ledger, warps_of};
 use crate::messages::{BLOCK, Block, Command, KERNEL_TAG, unspread};
 use crate::spec::{Circle, Total, adds_up, at_most, earlier, equals, exact_sum, nth, number, same};
@@ -39,6 +39,18 @@ impl<'a> Moment<'a> {
         let (used, free) = (ledger.used(watched), ledger.free(watched));
         Self { watched, used, free, rooms: room.latest() }
     }
+}
+
+/// The block whose credits come back this cycle.
+pub(super) struct Refund {
+    pub valid: Bit,
+    pub sm: Bits,
+    pub slot: Bits,
+    /// What each was chosen from.
+    pub sms: Bits,
+    pub slots: Bits,
+    /// The slots that it would have been chosen from on the watched SM.
+    pub owed_to_watched: Bits,
 }
 
 /// What happens in a cycle, in order.
@@ -148,7 +160,13 @@ fn ends(
             .implies(cycle.at_start.rooms.of(sm).le((!state.ledger.slots.read(sm)).count_ones()))
     });
     m.lemma("knows_each_slot")
-        .after(&["an_end_is_reported_once", "takes_the_lowest_free_slot", "an_end_was_running"])
+        .after(&[
+            "hears_of_each_end",
+            "an_end_was_running",
+            "refunds_from_what_it_heard",
+            "an_end_is_reported_once",
+            "takes_the_lowest_free_slot",
+        ])
         .holds(
             state.ledger.slots.read(watched).eq(in_use)
                 & state.owed.read(watched).eq(unreported)
@@ -158,9 +176,16 @@ fn ends(
                     .bit_at(slot)
                     .implies(state.owners.read(record(config, watched, slot)).eq(owner)),
         );
+    m.lemma("hears_of_each_end").because(&["knows_each_slot"]).holds(
+        refund.owed_to_watched.eq(to_report) & refund.sms.bit_at(watched).eq(to_report.any()),
+    );
     m.lemma("an_end_was_running")
         .because(&["knows_each_slot", "only_running_blocks_end"])
-        .holds(to_report.within(in_use) & cycle.refund.owed_to.bit_at(watched).eq(to_report.any()));
+        .holds(to_report.within(in_use));
+    m.lemma("refunds_from_what_it_heard")
+        .because(&["knows_each_slot"])
+        .given(refunded_here)
+        .holds(refund.slots.eq(to_report));
     m.assert("takes_the_lowest_free_slot")
         .because(&["places_only_after_the_survey", "room_needs_a_free_slot", "knows_each_slot"])
         .given(placed_here)
@@ -169,11 +194,11 @@ fn ends(
                 & (!in_use | reported).any(),
         );
     m.assert("every_end_is_reported_in_order")
-        .because(&["an_end_was_running"])
+        .because(&["hears_of_each_end"])
         .given(to_report.any())
         .holds(refund.valid & refund.sm.le(watched));
     m.assert("an_end_is_reported_once")
-        .because(&["knows_each_slot", "an_end_was_running"])
+        .because(&["hears_of_each_end", "refunds_from_what_it_heard"])
         .given(refunded_here)
         .holds(reported.any() & reported.eq(to_report.lowest()));
     m.assert("done_names_the_blocks_kernel")
@@ -244,6 +269,7 @@ fn credits(m: &Scope, config: &Config, state: &State, cycle: &Cycle, slot: Bits)
             "remembers_what_a_block_holds",
             "the_books_are_what_the_blocks_hold",
             "knows_each_slot",
+            "an_end_was_running",
             "an_end_is_reported_once",
         ])
         .holds(of(resource, &after_refund.used).eq(held.sum()));

@@ -169,28 +169,32 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
     m.assert("a_lane_lives_until_it_exits").holds(warp.live.bit_at(lane).eq(alive));
     when(alive & warp.sound, || {
         m.lemma("depth_is_in_range").holds(depth.le(most));
-        m.lemma("each_entry_stops_for_the_one_below").holds_for_each(
-            m.any_index("entry", most),
+        let entry = m.any_index("entry", most);
+        m.lemma("calls_only_add_up").holds_for_each(
+            m.any_index("higher", most),
             [depth - 1],
-            |level| {
-                let level = level.resize(count);
-                let (below, here, at) = (under(level), nearest.read(level), warp.at(level));
-                let (entry, is_call) = (state.entries.read(at), state.is_call.read(at));
-                let any_call = (open_calls & !(Bits::ones(most) << level)).any();
-                let is_right = entry.join.eq(below.join())
-                    & !below.outside
-                    & is_call
-                        .implies(entry.pc.eq(returns_to.read(below.calls)) & entry.pc.ne(NO_JOIN));
-                level.lt(depth).implies(
-                    same(here, above(below, entry, is_call))
-                        & open_calls.bit_at(level).eq(is_call)
-                        & (any_call | is_call).eq(here.calls.any() | here.outside)
-                        & here.calls.le(level + 1)
-                        & here.is_call.implies(here.calls.any())
-                        & entry.lanes.bit_at(lane).implies(is_right),
-                )
+            |higher| {
+                let is_above = entry.le(higher) & higher.resize(count).lt(depth);
+                is_above.implies(nearest.calls.read(entry).le(nearest.calls.read(higher)))
             },
         );
+        m.lemma("each_entry_stops_for_the_one_below").holds_for_each(entry, [depth - 1], |level| {
+            let level = level.resize(count);
+            let (below, here, at) = (under(level), nearest.read(level), warp.at(level));
+            let (entry, is_call) = (state.entries.read(at), state.is_call.read(at));
+            let any_call = (open_calls & !(Bits::ones(most) << level)).any();
+            let is_right = entry.join.eq(below.join())
+                & !below.outside
+                & is_call.implies(entry.pc.eq(returns_to.read(below.calls)) & entry.pc.ne(NO_JOIN));
+            level.lt(depth).implies(
+                same(here, above(below, entry, is_call))
+                    & open_calls.bit_at(level).eq(is_call)
+                    & (any_call | is_call).eq(here.calls.any() | here.outside)
+                    & here.calls.le(level + 1)
+                    & here.is_call.implies(here.calls.any())
+                    & entry.lanes.bit_at(lane).implies(is_right),
+            )
+        });
         let has_returned = state.returned.read(index).bit_at(lane);
         let is_before_call = !runs & (has_returned | top.is_call);
         m.lemma("a_lane_is_in_its_own_calls").holds(
@@ -300,5 +304,5 @@ fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: 
         "reconverges",
         warp.steps & !then.lanes.within(path.lanes) & (then.lanes & path.lanes).any(),
     );
-    m.cover("overflows", overflows);
+    m.cover("overflows", ports.overflowed.any());
 }

@@ -52,3 +52,38 @@ impl Total {
         self.sum.next(self.sum() - amount);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use warpwright_formal::{Options, prove};
+
+    use super::*;
+    use crate::spec::equals;
+
+    #[derive(PartialEq)]
+    struct Changes;
+
+    impl Module for Changes {
+        type Ports = ();
+
+        fn build(&self, m: &Scope) {
+            let total = Total::new(m, "total", 5, Shape::number(4));
+            let (slot, amount) = (*m.input("slot", 3), *m.input("amount", 4));
+            m.require("the_slot_exists").holds(slot.lt(5));
+            when(m.input("add", 1), || total.add(slot, amount))
+                .otherwise(|| total.subtract(slot, amount));
+            let amounts = (0..5).map(|slot| total.amounts.latest(slot));
+            m.lemma("adds_up")
+                .given(total.is_exact())
+                .holds(equals(total.sum(), exact_sum(amounts)));
+            m.assert("bounds").holds(total.bounds(*m.input("any_slot", 3)));
+        }
+    }
+
+    #[test]
+    fn what_proofs_assume_of_a_sum_is_proved_from_its_terms() {
+        let findings = prove(&Design::build("total", Changes).unwrap().0, &Options::default());
+        let verdicts: Vec<_> = findings.iter().map(|finding| finding.verdict.name()).collect();
+        assert_eq!(verdicts, ["proved"; 2]);
+    }
+}

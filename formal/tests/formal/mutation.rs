@@ -1,0 +1,77 @@
+//! What becomes of mutants under weak and strong properties.
+
+use warpwright_formal::{Fate, Mutant, MutationOptions, mutate};
+
+use super::*;
+
+/// The larger of two numbers, a cycle later. The `| 0` does nothing.
+fn larger(is_specified: bool) -> Design {
+    design(move |m| {
+        let (a, b, kept) = (m.input("a", 4), m.input("b", 4), m.reg("kept", 4));
+        kept.next(mux(a.lt(b), b, a) | 0);
+        m.output("larger", kept);
+        m.assert("is_no_smaller").holds(kept.ge(past(a)));
+        if is_specified {
+            m.assert("is_the_larger")
+                .holds(kept.ge(past(b)) & (kept.eq(past(a)) | kept.eq(past(b))));
+        }
+    })
+}
+
+fn mutants(design: &Design, change: impl FnOnce(&mut MutationOptions)) -> Vec<Mutant> {
+    let mut options = MutationOptions::default();
+    change(&mut options);
+    mutate(design, &options, |_| ())
+}
+
+fn faults(mutants: &[Mutant], fate: Fate) -> Vec<&str> {
+    let mut faults: Vec<_> =
+        mutants.iter().filter(|it| it.fate == fate).map(|it| &*it.fault).collect();
+    faults.sort();
+    faults
+}
+
+#[test]
+fn a_weak_property_leaves_survivors_that_a_strong_one_kills() {
+    let [weak, strong] = [false, true].map(|is_specified| mutants(&larger(is_specified), |_| ()));
+    let survivors = [
+        "the Lt is stuck at 0",
+        "the constant 0 has its low bit flipped",
+        "the reset value of `kept` has its low bit flipped",
+    ];
+    assert_eq!(faults(&weak, Fate::Survived), survivors);
+    assert_eq!(faults(&strong, Fate::Equivalent), ["the Lt also holds for equal operands"]);
+    assert_eq!(faults(&strong, Fate::Killed).len(), strong.len() - 1);
+    assert_eq!(weak.len(), strong.len(), "the properties' own logic is not mutated");
+}
+
+#[test]
+fn a_change_that_takes_one_input_in_billions_is_still_seen() {
+    let design = design(|m| {
+        _ = m.output("is_magic", m.input("word", 16).eq(0xbeef) & m.input("more", 16).eq(0xcafe))
+    });
+    assert!(faults(&mutants(&design, |_| ()), Fate::Survived).contains(&"the And is stuck at 0"));
+}
+
+#[test]
+fn a_change_in_an_output_that_means_nothing_is_none() {
+    let [plain, qualified] = [false, true].map(|is_qualified| {
+        let design = design(move |m| {
+            let valid = m.input("valid", 1);
+            let data = m.output("data", mux(valid, m.input("value", 4), 0));
+            m.only_when(valid | !is_qualified, data);
+        });
+        faults(&mutants(&design, |_| ()), Fate::Equivalent).len()
+    });
+    assert_eq!([plain, qualified], [0, 1]);
+}
+
+#[test]
+fn a_seed_draws_a_sample() {
+    let sample = |seed| {
+        let drawn = mutants(&larger(true), |options| (options.mutants, options.seed) = (5, seed));
+        drawn.into_iter().map(|mutant| mutant.fault).collect::<Vec<_>>()
+    };
+    assert_eq!((sample(1).len(), sample(1)), (5, sample(1)));
+    assert_ne!(sample(1), sample(2));
+}

@@ -1,0 +1,241 @@
+//! `warpwright prove`
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use rayon::prelude::*;
+use serde::Serialize;
+use warpwright_formal::{Finding, Kind, Options, Verdict, Witness, prove};
+use warpwright_rtl::arbiter::BUILT_IN;
+
+use super::{FAILED, Hardware, counting_bar, print, print_json};
+use crate::hardware;
+use crate::output::Output;
+use crate::proof_size::Size;
+use crate::report::text_table;
+use crate::source::InputError;
+use crate::time::Time;
+
+/// The slowest proofs, which start first so that no core waits for one at the end.
+const SLOWEST: [&str; 5] = ["block_dispatcher", "allocator", "chip", "simt_stack", "sm"];
+
+#[derive(clap::Args)]
+pub struct Prove {
+    /// The units to prove [default: all, or only the arbiter if --arbiter is given]
+    #[arg(value_name = "UNIT")]
+    units: Vec<String>,
+    #[command(flatten)]
+    hardware: Hardware,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    /// The cycles that a bounded check covers [default: 6 to 13, by unit]
+    #[arg(long, value_name = "CYCLES", value_parser = clap::value_parser!(u16).range(1..=1000))]
+    depth: Option<u16>,
+    /// The time for each unit, after which what is undecided is `unknown`
+    #[arg(long, value_name = "TIME", default_value = "10min")]
+    timeout: Time,
+    /// The registers that the scoreboard tells apart
+    #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    entries: u16,
+    /// Also write a waveform for each cover that is reached
+    #[arg(long)]
+    covers: bool,
+    /// Also exit with 1 if anything is vacuous, unreachable or unknown
+    #[arg(long)]
+    strict: bool,
+}
+
+#[derive(Serialize)]
+struct Property {
+    unit: &'static str,
+    size: String,
+    name: String,
+    kind: &'static str,
+    source: String,
+    result: &'static str,
+    detail: String,
+    trace: Option<PathBuf>,
+    /// For a bounded result: the step that induction fails on.
+    induction_trace: Option<PathBuf>,
+}
+
+struct Proved {
+    unit: &'static str,
+    size: String,
+    time: Duration,
+    properties: Vec<Property>,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    properties: Vec<&'a Property>,
+}
+
+impl Prove {
+    pub fn run(&self) -> Result<ExitCode, InputError> {
+        let jobs = self.jobs()?;
+        let bar = counting_bar(jobs.len(), "units");
+        let mut queue: Vec<_> = jobs.iter().enumerate().collect();
+        queue.sort_by_key(|(_, (unit, _))| {
+            SLOWEST.iter().position(|slow| slow == unit).unwrap_or(usize::MAX)
+        });
+        let prove = |(place, (unit, size)): (usize, &(_, _))| {
+            (place, self.prove(*unit, size).inspect(|_| bar.inc(1)))
+        };
+        let mut results: Vec<_> = queue.into_iter().par_bridge().map(prove).collect();
+        bar.finish_and_clear();
+        results.sort_by_key(|(place, _)| *place);
+        let results: Vec<_> =
+            results.into_iter().map(|(_, result)| result).collect::<Result<_, _>>()?;
+
+        let properties: Vec<_> = results.iter().flat_map(|proved| &proved.properties).collect();
+        let fails = |property: &&Property| match property.result {
+            "refuted" => true,
+            "vacuous" | "unreachable" | "unknown" => self.strict,
+            _ => false,
+        };
+        let has_failed = properties.iter().any(fails);
+        if self.json {
+            print_json(&Document { properties })?;
+        } else {
+            print(|out| self.report(&results, out))?;
+        }
+        Ok(if has_failed { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
+    }
+
+    /// Without `--arbiter`, the arbiter is proved with each built-in policy.
+    fn jobs(&self) -> Result<Vec<(&'static str, Size)>, InputError> {
+        let config = hardware::config(&self.hardware.chip(None)?, self.entries.into())?;
+        let mut jobs = Vec::new();
+        for unit in self.hardware.units(&self.units)? {
+            let takes_all = unit == "arbiter" && self.hardware.arbiter.is_none();
+            for &policy in BUILT_IN.iter().filter(|&&policy| takes_all || policy == config.arbiter)
+            {
+                let mut config = config;
+                config.arbiter = policy;
+                jobs.push((unit, Size::for_proof(unit, config)));
+            }
+        }
+        Ok(jobs)
+    }
+
+    fn prove(&self, unit: &'static str, size: &Size) -> Result<Proved, InputError> {
+        let (started, mut options) = (Instant::now(), Options::default());
+        options.depth = self.depth.map_or(size.depth, usize::from);
+        options.time_limit = self.timeout.into();
+        (options.instances, options.small_values) = (false, size.is_composite);
+        if size.is_composite {
+            options.induction = 1;
+        }
+        let findings = prove(&hardware::design(unit, size.config)?, &options);
+        let time = started.elapsed();
+        let properties = findings.into_iter().map(|finding| self.property(unit, size, finding));
+        Ok(Proved {
+            unit,
+            size: size.describe(unit),
+            time,
+            properties: properties.collect::<Result<_, _>>()?,
+        })
+    }
+
+    fn property(
+        &self,
+        unit: &'static str,
+        size: &Size,
+        finding: Finding,
+    ) -> Result<Property, InputError> {
+        let Finding { name, kind, source, verdict, witness, .. } = finding;
+        let is_bounded = matches!(verdict, Verdict::Bounded { .. });
+        let is_wanted = match verdict {
+            Verdict::Covered { .. } => self.covers,
+            _ => !(is_bounded && size.is_composite),
+        };
+        let module = if unit == "arbiter" { size.config.arbiter.name() } else { unit };
+        let path = Path::new("waves").join(format!("prove_{module}_{name}.vcd"));
+        let trace = witness
+            .filter(|_| is_wanted)
+            .map(|witness| write(&witness, &path).map(|()| path))
+            .transpose()?;
+        let (trace, induction_trace) = if is_bounded { (None, trace) } else { (trace, None) };
+        let kind = match kind {
+            Kind::Require => "require",
+            Kind::Lemma => "lemma",
+            Kind::Cover => "cover",
+            _ => "assert",
+        };
+        let (size, source, result, detail) =
+            (size.describe(unit), source.to_string(), verdict.name(), verdict.to_string());
+        Ok(Property { unit, size, name, kind, source, result, detail, trace, induction_trace })
+    }
+
+    fn report(&self, results: &[Proved], out: &mut dyn Write) -> io::Result<()> {
+        // Everything at once is some hundreds of lines, so it is shown for chosen units only.
+        let is_chosen = !self.units.is_empty() || self.hardware.arbiter.is_some();
+        for Proved { unit, size, properties, .. } in results.iter().filter(|_| is_chosen) {
+            let rows = properties
+                .iter()
+                .map(|it| [it.kind, &it.name, it.result, &it.detail].map(String::from));
+            writeln!(
+                out,
+                "{unit} ({size})\n{}\n",
+                text_table(["  kind", "property", "result", ""], rows.map(indented))
+            )?;
+        }
+        let row = |Proved { unit, size, time, properties }: &Proved| {
+            let mut results: Vec<_> = properties.iter().map(|property| property.result).collect();
+            results.sort_by_key(|&result| (result != "proved", result));
+            let counts: Vec<_> = results
+                .chunk_by(|a, b| a == b)
+                .map(|same| format!("{} {}", same.len(), same[0]))
+                .collect();
+            [
+                unit.to_string(),
+                size.clone(),
+                format!("{:.1} s", time.as_secs_f64()),
+                counts.join(", "),
+            ]
+        };
+        writeln!(
+            out,
+            "{}",
+            text_table(["unit", "size", "time", "properties"], results.iter().map(row))
+        )?;
+
+        let properties = results.iter().flat_map(|proved| &proved.properties);
+        if properties.clone().any(|property| property.result == "bounded") {
+            writeln!(out, "\n`bounded` is no proof: it holds for the cycles that were checked.")?;
+        }
+        for property in properties {
+            let Property { unit, size, name, source, result, detail, .. } = property;
+            let waveform = property.trace.as_ref().or(property.induction_trace.as_ref());
+            if waveform.is_some() || !matches!(*result, "proved" | "covered" | "bounded") {
+                writeln!(out, "\n{result}: `{unit}.{name}` ({source}; {size}): {detail}")?;
+            }
+            if let Some(path) = waveform {
+                let what = if property.trace.is_some() {
+                    "waveform"
+                } else {
+                    "the step that induction fails on"
+                };
+                writeln!(out, "  {what}: gtkwave {}", path.with_extension("gtkw").display())?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn indented(mut row: [String; 4]) -> [String; 4] {
+    row[0].insert_str(0, "  ");
+    row
+}
+
+/// The VCD at `path`, and its save file beside it.
+fn write(witness: &Witness, path: &Path) -> Result<(), InputError> {
+    let (name, mut save_file) =
+        (path.file_name().unwrap_or_default().to_string_lossy(), Vec::new());
+    Output::write(path, |vcd| witness.write(vcd, &name, &mut save_file))?;
+    Output::write(&path.with_extension("gtkw"), |file| file.write_all(&save_file))
+}

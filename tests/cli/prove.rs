@@ -1,0 +1,139 @@
+//! `warpwright prove` and `warpwright mutate`
+
+use super::*;
+
+const COMPOSITES: [&str; 4] = ["front_end", "partition", "sm", "chip"];
+
+fn command(folder: &Folder, words: &str) -> Finished {
+    folder.warpwright(&words.split(' ').collect::<Vec<_>>())
+}
+
+fn properties(finished: &Finished) -> Vec<Value> {
+    finished.json()["properties"].as_array().unwrap().clone()
+}
+
+fn text<'a>(value: &'a Value, key: &str) -> &'a str {
+    value[key].as_str().unwrap()
+}
+
+#[test]
+fn gto_is_proved_for_sixteen_warps_and_starves_one_in_a_waveform() {
+    let folder = Folder::new();
+    let finished = command(&folder, "prove --arbiter gto --json");
+    assert_eq!(finished.code, 0, "starvation is a finding, not a failure");
+    let mut properties = properties(&finished);
+    assert!(properties.iter().all(|it| it["unit"] == "arbiter" && it["size"] == "16 warps, gto"));
+    properties.retain(|it| !["proved", "covered"].contains(&text(it, "result")));
+    let [starving] = &properties[..] else { panic!("{properties:?}") };
+    assert_eq!(starving["result"], "starves");
+    let trace = folder.path(text(starving, "trace"));
+    assert!(wellen::simple::read(&trace).unwrap().hierarchy().lookup_scope(&["arbiter"]).is_some());
+    assert!(trace.with_extension("gtkw").exists());
+}
+
+#[test]
+fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
+    let Finished { code, stdout, .. } = command(&Folder::new(), "prove front_end --depth 7");
+    assert_eq!(code, 0);
+    let row = stdout.lines().find(|line| line.contains("hw_queue.pops_a_command")).unwrap();
+    assert!(row.ends_with("bounded  for the first 7 cycles only"), "{stdout}");
+    assert!(stdout.contains("`bounded` is no proof"), "{stdout}");
+}
+
+#[test]
+fn covers_are_written_only_when_asked_for() {
+    let folder = Folder::new();
+    let path = folder.path("waves/prove_hw_queue_pushes_back.vcd");
+    assert!(command(&folder, "prove hw_queue --chip tiny").code == 0 && !path.exists());
+    assert!(command(&folder, "prove hw_queue --chip tiny --covers").code == 0 && path.exists());
+}
+
+#[test]
+fn strict_fails_on_what_is_unknown_or_vacuous() {
+    let one_warp = "arbiter --arbiter gto --chip tiny --set partitions=8";
+    for (options, result) in [("barrier --timeout 0s", "unknown"), (one_warp, "vacuous")] {
+        let finished = command(&Folder::new(), &format!("prove {options} --json"));
+        assert!(properties(&finished).iter().any(|it| it["result"] == result), "{options}");
+        let strict = command(&Folder::new(), &format!("prove {options} --strict"));
+        assert_eq!([finished.code, strict.code], [0, 1], "{options}");
+    }
+}
+
+#[test]
+fn an_unknown_unit_is_bad_input_with_the_nearest_name() {
+    for name in ["prove", "mutate"] {
+        let Finished { code, stderr, .. } = command(&Folder::new(), &format!("{name} scorebord"));
+        assert!(code == 2 && stderr.contains("scoreboard"), "{stderr}");
+    }
+}
+
+#[test]
+fn the_manual_lists_every_property() {
+    let manual = std::fs::read_to_string(repository("docs/verification.md")).unwrap();
+    let without_numbers = |text: &str| text.replace(|letter: char| letter.is_ascii_digit(), "");
+    let (manual, finished) =
+        (without_numbers(&manual), command(&Folder::new(), "prove --timeout 0s --json"));
+    let missing: Vec<_> = (properties(&finished).iter())
+        .map(|it| without_numbers(text(it, "name").rsplit('.').next().unwrap()))
+        .filter(|name| !manual.contains(&format!("`{name}`")))
+        .collect();
+    assert_eq!(missing, [""; 0]);
+}
+
+#[test]
+#[ignore = "takes minutes; `.ci/run` runs it"]
+fn every_unit_is_proved_at_the_h100s_sizes_and_its_neighbours_meet_its_rules() {
+    let finished = command(&Folder::new(), "prove --strict --json");
+    let is_expected = |it: &Value| match text(it, "result") {
+        "bounded" => COMPOSITES.contains(&text(it, "unit")),
+        "starves" => text(it, "size").ends_with("gto"),
+        result => ["proved", "covered"].contains(&result),
+    };
+    let mut unexpected = properties(&finished);
+    assert!(unexpected.iter().any(|it| text(it, "size").starts_with("132 SMs")));
+    unexpected.retain(|it| !is_expected(it));
+    assert_eq!((unexpected, finished.code), (Vec::new(), 0));
+}
+
+fn assert_nineteen_in_twenty_are_caught(options: &str) {
+    let report = command(&Folder::new(), &format!("mutate --json {options}")).json();
+    for score in report["units"].as_array().unwrap().iter().chain([&report]) {
+        let [mutants, killed, equivalent] =
+            ["mutants", "killed", "equivalent"].map(|key| number(&score[key]));
+        assert_eq!(
+            mutants,
+            killed + equivalent + score["survivors"].as_array().unwrap().len() as f64
+        );
+        assert!(killed > 0.0 && killed >= 0.95 * (mutants - equivalent), "{score}");
+    }
+}
+
+#[test]
+fn the_small_units_properties_catch_their_mutants() {
+    assert_nineteen_in_twenty_are_caught(
+        "hw_queue grid_scheduler warp_table arbiter barrier block_timer",
+    );
+    assert_nineteen_in_twenty_are_caught("--arbiter lrr");
+}
+
+#[test]
+#[ignore = "takes minutes; `.ci/run` runs it"]
+fn the_large_units_properties_catch_their_mutants() {
+    assert_nineteen_in_twenty_are_caught(
+        "block_dispatcher front_end scoreboard simt_stack partition allocator sm chip",
+    );
+}
+
+#[test]
+fn aiger_has_a_bad_state_for_each_property_and_a_limit_on_its_size() {
+    let folder = Folder::new();
+    assert_eq!(command(&folder, "export arbiter -o a.aig --arbiter lrr").code, 0);
+    let file = String::from_utf8_lossy(&std::fs::read(folder.path("a.aig")).unwrap()).into_owned();
+    assert!(
+        file.starts_with("aig ") && file.ends_with("\nb5 one_grant_if_any_request\n"),
+        "{file}"
+    );
+    let Finished { code, stderr, .. } = command(&folder, "export chip -o c.aig");
+    assert!(code == 2 && stderr.contains("the limit for AIGER is 1000000"), "{stderr}");
+    assert!(!folder.path("c.aig").exists());
+}

@@ -1,0 +1,133 @@
+//! The units' proofs at the sizes that a chip file cannot give, and against another prover.
+
+use std::process::Command;
+
+use warpwright_formal::{Finding, Options, Verdict, aiger, prove};
+use warpwright_hdl::{Bits, Design, Scope, mux, when};
+use warpwright_rtl::arbiter::{Gto, Lrr, Policy, Warps};
+use warpwright_rtl::{Placement, Timing};
+
+use super::*;
+
+/// `few` of everything, with the policies that a default run of `prove` leaves out.
+fn sized(few: usize) -> Config {
+    config(|c| {
+        (c.queues, c.queue_depth, c.sms, c.blocks, c.warps, c.stack_depth) =
+            (few, few, few, few, few, few);
+        (c.partitions, c.scoreboard_entries, c.lanes) = (few, few, few.min(2));
+        (c.threads, c.shared, c.registers) = (3 * few, 2 * few, 2 * few);
+        c.timings = [(1, 1), (1, few), (few, 1), (few + 2, 2)]
+            .map(|(latency, interval)| Timing { latency, interval });
+        (c.placement, c.arbiter) = (Placement::RoundRobin, &Lrr);
+    })
+}
+
+fn design(unit: &str, config: Config) -> Design {
+    warpwright_rtl::design(unit, config).unwrap().unwrap()
+}
+
+fn assert_leaves_are(few: usize, allowed: &[&str]) {
+    for unit in UNITS.iter().filter(|unit| !["front_end", "partition", "sm", "chip"].contains(unit))
+    {
+        for Finding { name, verdict, .. } in prove(&design(unit, sized(few)), &Options::default()) {
+            assert!(allowed.contains(&verdict.name()), "{unit}.{name}: {verdict:?}");
+        }
+    }
+}
+
+#[test]
+fn every_leaf_is_proved_with_three_of_everything() {
+    assert_leaves_are(3, &["proved", "covered"]);
+}
+
+#[test]
+fn every_leaf_is_proved_with_one_of_everything() {
+    assert_leaves_are(1, &["proved", "covered", "vacuous", "unreachable"]);
+}
+
+fn arbiter(policy: &'static dyn Policy) -> Design {
+    design("arbiter", config(|c| c.arbiter = policy))
+}
+
+#[test]
+fn the_trace_of_gto_starving_a_warp_is_kept() {
+    let findings = prove(&arbiter(&Gto), &Options::default());
+    let starving = findings.iter().find(|it| matches!(it.verdict, Verdict::Starves { .. }));
+    let (mut vcd, mut save_file) = (Vec::new(), Vec::new());
+    let witness = starving.unwrap().witness.as_ref().unwrap();
+    assert_eq!(witness.failure(), None, "the run is legal, and breaks no promise");
+    witness.write(&mut vcd, "gto_starves.vcd", &mut save_file).unwrap();
+    keep_files("gto_starves", vcd, save_file);
+}
+
+/// Grants nothing after five grants in a row to slot 3.
+struct Sulks;
+
+impl Policy for Sulks {
+    fn name(&self) -> &str {
+        "sulks"
+    }
+
+    fn build(&self, m: &Scope, warps: &Warps) -> Bits {
+        let streak = m.reg("streak", 3);
+        let grant = mux(streak.eq(5), 0, warps.request.lowest());
+        when(warps.accept, || streak.next(mux(grant.bit(3), streak + 1, 0)));
+        grant
+    }
+}
+
+/// Grants slot 0 along with slot 2, once slot 2 has had a launch.
+struct Doubles;
+
+impl Policy for Doubles {
+    fn name(&self) -> &str {
+        "doubles"
+    }
+
+    fn build(&self, m: &Scope, warps: &Warps) -> Bits {
+        let (launched, grant) = (m.flag("launched", false), warps.request.lowest());
+        launched.set(warps.launch.bit(2));
+        grant | (launched & grant.bit(2)).resize(grant.width())
+    }
+}
+
+#[test]
+fn a_wrong_arbiter_is_refuted_in_the_first_cycle_that_shows_it() {
+    for (policy, cycle) in [(&Sulks as &dyn Policy, 5), (&Doubles, 1)] {
+        let findings = prove(&arbiter(policy), &Options::default());
+        let one_grant = findings.iter().find(|it| it.name == "one_grant_if_any_request").unwrap();
+        assert_eq!(one_grant.verdict, Verdict::Refuted { cycle });
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys's ABC"]
+fn abc_agrees_with_each_verdict() {
+    let arbiters = [&Gto as &dyn Policy, &Lrr, &Sulks, &Doubles].map(arbiter);
+    let others = ["grid_scheduler", "warp_table", "barrier", "scoreboard"]
+        .map(|unit| design(unit, sized(2)));
+    let (folder, mut refuted) = (tempfile::tempdir().unwrap(), 0);
+    for design in arbiters.iter().chain(&others) {
+        let bytes = aiger(design).unwrap();
+        std::fs::write(folder.path().join("a.aig"), &bytes).unwrap();
+        let symbols = String::from_utf8_lossy(&bytes).into_owned();
+        for Finding { name, verdict, .. } in prove(design, &Options::default()) {
+            let expected = match verdict {
+                Verdict::Proved { .. } => "Property proved".into(),
+                Verdict::Refuted { cycle } => format!("was asserted in frame {cycle}."),
+                _ => continue,
+            };
+            let bad = symbols
+                .lines()
+                .find_map(|line| line.strip_prefix('b')?.strip_suffix(&format!(" {name}")));
+            let engine = if verdict.name() == "proved" { "pdr -T 60" } else { "bmc3 -F 20" };
+            let script = format!("read a.aig; cone -s -O {}; scleanup; {engine}", bad.unwrap());
+            let output =
+                Command::new("yosys-abc").args(["-c", &script]).current_dir(&folder).output();
+            let said = String::from_utf8(output.unwrap().stdout).unwrap();
+            assert!(said.contains(&expected), "{}.{name}: {said}", design.name());
+            refuted += usize::from(verdict.name() == "refuted");
+        }
+    }
+    assert_eq!(refuted, 3);
+}
