@@ -6,8 +6,7 @@ use warpwright_rtl::{Config, Placement, Timing};
 const COMPOSITES: [(&str, usize); 4] =
     [("front_end", 12), ("partition", 6), ("sm", 8), ("chip", 13)];
 const LEAF_DEPTH: usize = 12;
-/// A bounded check of a mutant may run for each of hundreds.
-const LEAF_MUTANT_DEPTH: usize = 6;
+const LEAF_MUTANT_DEPTH: usize = 4;
 
 pub struct Size {
     pub config: Config,
@@ -28,7 +27,8 @@ impl Size {
     /// Three of a thing show faults that two hide: in wrapping, and in indices out of range.
     pub fn for_mutation(unit: &str, chip: Config) -> Self {
         match Self::for_proof(unit, chip) {
-            size if size.is_composite => size,
+            // A bounded check may run for each of hundreds of mutants.
+            size if size.is_composite => Self { depth: size.depth - 2, ..size },
             size => Self { config: shrunk(chip, 3), depth: LEAF_MUTANT_DEPTH, ..size },
         }
     }

@@ -222,6 +222,7 @@ impl Module for Partition {
         };
         let inside = properties::Inside {
             arbiter: arbiter.warps,
+            is_clocked: clocked,
             grant: arbiter.grant,
             in_flight: scoreboard.in_flight,
             unsettled: stack.unsettled,

@@ -45,6 +45,14 @@ fn every_leaf_is_proved_with_one_of_everything() {
     assert_leaves_are(1, &["proved", "covered", "vacuous", "unreachable"]);
 }
 
+#[test]
+fn the_dispatcher_is_proved_where_a_count_of_warps_has_no_bit_to_spare() {
+    let mut config = sized(1);
+    (config.warps, config.threads, config.registers) = (3, 3, 6);
+    let findings = prove(&design("block_dispatcher", config), &Options::default());
+    assert!(findings.iter().all(|it| ["proved", "covered"].contains(&it.verdict.name())));
+}
+
 fn arbiter(policy: &'static dyn Policy) -> Design {
     design("arbiter", config(|c| c.arbiter = policy))
 }

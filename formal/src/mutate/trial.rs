@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock, RwLock};
 use std::time::{Duration, Instant};
 
+use rayon::prelude::*;
 use warpwright_hdl::Design;
 use warpwright_hdl::system::{System, TermId};
 
@@ -21,6 +22,8 @@ const WALKS: u64 = 40;
 const WALK_CYCLES: usize = 60;
 /// A run that shows a change is tried again with this many other picked indices.
 const REPICKS: u64 = 24;
+/// The cycles past the depth that the solver glances at.
+const FURTHER: usize = 4;
 
 pub struct Trials<'a> {
     options: &'a MutationOptions,
@@ -69,7 +72,7 @@ impl<'a> Trials<'a> {
             }
             Arc::new(walk.trace)
         };
-        let runs = RwLock::new((0..WALKS).map(walk).collect());
+        let runs = RwLock::new((0..WALKS).into_par_iter().map(walk).collect());
         Self { options, sound, behaviour, properties, proved: OnceLock::new(), runs }
     }
 
@@ -120,15 +123,19 @@ impl<'a> Trials<'a> {
 
     /// The run that sets the goal, which later trials will try; or the cycles that were searched.
     fn search(&self, model: &Model, goal: TermId, deadline: Instant) -> Result<Arc<Trace>, usize> {
-        let model = &Model { small_values: true, ..model.clone() };
-        let search = Search {
-            model,
-            start: Start::Reset,
-            cycles: self.options.depth,
-            deadline,
-            effort: Effort::Full,
+        let (model, cycles) = (&Model { small_values: true, ..model.clone() }, self.options.depth);
+        let search = |cycles, effort| {
+            Search { model, start: Start::Reset, cycles, deadline, effort }.one(goal)
         };
-        match search.one(goal) {
+        // Runs that exist are mostly easy to find, even where ruling them out is too slow.
+        let reach = match search(cycles, Effort::Full) {
+            Reach::NotWithin(searched) => match search(cycles + FURTHER, Effort::Glance(3000)) {
+                Reach::NotWithin(_) => Reach::NotWithin(searched),
+                found => found,
+            },
+            found => found,
+        };
+        match reach {
             Reach::Found(run) => {
                 Ok(self.runs.write().expect("no trial panics").push_mut(run.into()).clone())
             }

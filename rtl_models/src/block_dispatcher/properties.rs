@@ -372,6 +372,7 @@ fn placement(m: &Scope, config: &Config, state: &State, cycle: &Cycle) {
             );
         let mut before_it = "the_partitions_have_room_for_the_block".to_string();
         for (bit, &level) in cycle.levels.iter().rev().enumerate().rev() {
+            let is_top = !at_most(exact_sum([level, number(1 << bit)]), number(config.warps));
             let [enough, too_little] =
                 [level, level + (1_usize << bit)].map(|level| room_above(warp_room, level));
             let name = format!("the_level_is_found_down_to_bit{bit}");
@@ -381,7 +382,9 @@ fn placement(m: &Scope, config: &Config, state: &State, cycle: &Cycle) {
                     &std::mem::replace(&mut before_it, name.clone()),
                 ])
                 .holds(
-                    level.le(config.warps) & at_most(warps, enough) & !at_most(warps, too_little),
+                    level.le(config.warps)
+                        & at_most(warps, enough)
+                        & (is_top | !at_most(warps, too_little)),
                 );
         }
         let level = cycle.levels[cycle.levels.len() - 1];

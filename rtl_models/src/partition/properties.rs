@@ -12,6 +12,7 @@ use crate::spec::equals;
 
 pub(super) struct Inside {
     pub arbiter: Warps,
+    pub is_clocked: Bit,
     pub grant: Bits,
     pub in_flight: Bits,
     pub unsettled: Bits,
@@ -62,7 +63,8 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
     m.assert("shows_who_asked").holds(status.requested.eq(past(request)));
     m.assert("the_arbiter_sees_each_launch").holds(
         inside.arbiter.launch.bit_at(warp).eq(launch.valid & launch.warp.eq(warp))
-            & inside.arbiter.accept,
+            & inside.arbiter.accept
+            & inside.is_clocked.eq(request.any() | launch.valid),
     );
     m.cover("switches_warps_without_a_gap", issue.valid & past(issue.valid) & !stable(issue.warp));
 }
