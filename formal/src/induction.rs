@@ -3,8 +3,10 @@
 //! All candidates are assumed for `k` cycles. Each must then hold in the next, given those before
 //! it in that cycle too. One that does not is dropped, and those that relied on it are tried again.
 
+use std::sync::Mutex;
 use std::time::Instant;
 
+use rayon::prelude::*;
 use warpwright_hdl::system::TermId;
 
 use crate::model::{Invariant, Model};
@@ -25,54 +27,82 @@ pub enum Step {
     OutOfTime,
 }
 
-/// Together with a bounded check of the first `k` cycles, [`Step::Holds`] is a proof.
-pub fn step(
-    model: &Model,
-    proved: &[Invariant],
-    candidates: &[Invariant],
-    k: usize,
-    deadline: Instant,
-) -> Vec<Step> {
-    let mut steps = vec![Step::Holds; candidates.len()];
-    // By candidate: the `fails` terms that its proof assumes; `None` until it has one.
-    let mut supports: Vec<Option<Vec<TermId>>> = vec![None; candidates.len()];
-    for round in 0.. {
-        let (open, dropped): (Vec<_>, Vec<_>) =
-            (0..steps.len()).partition(|&i| matches!(steps[i], Step::Holds));
-        for support in &mut supports {
-            support
-                .take_if(|support| dropped.iter().any(|&i| support.contains(&candidates[i].fails)));
-        }
-        if open.iter().all(|&i| supports[i].is_some()) {
-            break;
-        }
-        let assumed: Vec<_> = open.iter().map(|&i| candidates[i]).collect();
-        let [mut at_once, mut by_step] = [0, k].map(|k| Window::new(model, proved, &assumed, k));
-        for i in open {
-            // One hard property must leave time for the others.
-            let (candidate, deadline) = (candidates[i], share(deadline, 2));
-            let hints = candidate.property.map(|property| &model.system.properties[property]);
-            let answer = match supports[i].take() {
-                Some(support) => Ok(Some(support)),
-                None if hints.is_some_and(|it| it.after.is_empty() && !it.because.is_empty()) => {
-                    let answer = at_once.show(candidate, deadline).transpose();
-                    answer.map_or_else(|| by_step.show(candidate, deadline), |it| it.map(Some))
-                }
-                None => by_step.show(candidate, deadline),
+/// The `fails` terms that a proof assumes, or why there is no proof.
+type Attempt = Result<Vec<TermId>, Step>;
+
+pub struct Induction<'a> {
+    pub model: &'a Model,
+    pub proved: &'a [Invariant],
+    pub k: usize,
+    pub deadline: Instant,
+    /// Otherwise it runs on this thread alone.
+    pub is_parallel: bool,
+}
+
+impl Induction<'_> {
+    /// Together with a bounded check of the first `k` cycles, [`Step::Holds`] is a proof.
+    pub fn step(&self, candidates: &[Invariant]) -> Vec<Step> {
+        let mut attempts: Vec<Option<Attempt>> = vec![None; candidates.len()];
+        for round in 0.. {
+            let (dropped, open): (Vec<_>, Vec<_>) =
+                (0..candidates.len()).partition(|&i| matches!(attempts[i], Some(Err(_))));
+            let is_undermined = |support: &Vec<TermId>| {
+                dropped.iter().any(|&i| support.contains(&candidates[i].fails))
             };
-            match answer {
-                Ok(Some(support)) => {
-                    supports[i] = Some(support);
-                    at_once.suppose(candidate, 0);
-                    by_step.suppose(candidate, k);
-                }
-                Ok(None) if round == 0 => steps[i] = Step::Fails(by_step.unrolling.trace()),
-                Ok(None) => steps[i] = Step::Unsupported,
-                Err(OutOfTime) => steps[i] = Step::OutOfTime,
+            for attempt in &mut attempts {
+                attempt.take_if(|attempt| attempt.as_ref().is_ok_and(is_undermined));
+            }
+            let to_show: Vec<_> =
+                (0..open.len()).filter(|&place| attempts[open[place]].is_none()).collect();
+            if to_show.is_empty() {
+                break;
+            }
+            let (assumed, queue) = (
+                open.iter().map(|&i| candidates[i]).collect::<Vec<_>>(),
+                Mutex::new(to_show.into_iter()),
+            );
+            let work = |_| self.work(&assumed, || queue.lock().expect("no worker panics").next());
+            let done: Vec<_> = if self.is_parallel {
+                (0..rayon::current_num_threads()).into_par_iter().flat_map_iter(work).collect()
+            } else {
+                work(0)
+            };
+            for (place, attempt) in done {
+                attempts[open[place]] = Some(match attempt {
+                    Err(Step::Fails(_)) if round > 0 => Err(Step::Unsupported),
+                    attempt => attempt,
+                });
             }
         }
+        attempts.into_iter().flatten().map(|attempt| attempt.err().unwrap_or(Step::Holds)).collect()
     }
-    steps
+
+    /// Tries the candidates whose places `next` gives, in rising order.
+    fn work(
+        &self,
+        candidates: &[Invariant],
+        next: impl Fn() -> Option<usize>,
+    ) -> Vec<(usize, Attempt)> {
+        let (mut windows, mut supposed) = (None, 0);
+        let attempt = |place: usize| {
+            let new = || [0, self.k].map(|k| Window::new(self.model, self.proved, candidates, k));
+            let [at_once, by_step] = windows.get_or_insert_with(new);
+            for &earlier in &candidates[std::mem::replace(&mut supposed, place)..place] {
+                at_once.suppose(earlier, 0);
+                by_step.suppose(earlier, self.k);
+            }
+            // One hard property must leave time for the others.
+            let (candidate, deadline) = (candidates[place], share(self.deadline, 2));
+            let hints = candidate.property.map(|property| &self.model.system.properties[property]);
+            let is_immediate =
+                hints.is_some_and(|it| it.after.is_empty() && !it.because.is_empty());
+            match is_immediate.then(|| at_once.show(candidate, deadline)) {
+                None | Some(Err(Step::Fails(_))) => (place, by_step.show(candidate, deadline)),
+                Some(attempt) => (place, attempt),
+            }
+        };
+        std::iter::from_fn(next).map(attempt).collect()
+    }
 }
 
 /// Any `k + 1` cycles in a row, and what may be assumed in them.
@@ -107,13 +137,8 @@ impl<'a> Window<'a> {
         invariant.property.into_iter().for_each(|property| self.known[cycle][property] = true);
     }
 
-    /// Shows that the invariant holds in the last cycle, and returns the terms that this assumes.
-    /// `None` if it can fail there.
-    fn show(
-        &mut self,
-        invariant: Invariant,
-        deadline: Instant,
-    ) -> Result<Option<Vec<TermId>>, OutOfTime> {
+    /// Shows that the invariant holds in the last cycle.
+    fn show(&mut self, invariant: Invariant, deadline: Instant) -> Attempt {
         let Self { model, unrolling, k, known } = self;
         let property = invariant.property.map(|property| &model.system.properties[property]);
         let hints = property.into_iter().flat_map(|property| {
@@ -130,12 +155,14 @@ impl<'a> Window<'a> {
             unrolling.patience = PATIENCE[1];
         }
         for part in unrolling.parts(invariant.goal_fails, false, *k) {
-            if part != Lit::TRUE && unrolling.solve(&[!part], deadline)? {
-                return Ok(None);
+            if part != Lit::TRUE
+                && unrolling.solve(&[!part], deadline).map_err(|OutOfTime| Step::OutOfTime)?
+            {
+                return Err(Step::Fails(unrolling.trace()));
             }
             unrolling.solver.insist(part);
         }
         support.extend(unrolling.relied_on());
-        Ok(Some(support))
+        Ok(support)
     }
 }

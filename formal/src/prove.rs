@@ -8,7 +8,7 @@ use warpwright_hdl::Design;
 use warpwright_hdl::system::{Operator, Property, PropertyKind, System, TermId};
 
 use crate::bounded::{Effort, Reach, Search};
-use crate::induction::{self, Step};
+use crate::induction::{Induction, Step};
 use crate::model::{Invariant, Model, is_safety};
 use crate::sat::{OutOfTime, Start, Unrolling};
 use crate::trace::Trace;
@@ -233,7 +233,9 @@ impl Prover<'_> {
         let proved = self.questions.iter().filter(|question| question.proved.is_some());
         let proved: Vec<_> = proved.map(|question| question.invariant).collect();
         let candidates: Vec<_> = open.iter().map(|&i| self.questions[i].invariant).collect();
-        let steps = induction::step(self.model, &proved, &candidates, k, self.deadline);
+        let steps =
+            Induction { model, proved: &proved, k, deadline: self.deadline, is_parallel: true }
+                .step(&candidates);
         for (i, step) in open.into_iter().zip(steps) {
             let question = &mut self.questions[i];
             match step {

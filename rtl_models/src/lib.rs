@@ -7,8 +7,8 @@
 //!    `- partition x P: warp_table, scoreboard, arbiter, simt_stack
 //! ```
 //!
-//! Each unit is one file: its contract at the head, its properties at the foot. All take their
-//! sizes from one [`Config`].
+//! Each unit is one file: its contract at the head, its properties at the foot or, if they are long,
+//! in a folder of its name. All take their sizes from one [`Config`].
 
 pub mod allocator;
 pub mod arbiter;

@@ -82,8 +82,8 @@ impl Prove {
         queue.sort_by_key(|(_, (unit, _))| {
             SLOWEST.iter().position(|slow| slow == unit).unwrap_or(usize::MAX)
         });
-        let prove = |(place, (unit, size)): (usize, &(_, _))| {
-            (place, self.prove(*unit, size).inspect(|_| bar.inc(1)))
+        let prove = |(place, (unit, size)): (usize, &(&'static str, Size))| {
+            (place, self.prove(unit, size).inspect(|_| bar.inc(1)))
         };
         let mut results: Vec<_> = queue.into_iter().par_bridge().map(prove).collect();
         bar.finish_and_clear();

@@ -11,7 +11,7 @@ use super::fault::{Change, Fault};
 use super::miter::Miter;
 use super::{Fate, MutationOptions};
 use crate::bounded::{Effort, Reach, Search};
-use crate::induction::{self, Step};
+use crate::induction::{Induction, Step};
 use crate::model::{Cone, Invariant, Model};
 use crate::sat::Start;
 use crate::share;
@@ -169,7 +169,7 @@ fn holding(
     let at_first =
         candidates.iter().zip(reaches).filter(|(_, reach)| matches!(reach, Reach::NotWithin(1)));
     let at_first: Vec<_> = at_first.map(|(&candidate, _)| candidate).collect();
-    let steps = induction::step(model, proved, &at_first, 1, deadline);
+    let steps = Induction { model, proved, k: 1, deadline, is_parallel: false }.step(&at_first);
     at_first
         .into_iter()
         .zip(steps)

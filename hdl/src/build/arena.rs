@@ -147,10 +147,10 @@ impl Arena {
     /// As [`Self::own`], for a value that logic reads.
     pub fn operand(&mut self, bits: Bits, line: SourceLine) -> NodeId {
         let id = self.own(bits, line);
-        if let Op::Child { instance, node } = self.def().nodes[id].op {
-            if !self.def().instances[instance].shows(node, &self.modules) {
-                self.error(line, format!("`{}` is not an output", self.describe(id)));
-            }
+        if let Op::Child { instance, node } = self.def().nodes[id].op
+            && !self.def().instances[instance].shows(node, &self.modules)
+        {
+            self.error(line, format!("`{}` is not an output", self.describe(id)));
         }
         id
     }

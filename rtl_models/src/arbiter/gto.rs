@@ -46,6 +46,11 @@ impl Policy for Gto {
         m.assert("otherwise_the_older_wins")
             .given(a_first & request.bit_at(a) & !last.bit_at(b))
             .holds(!grant.bit_at(b));
+        // For whoever reads the trace of a starving warp.
+        let passed_over = m.reg("a_passed_over", Shape::number(16));
+        when(accept & request.bit_at(a), || {
+            passed_over.next(mux(grant.bit_at(a), 0, passed_over + 1))
+        });
         m.assert("serves_every_requester")
             .given(accept & request.bit_at(a))
             .holds_eventually(accept & grant.bit_at(a) | !request.bit_at(a));

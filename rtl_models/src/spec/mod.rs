@@ -30,6 +30,12 @@ pub fn exact_sum(items: impl IntoIterator<Item = Bits>) -> Bits {
     sum(Shape::number(widest + Shape::below(items.len()).width()), items)
 }
 
+/// `a * b`, wide enough not to wrap.
+pub fn product(a: Bits, b: Bits) -> Bits {
+    let width = a.width() + b.width();
+    a.resize(width) * b.resize(width)
+}
+
 /// Numbers of any two widths, made as wide as each other.
 fn widened(a: Bits, b: Bits) -> [Bits; 2] {
     [a, b].map(|number| number.resize(a.width().max(b.width())))
