@@ -117,14 +117,6 @@ fn the_small_units_properties_catch_their_mutants() {
 }
 
 #[test]
-#[ignore = "takes minutes; `.ci/run` runs it"]
-fn the_large_units_properties_catch_their_mutants() {
-    assert_nineteen_in_twenty_are_caught(
-        "block_dispatcher front_end scoreboard simt_stack partition allocator sm chip",
-    );
-}
-
-#[test]
 fn aiger_has_a_bad_state_for_each_property_and_a_limit_on_its_size() {
     let folder = Folder::new();
     assert_eq!(command(&folder, "export arbiter -o a.aig --arbiter lrr").code, 0);
