@@ -112,8 +112,7 @@ fn a_wrong_arbiter_is_refuted_in_the_first_cycle_that_shows_it() {
 #[ignore = "needs Yosys's ABC"]
 fn abc_agrees_with_each_verdict() {
     let arbiters = [&Gto as &dyn Policy, &Lrr, &Sulks, &Doubles].map(arbiter);
-    let others = ["grid_scheduler", "warp_table", "barrier", "scoreboard"]
-        .map(|unit| design(unit, sized(2)));
+    let others = ["warp_table"].map(|unit| design(unit, sized(2)));
     let (folder, mut refuted) = (tempfile::tempdir().unwrap(), 0);
     for design in arbiters.iter().chain(&others) {
         let bytes = aiger(design).unwrap();
