@@ -1,7 +1,7 @@
 //! Random legal runs, for what lies too deep for a bounded check, such as a full queue.
 
 use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use warpwright_hdl::system::{Input, TermId, Value};
@@ -62,6 +62,27 @@ impl<'a> Walk<'a> {
             }
         });
         inputs.collect()
+    }
+
+    /// Spends a cycle on each of `inputs`, as they are.
+    pub fn follow(&mut self, inputs: &[Vec<Value>]) {
+        for inputs in inputs {
+            self.run.settle(self.trace.inputs.push_mut(inputs.clone()));
+            self.run.clock();
+        }
+    }
+
+    /// Goes on at random, with new inputs every `hold` cycles, for as long as any are legal.
+    pub fn wander(&mut self, cycles: usize, hold: usize) {
+        let (mut wish, never) = (Vec::new(), Instant::now() + Duration::from_hours(1));
+        for cycle in 0..cycles {
+            if cycle % hold == 0 {
+                wish = self.draw();
+            }
+            if !self.step(&mut wish, never) {
+                break;
+            }
+        }
     }
 
     /// Starts a cycle with the legal inputs nearest to `wish`. False if there are none, or no time.

@@ -1,7 +1,7 @@
 //! One mutant's fate: first by replaying known runs, then by asking the solver.
 
 use std::sync::{Arc, OnceLock, RwLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rayon::prelude::*;
 use warpwright_hdl::Design;
@@ -22,6 +22,8 @@ const WALKS: u64 = 40;
 const WALK_CYCLES: usize = 60;
 /// A run that shows a change is tried again with this many other picked indices.
 const REPICKS: u64 = 24;
+/// The solver's run ends at the change. A property may need this many more cycles to notice it.
+const AFTERMATH: usize = 12;
 /// The cycles past the depth that the solver glances at.
 const FURTHER: usize = 4;
 
@@ -30,6 +32,8 @@ pub struct Trials<'a> {
     pub sound: Model,
     /// What the outputs depend on.
     pub behaviour: Cone,
+    /// What the input rules depend on.
+    legal: Cone,
     properties: Vec<Invariant>,
     proved: OnceLock<Vec<Invariant>>,
     /// Legal runs. What the solver finds for one mutant is tried first on the next.
@@ -58,22 +62,14 @@ impl<'a> Trials<'a> {
         let sound = Model::new(System::of(design));
         let properties = sound.obligations();
         let behaviour = sound.cone(sound.system.outputs.iter().map(|output| output.value));
-        let (legal, deadline) =
-            (sound.cone([sound.legal]), Instant::now() + Duration::from_hours(1));
-        let walk = |seed| {
-            let (mut walk, mut wish) = (Walk::new(&sound, &legal, seed), Vec::new());
-            for cycle in 0..WALK_CYCLES {
-                if cycle % [1, 1, 2, 5][seed as usize / 2 % 4] == 0 {
-                    wish = walk.draw();
-                }
-                if !walk.step(&mut wish, deadline) {
-                    break;
-                }
-            }
+        let (legal, proved) = (sound.cone([sound.legal]), OnceLock::new());
+        let runs = (0..WALKS).into_par_iter().map(|seed| {
+            let mut walk = Walk::new(&sound, &legal, seed);
+            walk.wander(WALK_CYCLES, [1, 1, 2, 5][seed as usize / 2 % 4]);
             Arc::new(walk.trace)
-        };
-        let runs = RwLock::new((0..WALKS).into_par_iter().map(walk).collect());
-        Self { options, sound, behaviour, properties, proved: OnceLock::new(), runs }
+        });
+        let runs = RwLock::new(runs.collect());
+        Self { options, sound, behaviour, legal, properties, proved, runs }
     }
 
     pub fn judge(&self, fault: &Fault) -> Fate {
@@ -89,8 +85,11 @@ impl<'a> Trials<'a> {
                 return Fate::Equivalent;
             }
             match self.search(&trial.miter.model, trial.miter.outputs_differ, share(deadline, 2)) {
-                Ok(run) if trial.replay(&run, &mut seen) => return Fate::Killed,
-                Ok(_) => {}
+                Ok(run) => {
+                    if trial.replay(&self.keep(self.continued(run)), &mut seen) {
+                        return Fate::Killed;
+                    }
+                }
                 Err(cycles) if cycles == self.options.depth => return Fate::EquivalentSoFar,
                 Err(_) if seen.failure => return Fate::Killed,
                 Err(_) => {}
@@ -99,7 +98,10 @@ impl<'a> Trials<'a> {
         trial.miter.model.legal = trial.legal_for_mutant;
         let goal = trial.miter.model.any(trial.failures);
         match self.search(&trial.miter.model, goal, deadline) {
-            Ok(_) => Fate::Killed,
+            Ok(run) => {
+                self.keep(run);
+                Fate::Killed
+            }
             Err(_) if seen.change => Fate::Survived,
             Err(_) => Fate::Undecided,
         }
@@ -121,8 +123,21 @@ impl<'a> Trials<'a> {
         Trial { miter, failures, any_failure, legal_for_mutant, cone }
     }
 
-    /// The run that sets the goal, which later trials will try; or the cycles that were searched.
-    fn search(&self, model: &Model, goal: TermId, deadline: Instant) -> Result<Arc<Trace>, usize> {
+    /// Has later trials try `run`.
+    fn keep(&self, run: Trace) -> Arc<Trace> {
+        self.runs.write().expect("no trial panics").push_mut(run.into()).clone()
+    }
+
+    fn continued(&self, mut run: Trace) -> Trace {
+        let mut walk = Walk::new(&self.sound, &self.legal, run.inputs.len() as u64);
+        walk.follow(&run.inputs);
+        walk.wander(AFTERMATH, 1);
+        run.inputs.append(&mut walk.trace.inputs.split_off(run.inputs.len()));
+        run
+    }
+
+    /// The run that sets the goal, or the cycles that were searched.
+    fn search(&self, model: &Model, goal: TermId, deadline: Instant) -> Result<Trace, usize> {
         let (model, cycles) = (&Model { small_values: true, ..model.clone() }, self.options.depth);
         let search = |cycles, effort| {
             Search { model, start: Start::Reset, cycles, deadline, effort }.one(goal)
@@ -136,9 +151,7 @@ impl<'a> Trials<'a> {
             found => found,
         };
         match reach {
-            Reach::Found(run) => {
-                Ok(self.runs.write().expect("no trial panics").push_mut(run.into()).clone())
-            }
+            Reach::Found(run) => Ok(run),
             Reach::NotWithin(cycles) => Err(cycles),
         }
     }
