@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 use warpwright_hdl::Design;
-use warpwright_hdl::system::{System, TermId};
+use warpwright_hdl::system::{System, TermId, Value};
 
 use super::fault::{Change, Fault};
 use super::miter::Miter;
@@ -194,35 +194,44 @@ fn holding(
 impl Trial {
     /// Adds what `run` shows to `seen`, and says whether the mutant is now killed.
     fn replay(&self, run: &Trace, seen: &mut Seen) -> bool {
-        let was_changed = seen.change;
-        self.replay_from(self.miter.start(&run.start), run, seen);
-        for seed in (0..REPICKS).filter(|_| !was_changed) {
-            if seen.change && !seen.failure {
+        let (system, was_changed) = (&self.miter.model.system, seen.change);
+        let changes_in = self.replay_from(self.miter.start(&run.start), &run.inputs, seen);
+        let Some(cycle) = changes_in.filter(|_| !seen.failure) else {
+            return seen.change && seen.failure;
+        };
+        // Later inputs answer the sound design, so they may break the mutant's rules and excuse it.
+        let zeros = system.inputs.iter().map(|input| Value::number(0, input.width)).collect();
+        let quiet = [&run.inputs[..=cycle], &vec![zeros; AFTERMATH]].concat();
+        for seed in 0..if was_changed { 1 } else { REPICKS } {
+            for inputs in [&quiet, &run.inputs] {
                 let mut random = fastrand::Rng::with_seed(seed);
-                self.replay_from(
-                    State::reset(&self.miter.model.system, |count| random.usize(..count)),
-                    run,
-                    seen,
-                );
+                self.replay_from(State::reset(system, |count| random.usize(..count)), inputs, seen);
+                if seen.failure {
+                    return true;
+                }
             }
         }
-        seen.change && seen.failure
+        false
     }
 
-    fn replay_from(&self, start: State, run: &Trace, seen: &mut Seen) {
+    /// Returns the first cycle in which an output differs.
+    fn replay_from(&self, start: State, inputs: &[Vec<Value>], seen: &mut Seen) -> Option<usize> {
         let model = &self.miter.model;
         let mut interpreter = Interpreter::new(&model.system, &self.cone, start);
-        let (mut for_sound, mut for_mutant) = (true, true);
-        for inputs in &run.inputs {
+        let (mut for_sound, mut for_mutant, mut changes_in) = (true, true, None);
+        for (cycle, inputs) in inputs.iter().enumerate() {
             interpreter.settle(inputs);
             for_sound &= interpreter.is_set(model.legal);
             for_mutant &= interpreter.is_set(self.legal_for_mutant);
-            seen.change |= for_sound && interpreter.is_set(self.miter.outputs_differ);
+            if for_sound && interpreter.is_set(self.miter.outputs_differ) {
+                (seen.change, changes_in) = (true, changes_in.or(Some(cycle)));
+            }
             seen.failure |= for_mutant && interpreter.is_set(self.any_failure);
             if (seen.change || !for_sound) && (seen.failure || !for_mutant) {
-                return;
+                break;
             }
             interpreter.clock();
         }
+        changes_in
     }
 }
