@@ -24,6 +24,8 @@ const WALK_CYCLES: usize = 60;
 const REPICKS: u64 = 24;
 /// The solver's run ends at the change. A property may need this many more cycles to notice it.
 const AFTERMATH: usize = 12;
+/// The cycles that the solver looks ahead from the end of a random run.
+const LOOKAHEAD: usize = 4;
 /// The cycles past the depth that the solver glances at.
 const FURTHER: usize = 4;
 
@@ -84,6 +86,14 @@ impl<'a> Trials<'a> {
             if self.is_equivalent(fault, deadline) {
                 return Fate::Equivalent;
             }
+        }
+        for walk in runs.iter().take(WALKS as usize) {
+            let found = trial.look_ahead(walk, seen, share(deadline, 2));
+            if found.is_some_and(|run| trial.replay(&self.keep(self.continued(run)), &mut seen)) {
+                return Fate::Killed;
+            }
+        }
+        if !seen.change {
             match self.search(&trial.miter.model, trial.miter.outputs_differ, share(deadline, 2)) {
                 Ok(run) => {
                     if trial.replay(&self.keep(self.continued(run)), &mut seen) {
@@ -192,6 +202,25 @@ fn holding(
 }
 
 impl Trial {
+    /// `walk`, and then a few cycles that show what has not been `seen`. Random inputs reach deep
+    /// states, but seldom the rare arms that only matter there.
+    fn look_ahead(&self, walk: &Trace, seen: Seen, deadline: Instant) -> Option<Trace> {
+        let model = &self.miter.model;
+        let mut run = Interpreter::new(&model.system, &self.cone, self.miter.start(&walk.start));
+        for inputs in &walk.inputs {
+            run.settle(inputs);
+            run.clock();
+        }
+        let (start, effort) = (Start::At(&run.state), Effort::Glance(100));
+        let goal = if seen.change { self.any_failure } else { self.miter.outputs_differ };
+        let search = Search { model, start, cycles: LOOKAHEAD, deadline, effort };
+        let Reach::Found(ahead) = search.one(goal) else { return None };
+        Some(Trace {
+            start: walk.start.clone(),
+            inputs: [&walk.inputs[..], &ahead.inputs].concat(),
+        })
+    }
+
     /// Adds what `run` shows to `seen`, and says whether the mutant is now killed.
     fn replay(&self, run: &Trace, seen: &mut Seen) -> bool {
         let (system, was_changed) = (&self.miter.model.system, seen.change);
