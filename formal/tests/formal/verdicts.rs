@@ -199,6 +199,52 @@ fn a_fixed_priority_starves_and_taking_turns_does_not() {
     assert_eq!(found, [Starves { loops_from: 0 }, Bounded { cycles: 20 }]);
 }
 
+/// Each lemma holds at any constant index and is false at `used_at`, where it would be relied on.
+#[test]
+fn a_lemma_for_each_index_cannot_tell_that_the_index_is_constant() {
+    let outcome = |build: fn(&Scope)| match Design::build("top", Sketch(Rc::new(build))) {
+        Ok((design, ())) => format!("{:?}", verdicts_with(&design, |_| ())),
+        Err(errors) => errors.to_string(),
+    };
+    let remembers = outcome(|m| {
+        let (index, x) = (m.any_index("index", 4), *m.input("x", 2));
+        m.lemma("stays")
+            .given(past(Bits::lit(1, 1)))
+            .holds_for_each(index, [x], |at| at.eq(past(at)));
+    });
+    let comes_back = outcome(|m| {
+        let ports = m.instance("inner", ShowsItsIndex);
+        ports.x.drive(m.input("x", 2));
+        ports.echo.drive(ports.shown);
+    });
+    assert!(
+        remembers.contains("may not pass its argument to state or to an instance")
+            && comes_back.contains("no output may depend on the index"),
+        "{remembers}\n{comes_back}"
+    );
+}
+
+#[derive(PartialEq)]
+struct ShowsItsIndex;
+
+ports! {
+    struct ShowsItsIndexPorts {
+        x: In,
+        echo: In,
+        shown: Bits,
+    }
+}
+
+impl Module for ShowsItsIndex {
+    type Ports = ShowsItsIndexPorts;
+
+    fn build(&self, m: &Scope) -> ShowsItsIndexPorts {
+        let (index, x, echo) = (m.any_index("index", 4), m.input("x", 2), m.input("echo", 2));
+        m.lemma("is_echoed").holds_for_each(index, [*x], |at| at.eq(echo));
+        ShowsItsIndexPorts { x, echo, shown: m.output("shown", index) }
+    }
+}
+
 #[test]
 fn misused_proof_aids_are_build_errors() {
     let error =

@@ -1,6 +1,8 @@
 //! Rules about what may depend on what, checked when a module is finished.
 
-use crate::netlist::{Coupling, GuardId, Instance, ModuleDef, NodeId, Op, Property, SourceLine};
+use crate::netlist::{
+    Coupling, GuardId, Instance, ModuleDef, NodeId, Op, Property, SourceLine, Write,
+};
 
 /// Each broken rule, with where it is broken.
 pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, String)> {
@@ -30,14 +32,32 @@ pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, St
         for name in property.hints.after.iter().filter(|name| !is_among(name, &def.properties)) {
             complaints.push((property.line, format!("no property is named `{name}`")));
         }
-        let Some(argument) = property.for_each else { continue };
-        let is_the_index = |node| node == def.nodes[argument].args[0];
-        let rule = "`holds_for_each` may depend on its index only through the closure's argument";
-        let found =
-            find_behind(def, vec![property.trigger, property.goal], Some(argument), is_the_index);
-        complaints.extend(found.map(|_| (property.line, rule.into())));
+        complaints.extend(misused_index(def, property).map(|rule| (property.line, rule.into())));
     }
     complaints
+}
+
+/// `holds_for_each` is shown at a constant index and used at changing ones. That is sound only if
+/// nothing in the claim can tell the two apart.
+fn misused_index(def: &ModuleDef, property: &Property) -> Option<&'static str> {
+    let argument = property.for_each?;
+    let index = def.nodes[argument].args[0];
+    let reach = |roots, cut, node| find_behind(def, roots, cut, |it| it == node).is_some();
+    let kept = (def.writes.iter().flat_map(|write| operands(def, write)))
+        .chain(def.instances.iter().flat_map(|instance| drivers(def, instance)));
+    if reach(vec![property.trigger, property.goal], Some(argument), index) {
+        Some("`holds_for_each` may depend on its index only through the closure's argument")
+    } else if reach(kept.collect(), None, argument) {
+        Some("the closure of `holds_for_each` may not pass its argument to state or to an instance")
+    } else if reach(def.nodes_where(|op| matches!(op, Op::Output)).collect(), None, index) {
+        Some("no output may depend on the index of a `holds_for_each`")
+    } else {
+        None
+    }
+}
+
+fn operands(def: &ModuleDef, write: &Write) -> impl Iterator<Item = NodeId> {
+    conditions(def, write.guard).chain(write.address).chain([write.value])
 }
 
 fn conditions(def: &ModuleDef, guard: Option<GuardId>) -> impl Iterator<Item = NodeId> {
@@ -78,11 +98,8 @@ fn find_behind(
             Op::Read { store, .. } | Op::Expired { store } | Op::Remaining { store, .. }
                 if !std::mem::replace(&mut stores_seen[store], true) =>
             {
-                for write in def.writes.iter().filter(|write| write.store == store) {
-                    waiting.extend(
-                        conditions(def, write.guard).chain(write.address).chain([write.value]),
-                    );
-                }
+                let writes = def.writes.iter().filter(|write| write.store == store);
+                waiting.extend(writes.flat_map(|write| operands(def, write)));
             }
             _ => {}
         }

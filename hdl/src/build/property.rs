@@ -139,7 +139,8 @@ impl Claim {
     }
 
     /// `condition` is set for every value of `index`, which is from [`Scope::any_index`]. A prover
-    /// shows that at `index`, and may then rely on it at each of `used_at` as well.
+    /// shows that at `index`, and may then rely on it at each of `used_at` as well. So
+    /// `condition` may read state at its argument, but not keep the argument, as `past` would.
     #[track_caller]
     pub fn holds_for_each(
         self,
