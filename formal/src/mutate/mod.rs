@@ -21,7 +21,7 @@ pub struct MutationOptions {
     pub mutants: usize,
     /// Draws them.
     pub seed: u64,
-    /// The cycles after reset within which every run is tried.
+    /// The cycles after reset within which every run with small values is tried.
     pub depth: usize,
     /// For each mutant.
     pub time_limit: Duration,
@@ -37,13 +37,14 @@ impl Default for MutationOptions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Fate {
-    /// It changes an output, and a property fails.
+    /// A property fails, and it changes an output or time ran out before that was known.
     Killed,
     /// It changes an output, and no run was found in which a property fails.
     Survived,
     /// It is proved never to change an output.
     Equivalent,
-    /// It changes no output within the depth, nor in any of the longer random runs.
+    /// It changes no output within the depth while inputs of more than 16 bits are from -8 to 7,
+    /// nor in any other run that was tried.
     EquivalentSoFar,
     /// Time ran out before it was known whether it changes an output, and no property failed.
     Undecided,

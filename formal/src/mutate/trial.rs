@@ -60,7 +60,6 @@ struct Seen {
 impl<'a> Trials<'a> {
     pub fn new(design: &Design, options: &'a MutationOptions) -> Self {
         let sound = Model::new(System::of(design));
-        let properties = sound.obligations();
         let behaviour = sound.cone(sound.system.outputs.iter().map(|output| output.value));
         let (legal, proved) = (sound.cone([sound.legal]), OnceLock::new());
         let runs = (0..WALKS).into_par_iter().map(|seed| {
@@ -68,7 +67,8 @@ impl<'a> Trials<'a> {
             walk.wander(WALK_CYCLES, [1, 1, 2, 5][seed as usize / 2 % 4]);
             Arc::new(walk.trace)
         });
-        let runs = RwLock::new(runs.collect());
+        let runs: Vec<_> = runs.collect();
+        let (properties, runs) = (unbroken(&sound, &runs, options), RwLock::new(runs));
         Self { options, sound, behaviour, legal, properties, proved, runs }
     }
 
@@ -138,21 +138,12 @@ impl<'a> Trials<'a> {
 
     /// The run that sets the goal, or the cycles that were searched.
     fn search(&self, model: &Model, goal: TermId, deadline: Instant) -> Result<Trace, usize> {
-        let (model, cycles) = (&Model { small_values: true, ..model.clone() }, self.options.depth);
-        let search = |cycles, effort| {
-            Search { model, start: Start::Reset, cycles, deadline, effort }.one(goal)
-        };
-        // Runs that exist are mostly easy to find, even where ruling them out is too slow.
-        let reach = match search(cycles, Effort::Full) {
-            Reach::NotWithin(searched) => match search(cycles + FURTHER, Effort::Glance(3000)) {
-                Reach::NotWithin(_) => Reach::NotWithin(searched),
-                found => found,
-            },
-            found => found,
-        };
-        match reach {
+        let (small, cycles) = (&Model { small_values: true, ..model.clone() }, self.options.depth);
+        let search =
+            Search { model: small, start: Start::Reset, cycles, deadline, effort: Effort::Full };
+        match search.one(goal) {
             Reach::Found(run) => Ok(run),
-            Reach::NotWithin(cycles) => Err(cycles),
+            Reach::NotWithin(searched) => glance(model, goal, cycles, deadline).ok_or(searched),
         }
     }
 
@@ -166,6 +157,41 @@ impl<'a> Trials<'a> {
         let same = Invariant::never(miter.anything_differs(&self.behaviour));
         !matches!(fault.change, Change::Reset(_))
             && !holding(&miter.model, proved, &[same], share(deadline, 2)).is_empty()
+    }
+}
+
+/// Runs that exist are mostly easy to find, even where ruling them out is too slow: past the
+/// depth, and among all values of wide inputs.
+fn glance(model: &Model, goal: TermId, depth: usize, deadline: Instant) -> Option<Trace> {
+    [(true, depth + FURTHER), (false, depth)].into_iter().find_map(|(small_values, cycles)| {
+        let (model, effort) = (&Model { small_values, ..model.clone() }, Effort::Glance(3000));
+        match (Search { model, start: Start::Reset, cycles, deadline, effort }).one(goal) {
+            Reach::Found(run) => Some(run),
+            Reach::NotWithin(_) => None,
+        }
+    })
+}
+
+/// The properties, less those seen to fail without any fault: they would kill every mutant.
+fn unbroken(sound: &Model, runs: &[Arc<Trace>], options: &MutationOptions) -> Vec<Invariant> {
+    let (mut model, mut properties) = (sound.clone(), sound.obligations());
+    let cone = sound.cone(properties.iter().map(|property| property.goal_fails));
+    let drop_broken = |properties: &mut Vec<Invariant>, run: &Trace| {
+        let mut interpreter = Interpreter::new(&sound.system, &cone, run.start.clone());
+        for inputs in &run.inputs {
+            interpreter.settle(inputs);
+            properties.retain(|property| !interpreter.is_set(property.goal_fails));
+            interpreter.clock();
+        }
+    };
+    runs.iter().for_each(|run| drop_broken(&mut properties, run));
+    let deadline = Instant::now() + options.time_limit / 4;
+    loop {
+        let any_fails = model.any(properties.iter().map(|property| property.goal_fails));
+        match glance(&model, any_fails, options.depth, deadline) {
+            Some(run) => drop_broken(&mut properties, &run),
+            None => return properties,
+        }
     }
 }
 

@@ -47,10 +47,27 @@ fn a_weak_property_leaves_survivors_that_a_strong_one_kills() {
 
 #[test]
 fn a_change_that_takes_one_input_in_billions_is_still_seen() {
-    let design = design(|m| {
-        _ = m.output("is_magic", m.input("word", 16).eq(0xbeef) & m.input("more", 16).eq(0xcafe))
-    });
-    assert!(faults(&mutants(&design, |_| ()), Fate::Survived).contains(&"the And is stuck at 0"));
+    // Inputs of more than 16 bits are tried with small values first.
+    for width in [16, 32] {
+        let design = design(move |m| {
+            let [word, more] = ["word", "more"].map(|name| m.input(name, width));
+            m.output("is_magic", word.eq(0xbeef) & more.eq(0xcafe));
+        });
+        let mutants = mutants(&design, |_| ());
+        assert!(faults(&mutants, Fate::Survived).contains(&"the And is stuck at 0"), "{width}");
+    }
+}
+
+#[test]
+fn a_property_that_fails_without_any_fault_kills_nothing() {
+    // Random runs break the first, and only the solver breaks the second.
+    for rare in [0, 0xbeef] {
+        let design = design(move |m| {
+            let sum = m.output("sum", m.input("word", 16) + 1);
+            m.assert("is_false").holds(sum.ne(rare));
+        });
+        assert_eq!(faults(&mutants(&design, |_| ()), Fate::Killed), [""; 0]);
+    }
 }
 
 #[test]
