@@ -111,30 +111,55 @@ fn a_wrong_arbiter_is_refuted_in_the_first_cycle_that_shows_it() {
 #[test]
 #[ignore = "needs Yosys's ABC"]
 fn abc_agrees_with_each_verdict() {
-    let arbiters = [&Gto as &dyn Policy, &Lrr, &Sulks, &Doubles].map(arbiter);
-    let others = ["warp_table"].map(|unit| design(unit, sized(2)));
     let (folder, mut refuted) = (tempfile::tempdir().unwrap(), 0);
-    for design in arbiters.iter().chain(&others) {
-        let bytes = aiger(design).unwrap();
-        std::fs::write(folder.path().join("a.aig"), &bytes).unwrap();
-        let symbols = String::from_utf8_lossy(&bytes).into_owned();
-        for Finding { name, verdict, .. } in prove(design, &Options::default()) {
-            let expected = match verdict {
-                Verdict::Proved { .. } => "Property proved".into(),
-                Verdict::Refuted { cycle } => format!("was asserted in frame {cycle}."),
+    let abc = |design: &Design, script: &str| {
+        std::fs::write(folder.path().join("a.aig"), aiger(design).unwrap()).unwrap();
+        let script = format!("read a.aig; {script}");
+        let output = Command::new("yosys-abc").args(["-c", &script]).current_dir(&folder).output();
+        String::from_utf8(output.unwrap().stdout).unwrap()
+    };
+    for design in [&Gto as &dyn Policy, &Lrr, &Sulks, &Doubles].map(arbiter) {
+        let symbols = String::from_utf8_lossy(&aiger(&design).unwrap()).into_owned();
+        for Finding { name, verdict, .. } in prove(&design, &Options::default()) {
+            let (engine, expected) = match verdict {
+                Verdict::Proved { .. } => ("pdr -T 60", "Property proved".into()),
+                Verdict::Refuted { cycle } => {
+                    refuted += 1;
+                    ("bmc3 -F 20", format!("was asserted in frame {cycle}."))
+                }
                 _ => continue,
             };
             let bad = symbols
                 .lines()
                 .find_map(|line| line.strip_prefix('b')?.strip_suffix(&format!(" {name}")));
-            let engine = if verdict.name() == "proved" { "pdr -T 60" } else { "bmc3 -F 20" };
-            let script = format!("read a.aig; cone -s -O {}; scleanup; {engine}", bad.unwrap());
-            let output =
-                Command::new("yosys-abc").args(["-c", &script]).current_dir(&folder).output();
-            let said = String::from_utf8(output.unwrap().stdout).unwrap();
-            assert!(said.contains(&expected), "{}.{name}: {said}", design.name());
-            refuted += usize::from(verdict.name() == "refuted");
+            let said = abc(&design, &format!("cone -s -O {}; scleanup; {engine}", bad.unwrap()));
+            assert!(said.contains(&expected), "{name}: {said}");
         }
     }
     assert_eq!(refuted, 3);
+
+    // A unit's properties go to ABC as one. Given a promise alone, it must find the lemmas again.
+    let pdr = ("orpos; scleanup; pdr -T 60", "Property proved");
+    // `pdr` finds no invariant for timers, which induction decides at once.
+    let induction = ("orpos; dprove -T 60", "Networks are equivalent");
+    for (unit, few, (script, proved)) in [
+        ("warp_table", 3, pdr),
+        ("barrier", 2, pdr),
+        ("scoreboard", 2, pdr),
+        ("simt_stack", 1, pdr),
+        ("allocator", 2, pdr),
+        ("block_timer", 3, induction),
+    ] {
+        let design = design(unit, sized(few));
+        for Finding { name, verdict, .. } in prove(&design, &Options::default()) {
+            let holds = ["proved", "covered", "vacuous", "unreachable"].contains(&verdict.name());
+            assert!(holds, "{unit}.{name}: {verdict:?}");
+        }
+        let said = abc(&design, script);
+        assert!(said.contains(proved), "{unit}: {said}");
+    }
+    for (script, proved) in [pdr, induction] {
+        let said = abc(&arbiter(&Sulks), script);
+        assert!(said.contains("was asserted in frame") && !said.contains(proved), "{said}");
+    }
 }
