@@ -59,6 +59,18 @@ fn a_change_that_takes_one_input_in_billions_is_still_seen() {
 }
 
 #[test]
+fn a_change_too_late_to_be_seen_is_not_called_proved_equivalent() {
+    let design = design(|m| {
+        let count = m.reg("count", 40);
+        count.next(count + 1);
+        m.output("is_late", count.bit(39));
+    });
+    let mutants = mutants(&design, |_| ());
+    assert!(faults(&mutants, Fate::EquivalentSoFar).contains(&"a write to `count` is dropped"));
+    assert_eq!(faults(&mutants, Fate::Equivalent), [""; 0]);
+}
+
+#[test]
 fn a_property_that_fails_without_any_fault_kills_nothing() {
     // Random runs break the first, and only the solver breaks the second.
     for rare in [0, 0xbeef] {

@@ -1,6 +1,6 @@
 //! Each verdict, on a design small enough to know the answer.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use warpwright_formal::Verdict::*;
 
@@ -124,17 +124,43 @@ fn assumptions_that_contradict_at_once_or_later_prove_nothing() {
     }
 }
 
+/// It is set in cycle 0 alone, which only the base of an induction sees.
+fn at_first(m: &Scope) -> Bit {
+    let first = m.flag("first", true);
+    first.next(false);
+    *first
+}
+
+/// It is set so late that only the step of an induction sees it.
+fn one_day(m: &Scope) -> Bit {
+    counter(m, 40).bit(39)
+}
+
 #[test]
-fn time_runs_out_into_unknown() {
-    let started = Instant::now();
-    let factoring = design(|m| {
-        let [a, b] = ["a", "b"].map(|name| m.input(name, 64).resize(128));
-        let prime = (Bits::lit(128, 1) << 127) - 1;
-        m.assert("is_prime").holds((a * b).ne(prime));
+fn time_that_runs_out_in_the_base_or_in_the_step_gives_unknown() {
+    for applies in [at_first, one_day] {
+        let factoring = design(move |m| {
+            let [a, b] = ["a", "b"].map(|name| m.input(name, 64).resize(128));
+            let prime = (Bits::lit(128, 1) << 127) - 1;
+            m.assert("is_prime").holds(applies(m).implies((a * b).ne(prime)));
+        });
+        let found = verdicts_with(&factoring, |options| {
+            (options.time_limit, options.depth, options.induction) = (Duration::from_secs(1), 2, 1)
+        });
+        assert_eq!(found, [Unknown { why: "out of time" }]);
+    }
+}
+
+#[test]
+fn small_values_narrow_neither_the_base_nor_the_step_of_a_proof() {
+    let found = [at_first, one_day].map(|applies| {
+        let design = design(move |m| {
+            m.assert("is_not_magic")
+                .holds(applies(m).implies(m.input("word", 32).ne(0xbeef_cafe_u64)))
+        });
+        verdicts_with(&design, |options| options.small_values = true)
     });
-    let found =
-        verdicts_with(&factoring, |options| options.time_limit = Duration::from_millis(300));
-    assert_eq!(found, [Unknown { why: "out of time" }], "after {:?}", started.elapsed());
+    assert_eq!(found, [[Refuted { cycle: 0 }], [Bounded { cycles: 20 }]]);
 }
 
 #[derive(PartialEq)]
