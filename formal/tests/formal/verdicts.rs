@@ -1,6 +1,6 @@
 //! Each verdict, on a design small enough to know the answer.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use warpwright_formal::Verdict::*;
 
@@ -124,17 +124,43 @@ fn assumptions_that_contradict_at_once_or_later_prove_nothing() {
     }
 }
 
+/// It is set in cycle 0 alone, which only the base of an induction sees.
+fn at_first(m: &Scope) -> Bit {
+    let first = m.flag("first", true);
+    first.next(false);
+    *first
+}
+
+/// It is set so late that only the step of an induction sees it.
+fn one_day(m: &Scope) -> Bit {
+    counter(m, 40).bit(39)
+}
+
 #[test]
-fn time_runs_out_into_unknown() {
-    let started = Instant::now();
-    let factoring = design(|m| {
-        let [a, b] = ["a", "b"].map(|name| m.input(name, 64).resize(128));
-        let prime = (Bits::lit(128, 1) << 127) - 1;
-        m.assert("is_prime").holds((a * b).ne(prime));
+fn time_that_runs_out_in_the_base_or_in_the_step_gives_unknown() {
+    for applies in [at_first, one_day] {
+        let factoring = design(move |m| {
+            let [a, b] = ["a", "b"].map(|name| m.input(name, 64).resize(128));
+            let prime = (Bits::lit(128, 1) << 127) - 1;
+            m.assert("is_prime").holds(applies(m).implies((a * b).ne(prime)));
+        });
+        let found = verdicts_with(&factoring, |options| {
+            (options.time_limit, options.depth, options.induction) = (Duration::from_secs(1), 2, 1)
+        });
+        assert_eq!(found, [Unknown { why: "out of time" }]);
+    }
+}
+
+#[test]
+fn small_values_narrow_neither_the_base_nor_the_step_of_a_proof() {
+    let found = [at_first, one_day].map(|applies| {
+        let design = design(move |m| {
+            m.assert("is_not_magic")
+                .holds(applies(m).implies(m.input("word", 32).ne(0xbeef_cafe_u64)))
+        });
+        verdicts_with(&design, |options| options.small_values = true)
     });
-    let found =
-        verdicts_with(&factoring, |options| options.time_limit = Duration::from_millis(300));
-    assert_eq!(found, [Unknown { why: "out of time" }], "after {:?}", started.elapsed());
+    assert_eq!(found, [[Refuted { cycle: 0 }], [Bounded { cycles: 20 }]]);
 }
 
 #[derive(PartialEq)]
@@ -197,6 +223,52 @@ fn a_fixed_priority_starves_and_taking_turns_does_not() {
         }
     });
     assert_eq!(found, [Starves { loops_from: 0 }, Bounded { cycles: 20 }]);
+}
+
+/// Each lemma holds at any constant index and is false at `used_at`, where it would be relied on.
+#[test]
+fn a_lemma_for_each_index_cannot_tell_that_the_index_is_constant() {
+    let outcome = |build: fn(&Scope)| match Design::build("top", Sketch(Rc::new(build))) {
+        Ok((design, ())) => format!("{:?}", verdicts_with(&design, |_| ())),
+        Err(errors) => errors.to_string(),
+    };
+    let remembers = outcome(|m| {
+        let (index, x) = (m.any_index("index", 4), *m.input("x", 2));
+        m.lemma("stays")
+            .given(past(Bits::lit(1, 1)))
+            .holds_for_each(index, [x], |at| at.eq(past(at)));
+    });
+    let comes_back = outcome(|m| {
+        let ports = m.instance("inner", ShowsItsIndex);
+        ports.x.drive(m.input("x", 2));
+        ports.echo.drive(ports.shown);
+    });
+    assert!(
+        remembers.contains("may not pass its argument to state or to an instance")
+            && comes_back.contains("no output may depend on the index"),
+        "{remembers}\n{comes_back}"
+    );
+}
+
+#[derive(PartialEq)]
+struct ShowsItsIndex;
+
+ports! {
+    struct ShowsItsIndexPorts {
+        x: In,
+        echo: In,
+        shown: Bits,
+    }
+}
+
+impl Module for ShowsItsIndex {
+    type Ports = ShowsItsIndexPorts;
+
+    fn build(&self, m: &Scope) -> ShowsItsIndexPorts {
+        let (index, x, echo) = (m.any_index("index", 4), m.input("x", 2), m.input("echo", 2));
+        m.lemma("is_echoed").holds_for_each(index, [*x], |at| at.eq(echo));
+        ShowsItsIndexPorts { x, echo, shown: m.output("shown", index) }
+    }
 }
 
 #[test]
