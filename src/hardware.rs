@@ -7,6 +7,8 @@ use warpwright_rtl::{Config, Timing, UNITS};
 use crate::chip::{ArbiterName, Chip, Reconvergence, WARP_SIZE};
 use crate::source::InputError;
 
+pub const SHIPPED_STREAMS: usize = 128;
+
 pub fn arbiter(chip: &Chip) -> Result<&'static dyn Policy, InputError> {
     let ArbiterName { name, place } = &chip.arbiter;
     BUILT_IN.iter().copied().find(|policy| policy.name() == name).ok_or_else(|| {
@@ -27,13 +29,13 @@ pub fn design(unit: &str, config: Config) -> Result<Design, InputError> {
     built.map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
 }
 
-/// The hardware for `chip` when no workload says how many registers it uses.
+/// The hardware for `chip` when no workload says how many registers and streams it uses.
 pub fn shipped(chip: &Chip) -> Result<Config, InputError> {
-    config(chip, (chip.registers_per_thread as usize).next_multiple_of(64))
+    config(chip, (chip.registers_per_thread as usize).next_multiple_of(64), SHIPPED_STREAMS)
 }
 
-/// The hardware for `chip`, with a scoreboard that tells `entries` registers apart.
-pub fn config(chip: &Chip, entries: usize) -> Result<Config, InputError> {
+/// The hardware for `chip`, which tells `entries` registers and `streams` streams apart.
+pub fn config(chip: &Chip, entries: usize, streams: usize) -> Result<Config, InputError> {
     let timing = |latency: u32, interval: u32| Timing {
         latency: latency as usize,
         interval: interval as usize,
@@ -41,9 +43,15 @@ pub fn config(chip: &Chip, entries: usize) -> Result<Config, InputError> {
 
     let Reconvergence::Stack = chip.reconvergence;
     let mut config = Config::default();
+    config.streams = streams;
     config.queues = chip.queues as usize;
     config.queue_depth = chip.queue_depth as usize;
+    let pools = chip.pools();
+    config.engines = std::array::from_fn(|i| pools.get(i).map_or(0, |pool| pool.count as u8));
+    config.kernels = chip.concurrent_kernels as usize;
+    config.passing = chip.kernel_passing;
     config.placement = chip.placement;
+    config.evens_first = chip.even_sms_first;
     config.sms = chip.sms as usize;
     config.link_latency = chip.link_latency.into();
     config.blocks = chip.blocks_per_sm as usize;

@@ -2,6 +2,33 @@
 //!
 //! The hardware is in `warpwright-rtl`. This crate is the bench around it, and one run flows one
 //! way through it: workload, plan, chip and its models, report.
+//!
+//! A [`Workload`] is built with CUDA's kinds of call, or read from a file, and then run:
+//!
+//! ```
+//! use std::time::Duration;
+//! use warpwright::{Launch, Transfer, Workload};
+//!
+//! let mut gpu = Workload::new();
+//! gpu.set_chip("a100");
+//! let input = gpu.malloc_host("input", &[7_u32; 1024])?;
+//! let on_device = gpu.malloc("on_device", &[0_u32; 1024])?;
+//! let (copies, kernels) = (gpu.stream("copies")?, gpu.stream("kernels")?);
+//! let (copied, done) = (gpu.event("copied"), gpu.event("done"));
+//!
+//! let mut host = gpu.thread(0);
+//! host.copy(copies, Transfer::new(on_device, input))?;
+//! host.record(copies, copied)?;
+//! host.wait(kernels, copied)?;
+//! host.launch(kernels, Launch::new("filter", 216, 1024).timed(Duration::from_millis(2)))?;
+//! host.record(kernels, done)?;
+//!
+//! let results = gpu.run()?;
+//! assert_eq!(results.read::<u32>(on_device)?, [7; 1024]);
+//! assert_eq!(results.elapsed(copied, done).unwrap().as_millis(), 2);
+//! println!("{results}");
+//! # Ok::<(), warpwright::Error>(())
+//! ```
 
 mod chip;
 mod cli;
@@ -15,6 +42,7 @@ mod plan;
 mod proof_size;
 mod ptx;
 mod report;
+mod results;
 mod run;
 mod source;
 mod time;
@@ -22,3 +50,9 @@ mod toml_item;
 mod workload;
 
 pub use cli::main;
+pub use results::Results;
+pub use source::InputError as Error;
+pub use workload::{
+    Arg, Buffer, Direction, Element, Event, Graph, GraphExec, Job, Launch, Node, Stream, Thread,
+    Transfer, Work, Workload,
+};

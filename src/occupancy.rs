@@ -41,6 +41,14 @@ pub enum Limiter {
 }
 
 impl Limiter {
+    pub const ALL: [Self; 5] =
+        [Self::Warps, Self::Threads, Self::Registers, Self::Shared, Self::Blocks];
+
+    /// What runs out, in words.
+    pub fn resource(self) -> &'static str {
+        ["warp slots", "threads", "registers", "shared memory", "block slots"][self as usize]
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Warps => "warps",

@@ -4,7 +4,7 @@ use warpwright_rtl::{Config, Placement, Timing};
 
 /// Units that join others. Their properties are checked on a small one, for a number of cycles.
 const COMPOSITES: [(&str, usize); 4] =
-    [("front_end", 12), ("partition", 6), ("sm", 8), ("chip", 13)];
+    [("front_end", 11), ("partition", 6), ("sm", 8), ("chip", 13)];
 const LEAF_DEPTH: usize = 12;
 const LEAF_MUTANT_DEPTH: usize = 4;
 
@@ -19,7 +19,15 @@ impl Size {
     /// A unit without instances is proved at the chip's own size.
     pub fn for_proof(unit: &str, chip: Config) -> Self {
         match COMPOSITES.iter().find(|(name, _)| *name == unit) {
-            Some(&(_, depth)) => Self { config: shrunk(chip, 2), depth, is_composite: true },
+            Some(&(_, depth)) => {
+                let mut config = shrunk(chip, 2);
+                if unit == "chip" {
+                    // The front end's own check covers how these meet.
+                    (config.streams, config.queues, config.kernels) = (1, 1, 1);
+                    config.engines[1] = 0;
+                }
+                Self { config, depth, is_composite: true }
+            }
             None => Self { config: chip, depth: LEAF_DEPTH, is_composite: false },
         }
     }
@@ -29,7 +37,12 @@ impl Size {
         match Self::for_proof(unit, chip) {
             // A bounded check may run for each of hundreds of mutants.
             size if size.is_composite => Self { depth: size.depth - 2, ..size },
-            size => Self { config: shrunk(chip, 3), depth: LEAF_MUTANT_DEPTH, ..size },
+            size => {
+                let mut config = shrunk(chip, 3);
+                // Passing only adds logic.
+                config.passing = true;
+                Self { config, depth: LEAF_MUTANT_DEPTH, ..size }
+            }
         }
     }
 
@@ -37,15 +50,23 @@ impl Size {
     pub fn describe(&self, unit: &str) -> String {
         let Config { queues, queue_depth, sms, blocks, partitions, warps, lanes, .. } = self.config;
         let Config { stack_depth, scoreboard_entries: entries, arbiter, .. } = self.config;
+        let Config { streams, kernels, passing, .. } = self.config;
+        let engines = self.config.pool_of_each_engine().count();
         let placement =
             if self.config.placement == Placement::MostRoom { "most_room" } else { "round_robin" };
         let (arbiter, sm) =
             (arbiter.name(), format!("{blocks} blocks, {partitions} x {warps} warps"));
         match unit {
             "hw_queue" => format!("{queues} queues of {queue_depth}"),
-            "grid_scheduler" => format!("{queues} queues"),
+            "stream_map" | "events" => format!("{streams} streams, {queues} queues"),
+            "queue_arbiter" => format!("{queues} queues"),
+            "engine_arbiter" => format!("{engines} engines in {} pools", self.config.pools()),
+            "grid_scheduler" if passing => format!("{kernels} kernels, passing"),
+            "grid_scheduler" => format!("{kernels} kernels"),
             "block_dispatcher" => format!("{sms} SMs of {sm}, {placement}"),
-            "front_end" => format!("{queues} queues, {sms} SMs of {blocks} blocks"),
+            "front_end" => {
+                format!("{streams} streams, {queues} queues, {sms} SMs of {blocks} blocks")
+            }
             "warp_table" => format!("{warps} warps"),
             "scoreboard" => format!("{warps} warps, {entries} entries"),
             "arbiter" => format!("{warps} warps, {arbiter}"),
@@ -62,7 +83,9 @@ impl Size {
 fn shrunk(chip: Config, few: usize) -> Config {
     let mut small = chip;
     for count in [
+        &mut small.streams,
         &mut small.queues,
+        &mut small.kernels,
         &mut small.sms,
         &mut small.blocks,
         &mut small.warps,
@@ -72,6 +95,7 @@ fn shrunk(chip: Config, few: usize) -> Config {
     }
     (small.queue_depth, small.scoreboard_entries) = (2 * few - 3, few - 1);
     (small.partitions, small.lanes, small.link_latency) = (chip.partitions.min(2), 2, 1);
+    small.engines = std::array::from_fn(|pool| [1, few as u8 - 1].get(pool).copied().unwrap_or(0));
     // Each of these can be the first to run out.
     small.threads = (small.partitions * small.warps * small.lanes).max(4) - 2;
     (small.shared, small.registers) = (4 * few - 6, 4 * few - 6);

@@ -4,10 +4,11 @@ use std::fmt;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
 /// The largest workload, chip or PTX file.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -46,39 +47,55 @@ impl Source {
     }
 
     pub fn place(&self, span: Range<usize>) -> Place {
-        Place { source: self.clone(), span }
+        Place::Text { source: self.clone(), span }
     }
 }
 
-/// A range of bytes in a [`Source`]. It displays as `file:line`.
+/// Where something was written: in a user's text file, or in their program. It displays as
+/// `file:line`.
 #[derive(Clone, Debug)]
-pub struct Place {
-    source: Source,
-    span: Range<usize>,
+pub enum Place {
+    Text { source: Source, span: Range<usize> },
+    Call(&'static Location<'static>),
 }
 
 impl Place {
+    #[track_caller]
+    pub fn caller() -> Self {
+        Self::Call(Location::caller())
+    }
+
     pub fn error(&self, message: impl Into<String>) -> InputError {
         InputError::new(message).at(self)
     }
 
+    /// Empty for a call.
     pub fn text(&self) -> &str {
-        &self.source.text[self.span.clone()]
+        match self {
+            Self::Text { source, span } => &source.text[span.clone()],
+            Self::Call(_) => "",
+        }
     }
 
     pub fn line(&self) -> usize {
-        1 + self.source.text[..self.span.start].matches('\n').count()
+        match self {
+            Self::Text { source, span } => 1 + source.text[..span.start].matches('\n').count(),
+            Self::Call(location) => location.line() as usize,
+        }
     }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}:{}", self.source.path.display(), self.line())
+        match self {
+            Self::Text { source, .. } => write!(f, "{}:{}", source.path.display(), self.line()),
+            Self::Call(location) => write!(f, "{}:{}", location.file(), self.line()),
+        }
     }
 }
 
 /// Bad input or usage. It displays with the offending line, when it has one.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct InputError {
     message: String,
     place: Option<Place>,
@@ -86,22 +103,26 @@ pub struct InputError {
 }
 
 impl InputError {
-    pub fn new(message: impl Into<String>) -> Self {
+    pub(crate) fn new(message: impl Into<String>) -> Self {
         Self { message: message.into(), place: None, help: None }
     }
 
     /// Points at `place`, unless the error has a more exact place already.
-    pub fn at(mut self, place: &Place) -> Self {
+    pub(crate) fn at(mut self, place: &Place) -> Self {
         self.place.get_or_insert_with(|| place.clone());
         self
     }
 
-    pub fn help(self, help: impl Into<String>) -> Self {
+    pub(crate) fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
     /// `name` is not one of the `valid` names of its `kind`; suggests the nearest.
-    pub fn unknown<'a>(kind: &str, name: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
+    pub(crate) fn unknown<'a>(
+        kind: &str,
+        name: &str,
+        valid: impl IntoIterator<Item = &'a str>,
+    ) -> Self {
         let error = Self::new(format!("unknown {kind} `{name}`"));
         let valid: Vec<&str> = valid.into_iter().collect();
         let likeness = |other: &str| strsim::jaro_winkler(name, other);
@@ -115,14 +136,24 @@ impl InputError {
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let snippet = self.place.as_ref().map(|Place { source, span }| {
-            Snippet::source(source.text())
-                .path(source.path.display().to_string())
-                .annotation(AnnotationKind::Primary.span(span.clone()))
+        let snippet = self.place.as_ref().map(|place| match place {
+            Place::Text { source, span } => Element::from(
+                Snippet::source(source.text())
+                    .path(source.path.display().to_string())
+                    .annotation(AnnotationKind::Primary.span(span.clone())),
+            ),
+            Place::Call(location) => Origin::path(location.file()).line(place.line()).into(),
         });
         let help = self.help.as_ref().map(|help| Level::HELP.message(help));
         let report = Level::ERROR.primary_title(&self.message).elements(snippet).elements(help);
         f.write_str(&Renderer::plain().render(&[report]))
+    }
+}
+
+/// As it displays, since that is what `unwrap` and `main` show.
+impl fmt::Debug for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }
 

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
+use crate::source::{InputError, Place};
+
 /// Too short to spell the sums near 2^64 seconds on which humantime panics.
 const MAX_TEXT_BYTES: usize = 24;
 
-/// A duration of at most 24 hours, to the nanosecond.
+/// A duration to the nanosecond. One that is parsed or checked is at most 24 hours.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Time(Duration);
@@ -24,9 +26,19 @@ impl Time {
         u64::try_from((millicycles + 500) / 1000).unwrap_or(u64::MAX)
     }
 
+    pub fn checked(self, place: &Place) -> Result<Self, InputError> {
+        if self <= Self::MAX { Ok(self) } else { Err(place.error("a time is at most 24 h")) }
+    }
+
     /// The time `count` periods later, unless that is past [`Time::MAX`].
     pub fn after_periods(self, count: u32, period: Self) -> Option<Self> {
         Some(Self(self.0 + period.0 * count)).filter(|&time| time <= Self::MAX)
+    }
+}
+
+impl From<Duration> for Time {
+    fn from(duration: Duration) -> Self {
+        Self(duration)
     }
 }
 

@@ -195,8 +195,11 @@ pub struct Keys {
 }
 
 impl Keys {
+    pub const fn of(kind: &'static str, valid: &'static [&'static str]) -> Self {
+        Self { kind, valid, not_modelled: &[] }
+    }
+
     pub fn check(&self, items: &[Item]) -> Result<(), InputError> {
-        // These go first: their companions, such as a copy's `bytes`, would read as unknown.
         for item in items {
             if let Some((key, what)) = self.not_modelled.iter().find(|(key, _)| *key == &*item.key)
             {
@@ -205,14 +208,16 @@ impl Keys {
                 return Err(item.key_place.error(message));
             }
         }
-        match items.iter().find(|item| !self.valid.contains(&&*item.key)) {
-            Some(item) => {
-                Err(InputError::unknown(self.kind, &item.key, self.valid.iter().copied())
-                    .at(&item.key_place))
-            }
-            None => Ok(()),
-        }
+        refuse_unknown(items, self.kind, self.valid)
     }
+}
+
+/// `kind` is what a key is called in the message.
+pub fn refuse_unknown(items: &[Item], kind: &str, valid: &[&str]) -> Result<(), InputError> {
+    let unknown = items.iter().find(|item| !valid.contains(&&*item.key));
+    unknown.map_or(Ok(()), |item| {
+        Err(InputError::unknown(kind, &item.key, valid.iter().copied()).at(&item.key_place))
+    })
 }
 
 #[cfg(test)]

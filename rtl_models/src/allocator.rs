@@ -30,6 +30,12 @@ record! {
     }
 }
 
+impl Started {
+    pub(crate) fn of(Block { valid, slot, index, kernel, .. }: Block) -> Self {
+        Self { valid, slot, index, kernel }
+    }
+}
+
 ports! {
     /// The ports of [`Allocator`].
     pub struct AllocatorPorts {

@@ -4,7 +4,8 @@
 //!   that block's end. A block stays where it lands.
 //! - A block needs a block slot, threads and shared memory on one SM, and for each warp a warp slot
 //!   and registers in one partition.
-//! - It takes the next kernel once the last block of this one is placed.
+//! - It drops its kernel whenever it is given another, and places nothing in that cycle.
+//! - A cooperative kernel's first block waits until there is room for all.
 //!
 //! It keeps each SM's room, the number of this kernel's blocks that would still fit there. One set
 //! of dividers works that out for one SM a cycle: for all of them when a kernel arrives, which
@@ -14,8 +15,10 @@ mod properties;
 
 use warpwright_hdl::*;
 
+pub use crate::ledger::Books;
 use crate::ledger::{Holding, Ledger, warps_of};
-use crate::messages::{BLOCK, Block, Command, Done, KERNEL_TAG};
+use crate::messages::{BLOCK, Block, Done, Kernel, Start};
+use crate::planes::PlaneRegs;
 use crate::{Config, Placement};
 
 /// The block dispatcher.
@@ -25,16 +28,22 @@ pub struct BlockDispatcher(pub Config);
 ports! {
     /// The ports of [`BlockDispatcher`].
     pub struct BlockDispatcherPorts {
-        /// The next kernel.
-        pub start: Sink<Command<In>>,
+        /// Turns it to `kernel`.
+        pub start: Start<In>,
+        /// The kernel.
+        pub kernel: Kernel<In>,
         /// The block placed in the last cycle.
         pub block: Block,
         /// The SM that it goes to.
         pub sm: Bits,
+        /// It had no room for its kernel in the last cycle.
+        pub stalled: Bit,
         /// From each SM: a bit for each block slot whose block ends now.
         pub ended: Vec<In>,
         /// A block whose credits came back in the last cycle.
         pub done: Done,
+        /// Its credits, for saying what a kernel lacks.
+        pub books: Books,
     }
 }
 
@@ -50,17 +59,19 @@ impl Module for BlockDispatcher {
     fn build(&self, m: &Scope) -> BlockDispatcherPorts {
         let config = &self.0;
         let Config { sms, blocks, placement, .. } = *config;
-        let kernel = m.reg("kernel", Command::of(config));
+        let kernel = m.reg("kernel", Kernel::of(config));
+        let grid = m.reg("grid", config.grid());
         let placed = m.reg("placed", BLOCK);
         let active = m.name("active", placed.ne(kernel.blocks));
-        let start = m.sink("start", Command::of(config), !active);
+        let start = m.input("start", Start::of(config));
+        let next_kernel = m.input("start_kernel", Kernel::of(config));
         let ended: Vec<In> = (0..sms).map(|sm| m.input(format!("ended{sm}"), blocks)).collect();
 
         let ledger = Ledger::new(m, config, sms);
         let holdings = m.mem("holdings", sms * blocks, Holding::of(Block::of(config)));
-        let owners = m.mem("owners", sms * blocks, KERNEL_TAG);
+        let owners = m.mem("owners", sms * blocks, config.grid());
         let record = |sm, slot| record(config, sm, slot);
-        let room = Room::new(m, config);
+        let room = PlaneRegs::new(m, "room", sms, Shape::up_to(blocks));
         let stale = m.reg("stale", sms);
         let watched = m.any_index("watched", sms);
         let at_start = properties::Moment::of(watched, &ledger, &room);
@@ -73,9 +84,9 @@ impl Module for BlockDispatcher {
                 owing.set_bit(sm, true);
             });
         }
-        let done = m.reg("done", Done::SHAPE);
-        done.valid.next(owing.latest().any());
+        let done = m.reg("done", Done::of(config));
         let (valid, sm) = (owing.latest().any(), owing.latest().lowest_index());
+        done.valid.next(valid);
         let (slots, owed_to_watched) = (owed.latest(sm), owed.latest(watched));
         let slot = slots.lowest_index();
         let refund =
@@ -83,7 +94,7 @@ impl Module for BlockDispatcher {
         when(valid, || {
             let others = slots & (slots - 1);
             ledger.refund(sm, slot, holdings.read(record(sm, slot)));
-            done.kernel.next(owners.read(record(sm, slot)));
+            done.grid.next(owners.read(record(sm, slot)));
             owed.write(sm, others);
             owing.set_bit(sm, others.any());
             stale.set_bit(sm, true);
@@ -105,18 +116,22 @@ impl Module for BlockDispatcher {
         let surveyed = m.name("surveyed", active & stale.latest().none());
         let has_room = m.name("has_room", room.latest().nonzero());
         let sm = match placement {
-            Placement::MostRoom => room.latest().largest().lowest_index(),
+            Placement::MostRoom => break_tie(config, room.latest().largest(has_room)),
             Placement::RoundRobin => has_room.next_after(turn).lowest_index(),
         };
-        let (placing, room_there) = (surveyed & has_room.any(), room.latest().of(sm));
+        let all_fit = room.latest().total().resize(BLOCK).ge(kernel.blocks);
+        let fits = mux(kernel.cooperative & placed.none(), all_fit, has_room.any());
+        let (tries, room_there) = (surveyed & !start.valid, room.latest().of(sm));
+        let stalled = m.flag("stalled", false);
+        stalled.next(tries & !fits);
         let warps = warps_of(config, *kernel.threads).resize(config.warp_count());
 
         let warp_room = ledger.free(sm).warp_room(*kernel.registers);
         let levels = levels(&warp_room, warps, config);
 
         block.valid.next(false);
-        when(placing, || {
-            let Command { kernel: tag, entry, duration, threads, registers, shared, .. } =
+        when(tries & fits, || {
+            let Kernel { tag, entry, duration, threads, registers, shared, .. } =
                 kernel.map(|_, reg| *reg);
             let slot = (!ledger.slots.latest(sm)).lowest_index();
             let spread = concat(spread(&warp_room, warps, levels[levels.len() - 1]));
@@ -139,25 +154,30 @@ impl Module for BlockDispatcher {
             placed.next(placed + 1);
             ledger.charge(sm, slot, Holding::of(new));
             holdings.write(record(sm, slot), Holding::of(new));
-            owners.write(record(sm, slot), tag);
+            owners.write(record(sm, slot), grid);
             room.write(sm, room_there - 1);
         })
-        .else_when(start.fire(), || {
-            kernel.next(start.data);
-            placed.next(0);
+        .else_when(start.valid, || {
+            kernel.next(next_kernel);
+            grid.next(start.grid);
+            placed.next(start.first);
             stale.next(Bits::ones(sms));
         });
 
         let ports = BlockDispatcherPorts {
             start,
+            kernel: next_kernel,
             block: m.output("block", block),
             sm: m.output("sm", last_sm),
+            stalled: m.output("stalled", stalled),
             ended,
             done: m.output("done", done),
+            books: ledger.books(),
         };
         let at_end = properties::Moment::of(watched, &ledger, &room);
         let state = properties::State {
             kernel,
+            grid,
             placed,
             ledger,
             holdings,
@@ -180,6 +200,15 @@ impl Module for BlockDispatcher {
         properties::state(m, config, &ports, &state, &cycle);
         ports
     }
+}
+
+/// One of the SMs that have the most room.
+fn break_tie(config: &Config, tied: Bits) -> Bits {
+    if !config.evens_first {
+        return tied.lowest_index();
+    }
+    let even = tied & Bits::from_fn(config.sms, |sm| Bits::lit(1, (sm % 2 == 0).into()));
+    mux(even.any(), even, tied).lowest_index()
 }
 
 /// How many warps the partitions can take while each keeps `level` of its `room`.
@@ -207,45 +236,4 @@ fn spread(room: &[Bits], warps: Bits, level: Bits) -> Vec<Bits> {
         room.saturating_sub(level + 1) + extra
     };
     room.iter().map(share).collect()
-}
-
-/// Each SM's room, stored a bit at a time: `planes[k]` has bit `k` of every SM's count. The largest
-/// is then found in one step for each bit, however many SMs there are.
-struct Room {
-    planes: Vec<Reg>,
-}
-
-impl Room {
-    fn new(m: &Scope, config: &Config) -> Self {
-        let planes = 0..Shape::up_to(config.blocks).width();
-        Self { planes: planes.map(|bit| m.reg(format!("room_bit{bit}"), config.sms)).collect() }
-    }
-
-    /// With this cycle's writes so far.
-    fn latest(&self) -> Rooms {
-        Rooms(self.planes.iter().map(|plane| plane.latest()).collect())
-    }
-
-    fn write(&self, sm: Bits, room: Bits) {
-        self.planes.iter().enumerate().for_each(|(bit, plane)| plane.set_bit(sm, room.bit(bit)));
-    }
-}
-
-struct Rooms(Vec<Bits>);
-
-impl Rooms {
-    fn of(&self, sm: Bits) -> Bits {
-        concat(self.0.iter().map(|plane| plane.bit_at(sm)))
-    }
-
-    fn nonzero(&self) -> Bits {
-        any(self.0.iter().copied())
-    }
-
-    fn largest(&self) -> Bits {
-        self.0.iter().rev().fold(self.nonzero(), |leaders, &plane| {
-            let ahead = leaders & plane;
-            mux(ahead.any(), ahead, leaders)
-        })
-    }
 }

@@ -4,11 +4,14 @@ use warpwright_hdl::Shape;
 
 use crate::arbiter::{Gto, Policy};
 
+/// The most kinds of engine that a chip can have.
+pub const MAX_POOLS: usize = 16;
+
 /// Which SM gets the next block.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Placement {
-    /// The one that could still take the most blocks of this kernel; the lowest on a tie.
+    /// The one that could still take the most blocks of this kernel.
     MostRoom,
     /// The first with room after the last one used, in a circle.
     RoundRobin,
@@ -27,12 +30,22 @@ pub struct Timing {
 #[derive(Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
+    /// Streams whose commands can be told apart.
+    pub streams: usize,
     /// Hardware queues.
     pub queues: usize,
-    /// Commands that each queue holds.
+    /// Commands that each queue holds, and jobs that can wait for each pool.
     pub queue_depth: usize,
+    /// The engines in each pool, then zeros. There is at least one pool.
+    pub engines: [u8; MAX_POOLS],
+    /// Kernels that can be under way together.
+    pub kernels: usize,
+    /// A kernel that has no room lets a later one place blocks.
+    pub passing: bool,
     /// Which SM gets the next block.
     pub placement: Placement,
+    /// Of SMs with the most room the lowest even one wins, if there is one. Otherwise the lowest.
+    pub evens_first: bool,
     /// SMs on the chip.
     pub sms: usize,
     /// Cycles that each link to or from an SM takes.
@@ -65,9 +78,14 @@ impl Default for Config {
     fn default() -> Self {
         let timing = |latency, interval| Timing { latency, interval };
         Self {
+            streams: 4,
             queues: 2,
             queue_depth: 2,
+            engines: std::array::from_fn(|pool| (pool < 2).into()),
+            kernels: 4,
+            passing: false,
             placement: Placement::MostRoom,
+            evens_first: false,
             sms: 2,
             link_latency: 2,
             blocks: 4,
@@ -86,6 +104,29 @@ impl Default for Config {
 }
 
 impl Config {
+    /// How many pools of engines there are.
+    pub fn pools(&self) -> usize {
+        self.engines.iter().take_while(|&&count| count > 0).count()
+    }
+
+    /// Engines are numbered pool by pool.
+    pub fn pool_of_each_engine(&self) -> impl Iterator<Item = usize> {
+        (0..self.pools()).flat_map(|pool| std::iter::repeat_n(pool, self.engines[pool].into()))
+    }
+
+    pub(crate) fn pool(&self) -> Shape {
+        Shape::below(self.pools())
+    }
+
+    pub(crate) fn stream(&self) -> Shape {
+        Shape::below(self.streams)
+    }
+
+    /// A kernel's slot in the grid scheduler.
+    pub(crate) fn grid(&self) -> Shape {
+        Shape::below(self.kernels)
+    }
+
     /// A warp slot's number within its partition.
     pub(crate) fn warp(&self) -> Shape {
         Shape::below(self.warps)

@@ -1,39 +1,75 @@
 //! The front end: everything between the host and a set of SMs.
+//!
+//! ```text
+//! host - stream_map - hw_queue - queue_arbiter -+- grid_scheduler - block_dispatcher - SMs
+//!                                     |         `- engine_arbiter - engines
+//!                                   events, which both tell of each end
+//! ```
+
+mod properties;
 
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::block_dispatcher::BlockDispatcher;
+use crate::block_dispatcher::{BlockDispatcher, Books};
+use crate::engine_arbiter::{Assigned, EngineArbiter};
+use crate::events::Events;
 use crate::grid_scheduler::GridScheduler;
 use crate::hw_queue::HwQueue;
-use crate::isa::NO_JOIN;
-use crate::messages::{BLOCK, Block, Command, Done};
-use crate::spec::{earlier, same};
+use crate::messages::{Block, Command, Kernel, Kind, Notice, TIE_BITS, URGENCY};
+use crate::queue_arbiter::QueueArbiter;
+use crate::stream_map::StreamMap;
 
-/// The queues, the grid scheduler and the dispatcher, joined.
+/// The units from the host's port to the dispatcher, joined.
 #[derive(PartialEq)]
 pub struct FrontEnd(pub Config);
 
+record! {
+    /// A command that has entered a hardware queue.
+    pub struct Queued {
+        /// There is one this cycle.
+        valid,
+        /// The queue.
+        queue,
+    }
+}
+
 ports! {
-    /// The ports that the host uses.
+    /// The ports that the host and the engines' models use. Outputs tell of the last cycle.
     pub struct HostPorts {
-        /// A command is offered. It is taken unless its queue is full, and must hold until then.
+        /// A command is offered.
         pub valid: In,
-        /// The queue that it goes to.
-        pub queue: In,
         /// The command.
         pub command: Command<In>,
-        /// A bit for each queue that is full.
-        pub full: Bits,
-        /// A kernel has ended.
-        pub finished: Done,
+        /// Its kernel, if it is a launch.
+        pub kernel: Kernel<In>,
+        /// The offer was taken. If not, it would be refused until a command has been dispatched.
+        pub taken: Queued,
+        /// A stream's next command left its queue. A marker has finished with that.
+        pub dispatched: Notice,
+        /// The kernel at the head of the grid scheduler's line.
+        pub head: Notice,
+        /// The dispatcher placed a block.
+        pub placed: Bit,
+        /// The dispatcher found no room for the head.
+        pub stalled: Bit,
+        /// What the dispatcher has given out, for saying what a kernel lacks.
+        pub books: Books,
+        /// A kernel finished.
+        pub kernel_finished: Notice,
+        /// A job got an engine.
+        pub assigned: Assigned,
+        /// A bit for each engine whose job is done now.
+        pub engines_done: In,
+        /// A job finished.
+        pub job_finished: Notice,
     }
 }
 
 ports! {
     /// The ports of [`FrontEnd`].
     pub struct FrontEndPorts {
-        /// Driven and read by a model.
+        /// Driven and read by models.
         pub host: HostPorts,
         /// A block to start.
         pub block: Block,
@@ -49,111 +85,82 @@ impl Module for FrontEnd {
 
     fn build(&self, m: &Scope) -> FrontEndPorts {
         let config = &self.0;
+        let map = m.instance("stream_map", StreamMap(*config));
         let queues = m.instance("hw_queue", HwQueue(*config));
+        let events = m.instance("events", Events(*config));
+        let arbiter = m.instance("queue_arbiter", QueueArbiter(*config));
+        let engines = m.instance("engine_arbiter", EngineArbiter(*config));
         let grids = m.instance("grid_scheduler", GridScheduler(*config));
         let dispatcher = m.instance("block_dispatcher", BlockDispatcher(*config));
 
+        let taken = m.reg("taken", Queued { valid: Shape::bits(1), queue: map.queue.shape() });
+        let dispatched = m.reg("dispatched", Notice::of(config));
         let host = HostPorts {
             valid: m.model_input("host_valid", 1),
-            queue: m.model_input("host_queue", Shape::below(config.queues)),
             command: m.model_input("host", Command::of(config)),
-            full: m.model_output("full", queues.full),
-            finished: m.model_output("finished", grids.finished),
+            kernel: m.model_input("host_kernel", Kernel::of(config)),
+            taken: m.model_output("taken", taken),
+            dispatched: m.model_output("dispatched", dispatched),
+            head: m.model_output("head", grids.head),
+            placed: m.model_output("placed", dispatcher.block.valid),
+            stalled: m.model_output("stalled", dispatcher.stalled),
+            books: dispatcher.books.clone(),
+            kernel_finished: m.model_output("kernel_finished", grids.finished),
+            assigned: m.model_output("assigned", engines.assigned),
+            engines_done: m.model_input("engines_done", engines.done.width()),
+            job_finished: m.model_output("job_finished", engines.finished),
         };
-        queues.push.valid.drive(host.valid);
-        queues.push.data.drive(host.command);
-        queues.push_queue.drive(host.queue);
 
-        grids.occupied.drive(queues.occupied);
-        grids.head.drive(queues.head);
-        queues.select.drive(grids.select);
-        queues.pop.drive(grids.pop);
+        map.offer.drive(Notice { valid: host.valid, stream: host.command.stream });
+        map.full.drive(queues.full);
+        map.occupied.drive(queues.occupied);
+        queues.push.drive(map.push);
+        queues.push_queue.drive(map.queue);
+        queues.command.drive(host.command);
+        queues.kernel.drive(host.kernel);
+        taken.valid.next(map.push);
+        when(map.push, || taken.queue.next(map.queue));
 
-        grids.start.connect(dispatcher.start);
-        grids.block_done.drive(dispatcher.done);
+        for (queue, head) in queues.heads.iter().enumerate() {
+            events.heads[queue].drive(head.needs());
+            arbiter.heads[queue].drive(head.route());
+        }
+        arbiter.met.drive(mux(queues.occupied.any(), queues.occupied & events.met, 0));
+        arbiter.kernel_room.drive(grids.room);
+        arbiter.full_pools.drive(engines.full);
+        queues.select.drive(arbiter.select);
+        queues.pop.drive(arbiter.pop);
+
+        let Command { kind, pool, urgency, stream, .. } = queues.selected;
+        let popped = Notice { valid: arbiter.pop, stream };
+        let [marker, kernel, job] = [Kind::Marker, Kind::Kernel, Kind::Job]
+            .map(|wanted| Notice { valid: arbiter.pop & kind.eq(wanted), stream });
+        dispatched.valid.next(popped.valid);
+        when(popped.valid, || dispatched.stream.next(stream));
+        map.popped.drive(popped);
+        events.started.drive(popped);
+        let ends = [marker, grids.finished, engines.finished];
+        events.finished.iter().zip(ends).for_each(|(input, end)| input.drive(end));
+
+        engines.job.drive(job);
+        engines.pool.drive(pool);
+        engines.done.drive(host.engines_done);
+
+        grids.admit.drive(kernel);
+        grids.urgency.drive(urgency.slice(TIE_BITS, URGENCY.width()));
+        grids.kernel.drive(queues.selected_kernel);
+        grids.placed.drive(dispatcher.block.valid);
+        grids.stalled.drive(dispatcher.stalled);
+        grids.done.drive(dispatcher.done);
+        dispatcher.start.drive(grids.start);
+        dispatcher.kernel.drive(grids.start_kernel);
 
         let ended: Vec<In> =
             (0..config.sms).map(|sm| m.input(format!("ended{sm}"), config.blocks)).collect();
         dispatcher.ended.iter().zip(&ended).for_each(|(input, &ended)| input.drive(ended));
         let (block, sm) = (m.output("block", dispatcher.block), m.output("sm", dispatcher.sm));
         let ports = FrontEndPorts { host, block, sm, ended };
-        properties(m, config, &ports);
+        properties::state(m, config, &ports);
         ports
     }
-}
-
-fn properties(m: &Scope, config: &Config, ports: &FrontEndPorts) {
-    let FrontEndPorts { host, block, sm, ended } = ports;
-    let (command, is_full) = (host.command, host.full.bit_at(host.queue));
-    m.only_when(block.valid, *sm);
-    m.model_require("a_command_is_a_kernel_for_a_queue").given(host.valid).holds(
-        host.queue.le(config.queues - 1)
-            & command.blocks.any()
-            & command.threads.any()
-            & command.entry.ne(NO_JOIN),
-    );
-    m.model_require("the_host_waits_for_a_full_queue")
-        .given(host.valid & is_full)
-        .holds_next(host.valid & stable(host.queue) & same(command, earlier(command)));
-    let out = m.mem("out", config.sms, config.blocks);
-    let running = |index| out.read(index);
-    m.require("only_running_blocks_end")
-        .holds(all(ended.iter().enumerate().map(|(index, ended)| ended.within(running(index)))));
-    for (index, &ended) in ended.iter().enumerate() {
-        when(ended.any(), || out.write(index, running(index) & !ended));
-    }
-    when(block.valid, || out.write(*sm, out.latest(*sm).with_bit(block.slot, true)));
-    m.assert("a_block_goes_to_a_free_slot")
-        .given(block.valid)
-        .holds((!out.read(*sm)).bit_at(block.slot));
-
-    // Follow each command that finds the front end empty, as nothing can then pass it.
-    let (taken, unfinished) = (
-        host.valid & !is_full,
-        m.reg("unfinished", Shape::up_to(config.queues * config.queue_depth + 2)),
-    );
-    let (followed, first, sent) =
-        (m.flag("followed", false), m.reg("first", Command::of(config)), m.reg("sent", BLOCK));
-    when(block.valid, || sent.next(sent + 1));
-    when(host.finished.valid, || {
-        unfinished.next(unfinished - 1);
-        followed.next(false);
-    });
-    let begins = taken & unfinished.latest().none();
-    when(taken, || unfinished.next(unfinished.latest() + 1));
-    when(begins, || {
-        followed.next(true);
-        first.next(command);
-        sent.next(0);
-    });
-    let Command { kernel, blocks, entry, duration, threads, registers, shared } =
-        first.map(|_, field| *field);
-    let expected =
-        Block { index: *sent, kernel, entry, duration, threads, registers, shared, ..*block };
-    let all_ended = sent.eq(blocks) & all((0..config.sms).map(|index| running(index).none()));
-    let is_small =
-        command.threads.le(config.lanes) & command.registers.none() & command.shared.none();
-    m.assert("runs_only_what_the_host_gave")
-        .given(block.valid | host.finished.valid)
-        .holds(unfinished.any());
-    m.assert("blocks_are_the_commands")
-        .given(followed & block.valid)
-        .holds(sent.lt(blocks) & same(*block, expected));
-    m.assert("finishes_after_the_last_block")
-        .given(followed & host.finished.valid)
-        .holds(all_ended & host.finished.kernel.eq(kernel));
-    m.assert("an_idle_front_end_starts_at_once")
-        .given(begins & is_small)
-        .holds_within(config.sms + 3, block.valid);
-    m.assert("reports_the_end_promptly")
-        .given(followed & all_ended)
-        .holds_within(config.sms * config.blocks, host.finished.valid);
-
-    let queue = m.any_index("queue", config.queues);
-    let pushes = m.reg("pushes", Shape::up_to(config.queue_depth));
-    when(taken & host.queue.eq(queue) & pushes.lt(config.queue_depth), || pushes.next(pushes + 1));
-    m.assert("only_pushes_fill_a_queue")
-        .given(host.full.bit_at(queue))
-        .holds(pushes.eq(config.queue_depth));
-    m.cover("a_kernel_waits_for_the_one_before", host.finished.valid & unfinished.gt(1));
 }

@@ -1,13 +1,20 @@
-//! The grid scheduler: takes kernels from the queues and sees each through to its last block.
+//! The grid scheduler: holds the kernels that are under way, and says whose blocks are placed.
 //!
-//! - One kernel runs at a time, so a kernel starts only when the one before it has ended.
-//! - Queues that have a command take turns.
+//! - A kernel keeps its slot until its last block has ended.
+//! - Kernels with blocks left to place form a line. Only its head places any: the most urgent
+//!   kernel, and of those the first to come. One behind it waits even if it would fit.
+//! - A more urgent kernel takes over between two blocks, and evicts none. It waits for a cooperative
+//!   kernel that has begun, since all of that one's blocks must be resident together.
+//! - With [`Config::passing`], a head that has no room lets the next kernel try. Once a block has
+//!   ended, and the kernel whose turn it is has had one try, the turn goes back to the front.
+
+mod properties;
 
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::messages::{BLOCK, Command, Done, KERNEL_TAG};
-use crate::spec::{Circle, earlier, same};
+use crate::messages::{BLOCK, Done, Kernel, Notice, Start, URGENCY};
+use crate::planes::{PlaneRegs, shift_down};
 
 /// The grid scheduler.
 #[derive(PartialEq)]
@@ -16,105 +23,185 @@ pub struct GridScheduler(pub Config);
 ports! {
     /// The ports of [`GridScheduler`].
     pub struct GridSchedulerPorts {
-        /// The queues that have a command.
-        pub occupied: In,
-        /// The queue whose turn it is.
-        pub select: Bits,
-        /// That queue's oldest command. It holds until it is popped.
-        pub head: Command<In>,
-        /// Removes it.
-        pub pop: Bit,
-        /// The kernel for the dispatcher.
-        pub start: Source<Command>,
+        /// It can take a kernel.
+        pub room: Bit,
+        /// A new kernel's stream.
+        pub admit: Notice<In>,
+        /// How urgent it is.
+        pub urgency: In,
+        /// The kernel.
+        pub kernel: Kernel<In>,
+        /// The dispatcher must turn to another kernel.
+        pub start: Start,
+        /// That kernel.
+        pub start_kernel: Kernel,
+        /// The stream of the kernel that the dispatcher has.
+        pub head: Notice,
+        /// The dispatcher placed one of its blocks in the last cycle.
+        pub placed: In,
+        /// The dispatcher found no room for it in the last cycle.
+        pub stalled: In,
         /// A block has ended.
-        pub block_done: Done<In>,
+        pub done: Done<In>,
         /// A kernel's last block ended in the last cycle.
-        pub finished: Done,
+        pub finished: Notice,
     }
 }
 
-states! {
-    enum State { Idle, Starting, Running }
+/// The kernels that are under way, by slot.
+struct Table {
+    resident: Reg,
+    kernels: Kernel<Mem>,
+    streams: Mem,
+    placed: Mem,
+    ended: Mem,
+}
+
+/// The kernels with blocks left to place, in order of arrival from place 0 up. A place is
+/// named by a mask of it and all behind it.
+struct Line {
+    taken: Reg,
+    slots: PlaneRegs,
+    urgencies: PlaneRegs,
+    /// Those that have let others pass.
+    passed: Reg,
+}
+
+/// A place as a one-hot mask.
+fn first_of(place: Bits) -> Bits {
+    place & !(place << 1)
+}
+
+impl Line {
+    fn leave(&self, moving: Bits) {
+        self.taken.next(self.taken >> 1);
+        self.slots.shift_down(moving);
+        self.urgencies.shift_down(moving);
+        shift_down(self.passed, moving);
+    }
+
+    fn join(&self, slot: Bits, urgency: Bits) {
+        let place = first_of(!self.taken.latest());
+        self.taken.set(place);
+        self.slots.write_at(place, slot);
+        self.urgencies.write_at(place, urgency);
+    }
+
+    /// The place of the kernel whose turn it is. If all have let others pass, that is the first.
+    fn front(&self) -> Bits {
+        let (all, untried) = (self.taken.latest(), self.taken.latest() & !self.passed.latest());
+        let most_urgent = self.urgencies.latest().largest(mux(untried.any(), untried, all));
+        most_urgent | !(most_urgent - 1)
+    }
 }
 
 impl Module for GridScheduler {
     type Ports = GridSchedulerPorts;
 
     fn build(&self, m: &Scope) -> GridSchedulerPorts {
-        let occupied = m.input("occupied", self.0.queues);
-        let head = m.input("head", Command::of(&self.0));
-        let block_done = m.input("block_done", Done::SHAPE);
+        let config = &self.0;
+        let slots = config.kernels;
+        let (admit, urgency) = (m.input("admit", Notice::of(config)), m.input("urgency", URGENCY));
+        let kernel = m.input("kernel", Kernel::of(config));
+        let (placed, stalled) = (m.input("placed", 1), m.input("stalled", 1));
+        let done = m.input("done", Done::of(config));
 
-        let state = m.reg("state", State::SHAPE);
-        let turn = m.reg("turn", self.0.queues);
-        let blocks_left = m.reg("blocks_left", BLOCK);
-        let finished = m.reg("finished", Done::SHAPE);
-        let start = m.source("start", state.eq(State::Starting), head);
+        let table = Table {
+            resident: m.reg("resident", slots),
+            kernels: m.mem("kernels", slots, Kernel::of(config)),
+            streams: m.mem("streams", slots, config.stream()),
+            placed: m.mem("blocks_placed", slots, BLOCK),
+            ended: m.mem("blocks_ended", slots, BLOCK),
+        };
+        let line = Line {
+            taken: m.reg("line", slots),
+            slots: PlaneRegs::new(m, "line_slot", slots, config.grid()),
+            urgencies: PlaneRegs::new(m, "line_urgency", slots, URGENCY),
+            passed: m.reg("passed", slots),
+        };
+        let head = m.reg("head", Notice::of(config));
+        let (slot, place) = (m.reg("head_slot", config.grid()), m.reg("head_place", slots));
+        let freed = m.flag("freed", false);
+        let finished = m.reg("finished", Notice::of(config));
 
+        let at_start = properties::View::of(&line);
+        if config.passing {
+            when(done.valid, || freed.next(true));
+            when(freed.latest() & (placed | stalled | !head.valid), || {
+                freed.next(false);
+                line.passed.next(0);
+            });
+            when(stalled, || line.passed.set(first_of(*place)));
+        }
+        when(placed, || {
+            let count = table.placed.read(slot) + 1;
+            table.placed.write(slot, count);
+            when(count.eq(table.kernels.blocks.read(slot)), || {
+                line.leave(*place);
+                head.valid.next(false);
+            });
+        });
         finished.valid.next(false);
-        when(state.eq(State::Idle) & occupied.any(), || {
-            turn.next(occupied.next_after(turn));
-            state.next(State::Starting);
-        })
-        .else_when(start.fire(), || {
-            blocks_left.next(head.blocks);
-            finished.kernel.next(head.kernel);
-            state.next(State::Running);
-        })
-        .else_when(block_done.valid, || {
-            blocks_left.next(blocks_left - 1);
-            when(blocks_left.eq(1), || {
+        when(done.valid, || {
+            let count = table.ended.read(done.grid) + 1;
+            table.ended.write(done.grid, count);
+            when(count.eq(table.kernels.blocks.read(done.grid)), || {
+                table.resident.set_bit(done.grid, false);
                 finished.valid.next(true);
-                state.next(State::Idle);
+                finished.stream.next(table.streams.read(done.grid));
             });
         });
 
-        let select = m.output("select", turn.lowest_index());
-        let pop = m.output("pop", start.fire());
-        m.only_when(start.valid, select);
-
-        // The running kernel, as the ports show it.
-        let (running, unended) = (m.reg("running", KERNEL_TAG), m.reg("unended", BLOCK));
-        when(pop, || {
-            running.next(head.kernel);
-            unended.next(head.blocks);
+        let (front, choice) = (line.front(), properties::View::of(&line));
+        let must_go_on = table.kernels.cooperative.read(slot) & table.placed.latest(slot).any();
+        let stays = head.valid.latest() & (must_go_on | front.eq(place));
+        let grid = line.slots.latest().at(first_of(front)).resize(config.grid());
+        let valid = mux(line.taken.latest().any(), !stays, false);
+        let start = m.output("start", Start { valid, grid, first: table.placed.latest(grid) });
+        let start_kernel = m.output("start_kernel", table.kernels.read(grid));
+        when(valid, || {
+            head.next(Notice { valid, stream: table.streams.read(grid) });
+            slot.next(grid);
+            place.next(front);
         });
-        when(block_done.valid, || unended.next(unended - 1));
-        let (circle, queue) = (Circle::new(m, "queue", *turn), m.any_index("queue", self.0.queues));
-        let (chooses, chosen) = (occupied.any() & unended.none() & !start.valid, turn.latest());
-        when(chooses, || circle.serve(chosen.lowest_index()));
 
-        m.require("a_grid_has_blocks").given(start.valid).holds(head.blocks.any());
-        m.require("the_head_holds_until_popped")
-            .given(start.valid & !start.ready)
-            .holds_next(same(head, earlier(head)));
-        m.require("only_the_running_kernel_ends_blocks")
-            .given(block_done.valid)
-            .holds(unended.any() & block_done.kernel.eq(running));
-        m.lemma("running_means_blocks_left").holds(
-            state.le(State::Running)
-                & state.eq(State::Running).eq(unended.any())
-                & blocks_left.eq(unended)
-                & finished.kernel.eq(running),
-        );
-        m.assert("one_kernel_at_a_time").given(start.valid).holds(unended.none());
-        m.assert("a_kernel_starts_when_one_waits")
-            .holds(start.valid.eq(past(chooses | start.valid & !start.ready)));
-        m.assert("selects_a_queue_with_a_command")
-            .given(chooses)
-            .holds_next(past(occupied).bit_at(select) & past(chosen).bit_at(select));
-        m.assert("queues_take_turns")
-            .given(chooses & occupied.bit_at(queue))
-            .holds(circle.is_fair(chosen.lowest_index(), queue));
-        m.assert("pops_what_it_starts")
-            .holds(pop.eq(start.valid & start.ready) & same(start.data, head));
-        m.assert("finishes_with_the_last_block").holds(
-            finished.valid.eq(past(block_done.valid & unended.eq(1)))
-                & finished.valid.implies(finished.kernel.eq(past(block_done.kernel))),
-        );
-        m.cover("finishes", finished.valid);
+        // A full line implies a full table. Saying so spares a proof from counting.
+        let room = m.output("room", (!table.resident).any() & !line.taken.bit(slots - 1));
+        let free_slot = (!table.resident).lowest_index();
+        when(admit.valid, || {
+            table.resident.set_bit(free_slot, true);
+            table.kernels.write(free_slot, kernel);
+            table.streams.write(free_slot, admit.stream);
+            table.placed.write(free_slot, 0);
+            table.ended.write(free_slot, 0);
+            line.join(free_slot, *urgency);
+        });
 
-        let finished = m.output("finished", finished);
-        GridSchedulerPorts { occupied, select, head, pop, start, block_done, finished }
+        let ports = GridSchedulerPorts {
+            room,
+            admit,
+            urgency,
+            kernel,
+            start,
+            start_kernel,
+            head: m.output("head", head),
+            placed,
+            stalled,
+            done,
+            finished: m.output("finished", finished),
+        };
+        let state = properties::State {
+            table,
+            slot,
+            place,
+            freed,
+            free_slot,
+            at_start,
+            choice,
+            front,
+            has_head: head.valid.latest(),
+        };
+        properties::state(m, config, &ports, &state);
+        ports
     }
 }

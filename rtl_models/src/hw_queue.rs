@@ -1,15 +1,16 @@
-//! Hardware queues: FIFOs of commands between the host and the grid scheduler.
+//! Hardware queues: FIFOs of commands between the host and the schedulers.
 //!
 //! - Each queue keeps its order, and loses and repeats nothing.
-//! - A push to a full queue waits. Other queues are not affected by it.
+//! - Only a queue's oldest command shows. One that has to wait holds up all behind it.
 //! - A command can be popped from the cycle after its push. No logic leads from one side to the
 //!   other, so a full queue takes no push even in a cycle with a pop.
 
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::messages::Command;
-use crate::spec::{same, steps_between};
+use crate::fifos::{Fifos, Move};
+use crate::messages::{Command, Kernel};
+use crate::spec::nth;
 
 /// The hardware queues.
 #[derive(PartialEq)]
@@ -18,18 +19,26 @@ pub struct HwQueue(pub Config);
 ports! {
     /// The ports of [`HwQueue`].
     pub struct HwQueuePorts {
-        /// Commands from the host.
-        pub push: Sink<Command<In>>,
-        /// The queue that `push` goes to.
+        /// Adds `command` and `kernel`.
+        pub push: In,
+        /// The queue that they go to.
         pub push_queue: In,
+        /// A command from the host.
+        pub command: Command<In>,
+        /// Its kernel, if it is a launch.
+        pub kernel: Kernel<In>,
         /// A bit for each queue that takes no push.
         pub full: Bits,
         /// A bit for each queue that has a command.
         pub occupied: Bits,
-        /// The queue that `head` shows and `pop` acts on.
+        /// Each queue's oldest command.
+        pub heads: Vec<Command>,
+        /// The queue that `selected` shows and `pop` acts on.
         pub select: In,
         /// Its oldest command.
-        pub head: Command,
+        pub selected: Command,
+        /// That command's kernel.
+        pub selected_kernel: Kernel,
         /// Removes that command.
         pub pop: In,
     }
@@ -39,80 +48,63 @@ impl Module for HwQueue {
     type Ports = HwQueuePorts;
 
     fn build(&self, m: &Scope) -> HwQueuePorts {
-        let Config { queues, queue_depth: depth, .. } = self.0;
-        let commands = m.mem("commands", queues * depth, Command::of(&self.0));
-        let heads = m.mem("heads", queues, Shape::below(depth));
-        let levels = m.mem("levels", queues, Shape::up_to(depth));
-        let (full, occupied) = (m.reg("full", queues), m.reg("occupied", queues));
+        let config = &self.0;
+        let queue = Shape::below(config.queues);
+        let (push, push_queue) = (m.input("push", 1), m.input("push_queue", queue));
+        let command = m.input("command", Command::of(config));
+        let kernel = m.input("kernel", Kernel::of(config));
+        let (select, pop) = (m.input("select", queue), m.input("pop", 1));
 
-        let push_queue = m.input("push_queue", Shape::below(queues));
-        let push = m.sink("push", Command::of(&self.0), !full.bit_at(push_queue));
-        let (select, pop) = (m.input("select", Shape::below(queues)), m.input("pop", 1));
-
-        let address = Shape::up_to(queues * depth);
-        let at = |queue: Bits, place: Bits| queue.resize(address) * depth + place.resize(address);
-        let set_level = |queue: In, level: Bits| {
-            levels.write(queue, level);
-            full.set_bit(queue, level.eq(depth));
-            occupied.set_bit(queue, level.any());
+        let fifos = Fifos::new(m, config.queues, config.queue_depth);
+        let commands = m.mem("commands", fifos.words(), Command::of(config));
+        let kernels = m.mem("kernels", fifos.words(), Kernel::of(config));
+        let head = |index: usize| {
+            let oldest = commands.read(fifos.head(Bits::lit(queue, index as u64)));
+            let shown = m.output(format!("head{index}"), oldest);
+            m.only_when(fifos.occupied.bit(index), shown);
+            shown
         };
-        let tail = heads.read(push_queue).add_mod(levels.read(push_queue), depth);
-        let head = m.output("head", commands.read(at(*select, heads.read(select))));
-        when(push.fire(), || {
-            commands.write(at(*push_queue, tail), push.data);
-            set_level(push_queue, levels.read(push_queue) + 1);
-        });
-        when(pop, || {
-            heads.write(select, heads.read(select).inc_mod(depth));
-            set_level(select, levels.latest(select) - 1);
-        });
-
-        m.require("pushes_to_a_queue").given(push.valid).holds(push_queue.le(queues - 1));
-        m.require("pops_a_command").given(pop).holds(occupied.bit_at(select));
-        m.only_when(occupied.bit_at(select), head);
-
-        // Number one queue's pushes and pops modulo its depth, and follow the commands of one number.
-        let (queue, number) = (m.any_index("queue", queues), m.any_index("number", depth));
-        let [pushes, pops] = ["pushes", "pops"].map(|name| m.reg(name, Shape::below(depth)));
-        let (inside, pushed) =
-            (m.reg("inside", Shape::up_to(depth)), m.reg("pushed", Command::of(&self.0)));
-        let (offered, selected) = (push.valid & push_queue.eq(queue), select.eq(queue));
-        when(offered & push.ready, || {
-            pushes.next(pushes.inc_mod(depth));
-            inside.next(inside + 1);
-            when(pushes.eq(number), || pushed.next(push.data));
-        });
-        when(selected & pop, || {
-            pops.next(pops.inc_mod(depth));
-            inside.next(inside.latest() - 1);
+        let heads: Vec<_> = (0..config.queues).map(head).collect();
+        let selected = m.output("selected", commands.read(fifos.head(*select)));
+        let selected_kernel = m.output("selected_kernel", kernels.read(fifos.head(*select)));
+        let pushing = Move { happens: *push, fifo: *push_queue };
+        let popping = Move { happens: *pop, fifo: *select };
+        fifos.clock(pushing, popping, |tail| {
+            commands.write(tail, command);
+            kernels.write(tail, kernel);
         });
 
-        m.lemma("pointers_are_in_range").holds_for_each(queue, [*push_queue, *select], |queue| {
-            let level = levels.read(queue);
-            heads.read(queue).le(depth - 1)
-                & level.le(depth)
-                & full.bit_at(queue).eq(level.eq(depth))
-                & occupied.bit_at(queue).eq(level.any())
-        });
-        m.lemma("pointers_count_pushes_and_pops").holds(
-            heads.read(queue).eq(pops)
-                & levels.read(queue).eq(inside)
-                & pops.add_mod(inside, depth).eq(pushes),
-        );
-        m.lemma("a_command_stays_in_its_place")
-            .given(steps_between(*pops, number, depth).lt(inside))
-            .holds(same(commands.read(at(queue, number)), pushed));
+        let is_shown = fifos.occupied.bit_at(select);
+        m.require("pops_a_command").given(pop).holds(is_shown);
+        m.only_when(is_shown, selected);
+        m.only_when(is_shown, selected_kernel);
+        let fields = [command.zip(commands).leaves(), kernel.zip(kernels).leaves()].concat();
+        let fields: Vec<_> = fields.into_iter().map(|(input, memory)| (*input, memory)).collect();
+        let followed = fifos.follow(m, pushing, popping, &fields);
+        let is_followed = |shown: Vec<Bits>| {
+            all(shown.iter().zip(&followed.word).map(|(shown, &pushed)| shown.eq(pushed)))
+        };
+        let field = |i| nth(followed.fifo, heads.iter().map(|head| head.leaves()[i]));
         m.assert("keeps_order")
-            .given(selected & inside.any() & pops.eq(number))
-            .holds(same(head, pushed));
-        m.assert("loses_nothing").given(inside.any()).holds(occupied.bit_at(queue));
-        m.assert("repeats_nothing").given(inside.none()).holds(!occupied.bit_at(queue));
-        m.assert("takes_a_push_unless_full")
-            .given(offered)
-            .holds(push.ready.eq(inside.lt(depth)) & push.ready.ne(full.bit_at(queue)));
-        m.cover("pushes_back", push.valid & !push.ready);
+            .given(followed.is_next)
+            .holds(is_followed((0..command.leaves().len()).map(field).collect()));
+        m.assert("shows_the_selected_head")
+            .given(followed.is_next & select.eq(followed.fifo))
+            .holds(is_followed([selected.leaves(), selected_kernel.leaves()].concat()));
+        m.cover("fills", fifos.full.any());
 
-        let (full, occupied) = (m.output("full", full), m.output("occupied", occupied));
-        HwQueuePorts { push, push_queue, full, occupied, select, head, pop }
+        HwQueuePorts {
+            push,
+            push_queue,
+            command,
+            kernel,
+            full: m.output("full", fifos.full),
+            occupied: m.output("occupied", fifos.occupied),
+            heads,
+            select,
+            selected,
+            selected_kernel,
+            pop,
+        }
     }
 }

@@ -29,6 +29,22 @@ impl Holding {
     }
 }
 
+ports! {
+    /// By SM: what the dispatcher has given out.
+    pub struct Books {
+        /// A bit for each block slot.
+        pub slots: Mem,
+        /// Threads.
+        pub threads: Mem,
+        /// Bytes of shared memory.
+        pub shared: Mem,
+        /// Each partition's warp slots.
+        pub warps: Vec<Mem>,
+        /// Each partition's registers.
+        pub registers: Vec<Mem>,
+    }
+}
+
 /// One resource: how much of it each SM has, and has given out.
 struct Account {
     capacity: usize,
@@ -65,6 +81,13 @@ impl<'a> Ledger<'a> {
             .chain(by_partition("registers", config.registers))
             .map(|(name, capacity)| Account::new(m, name + "_used", sms, capacity));
         Self { config, slots, accounts: accounts.collect() }
+    }
+
+    pub fn books(&self) -> Books {
+        let used: Vec<_> = self.accounts.iter().map(|account| account.used).collect();
+        let (warps, registers) = used[2..].split_at(self.config.partitions);
+        let (warps, registers) = (warps.into(), registers.into());
+        Books { slots: self.slots, threads: used[0], shared: used[1], warps, registers }
     }
 
     pub fn free(&self, sm: Bits) -> Free<'a> {

@@ -2,7 +2,8 @@
 //!
 //! ```text
 //! chip
-//! |- front_end: hw_queue, grid_scheduler, block_dispatcher
+//! |- front_end: stream_map, hw_queue, events, queue_arbiter, engine_arbiter, grid_scheduler,
+//! |             block_dispatcher
 //! `- sm x N, each behind a link: allocator, barrier, block_timer
 //!    `- partition x P: warp_table, scoreboard, arbiter, simt_stack
 //! ```
@@ -17,6 +18,9 @@ pub mod block_dispatcher;
 pub mod block_timer;
 pub mod chip;
 mod config;
+pub mod engine_arbiter;
+pub mod events;
+mod fifos;
 pub mod front_end;
 pub mod grid_scheduler;
 pub mod hw_queue;
@@ -25,12 +29,15 @@ mod ledger;
 pub mod messages;
 pub mod partition;
 mod pipeline;
+mod planes;
+pub mod queue_arbiter;
 pub mod scoreboard;
 pub mod simt_stack;
 pub mod sm;
 mod spec;
+pub mod stream_map;
 mod units;
 pub mod warp_table;
 
-pub use config::{Config, Placement, Timing};
+pub use config::{Config, MAX_POOLS, Placement, Timing};
 pub use units::{UNITS, design};

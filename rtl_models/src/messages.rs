@@ -1,4 +1,4 @@
-//! What travels down the hierarchy, from a kernel to a warp, and what comes back.
+//! What travels down the hierarchy, from a command to a warp, and what comes back.
 
 use warpwright_hdl::*;
 
@@ -14,13 +14,101 @@ pub const BLOCK: Shape = Shape::number(32);
 /// A timed block's length in cycles.
 pub const DURATION: Shape = Shape::number(52);
 
+/// How many of a stream's commands have finished.
+pub const COUNT: Shape = Shape::number(32);
+
+/// A kernel with a larger one places its blocks first.
+pub const URGENCY: Shape = Shape::number(12);
+
+/// A command's urgency has this many more bits, at the low end. They only order the queues' heads.
+pub const TIE_BITS: usize = 8;
+
 const VALID: Shape = Shape::bits(1);
+
+states! {
+    /// Where a command goes when it leaves its queue.
+    #[non_exhaustive]
+    pub enum Kind {
+        /// Nowhere: it finishes at once. It records an event, or waits for one.
+        Marker,
+        /// To the grid scheduler.
+        Kernel,
+        /// To an engine.
+        Job,
+    }
+}
+
+record! {
+    /// What the host puts in a hardware queue.
+    pub struct Command {
+        /// A [`Kind`].
+        kind,
+        /// For a job: the pool of engines that can do it.
+        pool,
+        /// The larger, the sooner it goes.
+        urgency,
+        /// It starts when the command before it in this stream has finished,
+        stream,
+        /// and when this stream
+        after,
+        /// has finished this many.
+        count,
+    }
+}
+
+record! {
+    /// The fields of a [`Command`] that say what it waits for.
+    #[expect(missing_docs)]
+    pub struct Needs { stream, after, count }
+}
+
+record! {
+    /// The fields of a [`Command`] that say where it goes.
+    #[expect(missing_docs)]
+    pub struct Route { kind, pool, urgency }
+}
+
+impl Command<Shape> {
+    pub(crate) fn of(config: &Config) -> Self {
+        let (pool, stream) = (config.pool(), config.stream());
+        let urgency = Shape::number(URGENCY.width() + TIE_BITS);
+        Self { kind: Kind::SHAPE, pool, urgency, stream, after: stream, count: COUNT }
+    }
+}
+
+impl<T> Command<T> {
+    /// What it waits for.
+    pub fn needs(self) -> Needs<T> {
+        Needs { stream: self.stream, after: self.after, count: self.count }
+    }
+
+    /// Where it goes.
+    pub fn route(self) -> Route<T> {
+        Route { kind: self.kind, pool: self.pool, urgency: self.urgency }
+    }
+}
+
+record! {
+    /// Something happens to a stream's command.
+    pub struct Notice {
+        /// It does this cycle.
+        valid,
+        /// The stream.
+        stream,
+    }
+}
+
+impl Notice<Shape> {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { valid: VALID, stream: config.stream() }
+    }
+}
 
 record! {
     /// A kernel launch. One block of it must fit on an empty SM.
-    pub struct Command {
+    pub struct Kernel {
         /// The host's tag for it.
-        kernel,
+        tag,
         /// Blocks in the grid, at least one.
         blocks,
         /// The first instruction's address.
@@ -33,19 +121,39 @@ record! {
         registers,
         /// Bytes of shared memory that a block takes.
         shared,
+        /// All its blocks must be resident together. They must fit on an empty chip.
+        cooperative,
     }
 }
 
-impl Command<Shape> {
+impl Kernel<Shape> {
     pub(crate) fn of(config: &Config) -> Self {
         let Block { threads, registers, shared, .. } = Block::of(config);
-        let (kernel, blocks, entry, duration) = (KERNEL_TAG, BLOCK, PC, DURATION);
-        Self { kernel, blocks, entry, duration, threads, registers, shared }
+        let (tag, blocks, entry, duration) = (KERNEL_TAG, BLOCK, PC, DURATION);
+        Self { tag, blocks, entry, duration, threads, registers, shared, cooperative: VALID }
     }
 }
 
 record! {
-    /// A block on its way to an SM. Fields that [`Command`] has too mean the same.
+    /// The dispatcher turns to a kernel.
+    pub struct Start {
+        /// It does this cycle.
+        valid,
+        /// The kernel's slot in the grid scheduler.
+        grid,
+        /// Its first block that has not been placed.
+        first,
+    }
+}
+
+impl Start<Shape> {
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { valid: VALID, grid: config.grid(), first: BLOCK }
+    }
+}
+
+record! {
+    /// A block on its way to an SM. Fields that [`Kernel`] has too mean the same.
     pub struct Block {
         /// There is one this cycle.
         valid,
@@ -84,6 +192,15 @@ impl Block<Shape> {
             shared: Shape::up_to(config.shared),
             spread: Shape::bits(config.partitions * config.warp_count().width()),
         }
+    }
+}
+
+impl Block {
+    /// In the same place, but as block `index` of `kernel`.
+    pub(crate) fn of_kernel(self, kernel: Kernel<Reg>, index: Bits) -> Self {
+        let Kernel { tag, entry, duration, threads, registers, shared, .. } =
+            kernel.map(|_, field| *field);
+        Self { index, kernel: tag, entry, duration, threads, registers, shared, ..self }
     }
 }
 
@@ -136,15 +253,17 @@ impl Retired<Shape> {
 }
 
 record! {
-    /// Something of one kernel has ended: a block, or the whole grid.
+    /// A block has ended.
     pub struct Done {
         /// There is one this cycle.
         valid,
-        /// The launch's tag.
-        kernel,
+        /// Its kernel's slot in the grid scheduler.
+        grid,
     }
 }
 
 impl Done<Shape> {
-    pub(crate) const SHAPE: Self = Self { valid: VALID, kernel: KERNEL_TAG };
+    pub(crate) fn of(config: &Config) -> Self {
+        Self { valid: VALID, grid: config.grid() }
+    }
 }

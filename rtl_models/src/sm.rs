@@ -136,8 +136,7 @@ fn properties(m: &Scope, config: &Config, ports: &SmPorts) {
         timer.load(block.duration);
     });
 
-    let Block { valid, slot: its_slot, index, kernel, .. } = block;
-    let started = earlier(Started { valid, slot: its_slot, index, kernel });
+    let started = earlier(Started::of(block.map(|_, field| *field)));
     m.assert("tells_the_models_of_each_block").holds(
         ports.started.valid.eq(started.valid) & started.valid.implies(same(ports.started, started)),
     );

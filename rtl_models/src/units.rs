@@ -22,7 +22,11 @@ macro_rules! units {
 }
 
 units! {
+    stream_map::StreamMap,
     hw_queue::HwQueue,
+    events::Events,
+    queue_arbiter::QueueArbiter,
+    engine_arbiter::EngineArbiter,
     grid_scheduler::GridScheduler,
     block_dispatcher::BlockDispatcher,
     front_end::FrontEnd,

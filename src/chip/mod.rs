@@ -1,5 +1,6 @@
 //! A chip's configuration: its keys, their ranges, and the rules between them.
 
+mod engines;
 mod file;
 mod setting;
 mod spelling;
@@ -8,6 +9,7 @@ mod tests;
 
 use std::path::Path;
 
+pub use engines::Pool;
 pub use setting::Setting;
 use warpwright_rtl::Placement;
 
@@ -33,24 +35,29 @@ macro_rules! chip_keys {
         pub struct Chip {
             pub name: String,
             pub arbiter: ArbiterName,
+            /// The fixed-function engines.
+            pub engines: Vec<Pool>,
             $($(#[$doc])* pub $key: $type,)*
         }
 
         /// Only a file may have the first.
-        const KEY_NAMES: &[&str] = &["extends", "name", "arbiter", $(stringify!($key)),*];
+        const KEY_NAMES: &[&str] = &["extends", "name", "arbiter", "engines", $(stringify!($key)),*];
 
         impl Chip {
             fn from_layers(layers: &Layers) -> Result<Self, InputError> {
                 Ok(Self {
                     name: layers.last("name").map_or(Ok(&*layers.stem), Item::text)?.to_owned(),
                     arbiter: ArbiterName::read(layers.last("arbiter"))?,
+                    engines: engines::read(layers)?,
                     $($key: layers.required(stringify!($key))?.$read($($range)?)?,)*
                 })
             }
 
             /// A chip file with every key but `name` and `arbiter`.
             pub fn to_toml(&self) -> String {
-                [$(format!("{} = {}\n", stringify!($key), self.$key.spelling())),*].concat()
+                let keys = [$(format!("{} = {}\n", stringify!($key), self.$key.spelling())),*];
+                let pool = |Pool { name, count }: &Pool| format!("engines.'{name}' = {count}\n");
+                keys.into_iter().chain(self.engines.iter().map(pool)).collect()
             }
         }
     };
@@ -81,10 +88,23 @@ chip_keys! {
     shared_unit: u32 = integer(1..=65_536),
     queues: u32 = integer(1..=32),
     queue_depth: u32 = integer(1..=1024),
+    /// Levels of stream priority.
+    priorities: u32 = integer(1..=8),
+    concurrent_kernels: u32 = integer(1..=128),
+    /// A kernel that has no room lets a later one place blocks.
+    kernel_passing: bool = boolean(),
     placement: Placement = placement(),
+    /// Of SMs with the most room, even ones win.
+    even_sms_first: bool = boolean(),
     reconvergence: Reconvergence = reconvergence(),
     stack_depth: u32 = integer(1..=256),
     launch_overhead: Time = time(),
+    /// For each of a graph's nodes after the first.
+    graph_overhead: Time = time(),
+    copy_engines: u32 = integer(1..=8),
+    /// Each way.
+    host_link_gb_per_s: u32 = integer(1..=1_000_000),
+    pageable_gb_per_s: u32 = integer(1..=1_000_000),
     /// The delay of every link to an SM.
     link_latency: u32 = integer(1..=1024),
     int_latency: u32 = integer(1..=64),
@@ -117,7 +137,6 @@ const FILE_KEYS: Keys = Keys {
     kind: "chip key",
     valid: KEY_NAMES,
     not_modelled: &[
-        ("copy_engines", "copy engines"),
         ("preemption", "preemption"),
         ("time_slice", "time slicing"),
         ("switch_overhead", "context switches"),

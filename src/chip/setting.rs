@@ -22,7 +22,7 @@ impl From<Item> for Setting {
 /// As `--set` takes it.
 impl fmt::Display for Setting {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}={}", self.0.key, self.0.place.text())
+        write!(f, "{}={}", self.0.key_place.text(), self.0.place.text())
     }
 }
 
@@ -37,11 +37,16 @@ impl FromStr for Setting {
         // Whatever is not a TOML value is a string, so that words and times need no quotes.
         let parsed = DeValue::parse(text.trim()).ok();
         let value = parsed.and_then(|parsed| Value::scalar(parsed.get_ref()));
-        Ok(Self(Item {
-            key: key.trim().into(),
+        let (table, inner) = key.trim().split_once('.').unzip();
+        let item = Item {
+            key: inner.unwrap_or(key.trim()).into(),
             key_place: source.place(0..key.len()),
             value: value.unwrap_or_else(|| Value::Text(text.trim().into())),
             place: source.place(key.len() + 1..source.text().len()),
+        };
+        Ok(Self(match table {
+            Some(key) => Item { key: key.into(), value: Value::Table(vec![item.clone()]), ..item },
+            None => item,
         }))
     }
 }

@@ -9,7 +9,6 @@ mod prove;
 mod run;
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{Args, Parser, Subcommand};
@@ -54,7 +53,7 @@ enum Command {
 
 #[derive(Args)]
 struct Hardware {
-    /// A built-in chip or a chip file [default: the workload's, or h100]
+    /// A built-in chip or a chip file [default: h100, unless a workload names one]
     #[arg(long, value_name = "NAME|FILE.toml")]
     chip: Option<String>,
     /// Override a chip key, such as sms=16
@@ -68,15 +67,8 @@ struct Hardware {
 impl Hardware {
     /// The command line wins over the workload.
     fn chip(&self, workload: Option<&Workload>) -> Result<Chip, InputError> {
-        let settings = workload.into_iter().flat_map(|workload| &workload.set).chain(&self.set);
-        let mut chip = match (&self.chip, workload) {
-            (None, Some(Workload { chip: Some((name, place)), folder, .. })) => {
-                Chip::load(name, folder, settings).map_err(|error| error.at(place))?
-            }
-            (name, _) => {
-                Chip::load(name.as_deref().unwrap_or(Chip::DEFAULT), Path::new(""), settings)?
-            }
-        };
+        let mut chip =
+            workload.unwrap_or(&Workload::new()).load_chip(self.chip.as_deref(), &self.set)?;
         if let Some(name) = self.arbiter.clone() {
             chip.arbiter = ArbiterName { name, place: None };
         }

@@ -19,7 +19,8 @@ use crate::source::InputError;
 use crate::time::Time;
 
 /// The slowest proofs, which start first so that no core waits for one at the end.
-const SLOWEST: [&str; 5] = ["block_dispatcher", "allocator", "chip", "simt_stack", "sm"];
+const SLOWEST: [&str; 7] =
+    ["block_dispatcher", "grid_scheduler", "front_end", "allocator", "chip", "simt_stack", "sm"];
 
 #[derive(clap::Args)]
 pub struct Prove {
@@ -108,16 +109,19 @@ impl Prove {
 
     /// Without `--arbiter`, the arbiter is proved with each built-in policy.
     fn jobs(&self) -> Result<Vec<(&'static str, Size)>, InputError> {
-        let config = hardware::config(&self.hardware.chip(None)?, self.entries.into())?;
+        let config = hardware::config(
+            &self.hardware.chip(None)?,
+            self.entries.into(),
+            hardware::SHIPPED_STREAMS,
+        )?;
         let mut jobs = Vec::new();
         for unit in self.hardware.units(&self.units)? {
-            let takes_all = unit == "arbiter" && self.hardware.arbiter.is_none();
-            for &policy in BUILT_IN.iter().filter(|&&policy| takes_all || policy == config.arbiter)
-            {
-                let mut config = config;
-                config.arbiter = policy;
-                jobs.push((unit, Size::for_proof(unit, config)));
+            let mut variants = vec![config];
+            if unit == "arbiter" && self.hardware.arbiter.is_none() {
+                variants = vec![config; BUILT_IN.len()];
+                variants.iter_mut().zip(BUILT_IN).for_each(|(it, &policy)| it.arbiter = policy);
             }
+            jobs.extend(variants.into_iter().map(|config| (unit, Size::for_proof(unit, config))));
         }
         Ok(jobs)
     }

@@ -1,5 +1,7 @@
 //! `warpwright run`
 
+use std::fs::File;
+use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -12,7 +14,7 @@ use warpwright_hdl::wave::Window;
 use super::{FAILED, Hardware, print, print_json, tell};
 use crate::output::Output;
 use crate::plan::Plan;
-use crate::report::{Report, Summary};
+use crate::report::{Report, Summary, write_timeline};
 use crate::run::{self, Outcome, Trigger, WaveOptions};
 use crate::source::InputError;
 use crate::time::Time;
@@ -38,6 +40,9 @@ pub struct Run {
     /// Write each buffer there as NAME.npy when the run ends
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
+    /// Write a trace of streams, engines and each SM's blocks, for ui.perfetto.dev
+    #[arg(long, value_name = "FILE.json")]
+    timeline: Option<PathBuf>,
     /// Evaluate every property of the hardware on every cycle
     #[arg(long)]
     check: bool,
@@ -149,9 +154,20 @@ fn default_vcd(workload: &Path) -> PathBuf {
         .with_added_extension("vcd")
 }
 
+fn create_timeline(path: &Path) -> Result<(Output, BufWriter<File>), InputError> {
+    if path.extension().is_none_or(|it| it != "json") && path.is_file() {
+        let error = InputError::new(format!("--timeline would write over {}", path.display()));
+        return Err(error.help("give it a name that ends in .json"));
+    }
+    Output::create(path)
+}
+
 /// Shows a long run's progress on standard error, if that is a terminal.
 pub fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
-    let blocks = (0..plan.op_count()).map(|op| u64::from(plan.op(op).launch.blocks())).sum();
+    let blocks = (0..plan.op_count())
+        .filter_map(|op| plan.kernel(op))
+        .map(|op| u64::from(op.launch.blocks()))
+        .sum();
     let style =
         ProgressStyle::with_template("{bar:30} {human_pos}/{human_len} blocks, {msg}, {elapsed}");
     let bar = ProgressBar::new(blocks).with_style(style.expect("the template is valid"));
@@ -179,11 +195,12 @@ impl Run {
             check: self.check,
             threads: self.threads.into(),
             max_cycles: self.max_cycles,
-            spans: self.blocks,
+            spans: self.blocks || self.timeline.is_some(),
             waves: self.waves.options(&self.workload, &plan)?,
         };
         // Before the run, so that a mistaken folder does not cost one.
         self.save.iter().try_for_each(|folder| Output::create_folder(folder))?;
+        let timeline = self.timeline.as_deref().map(create_timeline).transpose()?;
         let outcome = run::run(&plan, memory, &options, progress_bar(&plan))?;
 
         if let Some(folder) = &self.save {
@@ -192,10 +209,20 @@ impl Run {
                 Output::write(&path, |file| buffer.write_npy(outcome.memory.bytes(address), file))?;
             }
         }
+        if let Some((output, mut file)) = timeline {
+            output
+                .finish(write_timeline(&plan, &outcome, &mut file).and_then(|()| file.flush()))?;
+        }
         if self.json {
             print_json(&Report::new(&plan, &outcome, self.blocks))?;
         } else {
-            print(|out| write!(out, "{}", Summary { plan: &plan, outcome: &outcome }))?;
+            print(|out| {
+                write!(
+                    out,
+                    "{}",
+                    Summary { plan: &plan, outcome: &outcome, with_spans: self.blocks }
+                )
+            })?;
         }
         Ok(conclude(&plan, &outcome))
     }

@@ -24,7 +24,11 @@ type Fuzzer = fn(&'static str, &Campaign) -> Result<Tally, InputError>;
 
 /// One for each of [`warpwright_rtl::UNITS`].
 const FUZZERS: &[(&str, Fuzzer)] = &[
+    ("stream_map", unit::fuzz::<models::stream_map::Fuzzed>),
     ("hw_queue", unit::fuzz::<models::hw_queue::Fuzzed>),
+    ("events", unit::fuzz::<models::events::Fuzzed>),
+    ("queue_arbiter", unit::fuzz::<models::queue_arbiter::Fuzzed>),
+    ("engine_arbiter", unit::fuzz::<models::engine_arbiter::Fuzzed>),
     ("grid_scheduler", unit::fuzz::<models::grid_scheduler::Fuzzed>),
     ("block_dispatcher", unit::fuzz::<models::block_dispatcher::Fuzzed>),
     ("front_end", unit::fuzz::<models::front_end::Fuzzed>),

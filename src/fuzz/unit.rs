@@ -7,7 +7,7 @@ use std::path::Path;
 use warpwright_hdl::sim::Engine;
 use warpwright_hdl::wave::SaveFile;
 use warpwright_hdl::{Bench, Design, Module};
-use warpwright_rtl::Config;
+use warpwright_rtl::{Config, Placement};
 
 use super::case::{Case, Choices, mix};
 use super::rig::{Rig, note};
@@ -47,7 +47,10 @@ pub type Ports<M> = <<M as Model>::Unit as Module>::Ports;
 
 pub enum Varies {
     Nothing,
+    Passing,
     Placement,
+    /// Placement and passing, in step.
+    Both,
     Arbiter,
 }
 
@@ -93,9 +96,22 @@ fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String,
     };
     match varies {
         Varies::Nothing => vec![(String::new(), config)],
-        Varies::Placement => PLACEMENTS
-            .map(|(name, it)| (format!(" with {name}"), with(&|config| config.placement = it)))
+        Varies::Passing => [("", false), (" with passing", true)]
+            .map(|(name, it)| (name.into(), with(&|config| config.passing = it)))
             .into(),
+        Varies::Placement | Varies::Both => (PLACEMENTS
+            .iter()
+            .map(|&(name, it)| (name, it, false)))
+        .chain([("even SMs first", Placement::MostRoom, true)])
+        .map(|(name, placement, evens_first)| {
+            let passing = evens_first && matches!(varies, Varies::Both);
+            let change = |config: &mut Config| {
+                (config.placement, config.evens_first) = (placement, evens_first);
+                config.passing = passing;
+            };
+            (format!(" with {name}{}", if passing { " and passing" } else { "" }), with(&change))
+        })
+        .collect(),
         Varies::Arbiter => (campaign.arbiters.iter())
             .map(|&it| (format!(" with {}", it.name()), with(&|config| config.arbiter = it)))
             .collect(),

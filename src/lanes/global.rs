@@ -61,6 +61,22 @@ impl GlobalMemory {
         &mut self.allocations[index(address)].bytes
     }
 
+    /// Gives the allocation at `address` other contents, and returns those that it had.
+    pub fn replace(&mut self, address: u64, bytes: Vec<u8>) -> Vec<u8> {
+        std::mem::replace(&mut self.allocations[index(address)].bytes, bytes)
+    }
+
+    /// Both ranges must lie within allocations.
+    pub fn copy(&mut self, to: u64, from: u64, bytes: usize) {
+        let [at, start] = [to, from].map(|address| (address - region_start(address)) as usize);
+        match self.allocations.get_disjoint_mut([to, from].map(index)) {
+            Ok([to, from]) => {
+                to.bytes[at..][..bytes].copy_from_slice(&from.bytes[start..][..bytes])
+            }
+            Err(_) => self.bytes_mut(to).copy_within(start..start + bytes, at),
+        }
+    }
+
     pub(super) fn nearest(&self, address: u64) -> Option<&Allocation> {
         self.allocations.get(index(address))
     }

@@ -1,5 +1,7 @@
 //! The L2 cache and the DRAM behind it, whose bandwidths all SMs share.
 
+use std::ops::Range;
+
 use super::cache::Cache;
 use super::{LINE_BYTES, SECTOR_BYTES, Sectors, Traffic};
 use crate::chip::Chip;
@@ -47,6 +49,14 @@ impl L2 {
             latency: chip.l2_latency.into(),
             dram_latency: chip.dram_latency.into(),
         }
+    }
+
+    /// A copy engine moves `bytes` to or from DRAM during `window`, or as many as DRAM can.
+    pub fn share_dram(&mut self, bytes: u64, window: &Range<u64>) {
+        let [start, end] =
+            [window.start, window.end].map(|it| u128::from(it) << Channel::FRACTION_BITS);
+        let busy = self.dram.per_sector * u128::from(bytes) / u128::from(SECTOR_BYTES);
+        self.dram.free_at = self.dram.free_at.max(start) + busy.min(end - start);
     }
 
     /// The cycle in which the SM that asked in cycle `now` has the answer. Requests must come in

@@ -53,7 +53,6 @@ pub struct MemoryPort {
     /// The lines of the requests that L2 has yet to serve. One that is on its way has no sectors.
     lines: Vec<Sectors>,
     scratch: Vec<Sectors>,
-    pub traffic: Traffic,
 }
 
 impl MemoryPort {
@@ -77,7 +76,6 @@ impl MemoryPort {
             last_write_answered: 0,
             lines: Vec::new(),
             scratch: Vec::new(),
-            traffic: Traffic::default(),
         }
     }
 
@@ -123,13 +121,19 @@ impl MemoryPort {
     /// An access that issued in cycle `now`; one without lanes is a shuffle. `warp` is a number
     /// that no other warp slot of the chip has.
     #[inline(always)]
-    pub fn access(&mut self, access: &Access, warp: usize, now: u64) -> Route {
+    pub fn access(
+        &mut self,
+        access: &Access,
+        warp: usize,
+        now: u64,
+        traffic: &mut Traffic,
+    ) -> Route {
         let mut passes = 0;
         if access.shared != 0 {
             let in_turn = access.kind == AccessKind::Atomic;
             passes = bank_passes(&access.addresses, access.shared, access.bytes, in_turn);
             if passes > 1 {
-                self.traffic.bank_conflicts +=
+                traffic.bank_conflicts +=
                     passes.saturating_sub(fewest_passes(access.shared, access.bytes));
             }
         }
@@ -139,11 +143,18 @@ impl MemoryPort {
         if access.global | access.local == 0 {
             return Route::Done(self.occupy(now, passes) + self.shared_latency);
         }
-        self.through_l1(access, warp, now, passes)
+        self.through_l1(access, warp, now, passes, traffic)
     }
 
     #[inline(always)]
-    fn through_l1(&mut self, access: &Access, warp: usize, now: u64, passes: u64) -> Route {
+    fn through_l1(
+        &mut self,
+        access: &Access,
+        warp: usize,
+        now: u64,
+        passes: u64,
+        traffic: &mut Traffic,
+    ) -> Route {
         let mut touched = std::mem::take(&mut self.scratch);
         touched.clear();
         coalesce(lanes_of(access.global).map(|lane| access.addresses[lane]), &mut touched);
@@ -161,8 +172,8 @@ impl MemoryPort {
             if fills_l1 {
                 let (line, _) = self.l1.touch(sectors.line);
                 let missing = sectors.mask & !line.present;
-                self.traffic.l1_misses += u64::from(missing.count_ones());
-                self.traffic.l1_hits += u64::from((sectors.mask & line.present).count_ones());
+                traffic.l1_misses += u64::from(missing.count_ones());
+                traffic.l1_hits += u64::from((sectors.mask & line.present).count_ones());
                 if missing != 0 || line.ready == NEVER {
                     (line.present, line.ready) = (line.present | missing, NEVER);
                     self.lines.push(Sectors { mask: missing, ..sectors });

@@ -68,7 +68,7 @@ fn l1_answers_a_repeated_load_until_a_store_or_a_new_kernel() {
     let mut latency = |port: &mut MemoryPort, kind, now: u64| {
         let mut access = Access::default();
         (access.kind, access.global) = (kind, 1);
-        now.abs_diff(match port.access(&access, 0, now) {
+        now.abs_diff(match port.access(&access, 0, now, &mut Traffic::default()) {
             Route::Done(ready) => ready,
             Route::ToL2(request) => port.serve(&request, now, &mut l2, &mut Traffic::default()),
         }) as u32
@@ -87,7 +87,9 @@ fn the_port_pushes_back_until_l2_has_answered() {
     let chip = tiny();
     let (mut port, mut access) = (MemoryPort::new(&chip), Access::default());
     (access.global, access.addresses) = (u32::MAX, strided(0, 32));
-    let Route::ToL2(request) = port.access(&access, 0, 0) else { panic!("it must miss") };
+    let Route::ToL2(request) = port.access(&access, 0, 0, &mut Traffic::default()) else {
+        panic!("it must miss")
+    };
     let done = port.serve(&request, 0, &mut L2::new(&chip), &mut Traffic::default());
     assert_eq!((port.busy_until(done - 1), port.busy_until(done)), (Some(done), None));
 }

@@ -1,16 +1,28 @@
 //! The report of a run. It holds no host timings, so the same input gives the same bytes.
 
+mod chart;
+mod op;
+mod perfetto;
+mod schedule;
 mod summary;
 mod table;
+mod tracks;
 
+use std::hash::Hash;
+use std::time::Duration;
+
+pub use perfetto::write_timeline;
+use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 pub use summary::Summary;
 pub use table::{table, text_table};
 
+use self::op::OpReport;
 use crate::lanes::LANES;
 use crate::memory::Traffic;
 use crate::plan::Plan;
-use crate::run::{Ending, OpRecord, Outcome, Stall, Tally, Waiter};
+use crate::run::{Ending, Outcome, Stall, Tally, Waiter};
+use crate::workload::Action;
 
 const FORMAT: u32 = 1;
 
@@ -29,34 +41,34 @@ pub struct Report<'a> {
     time_us: f64,
     #[serde(flatten)]
     figures: Figures,
-    ops: Vec<OpReport<'a>>,
+    ops: Ops<'a>,
+    events: Vec<EventReport<'a>>,
     /// With one context there are none.
     switches: [(); 0],
 }
 
-#[derive(Serialize)]
-struct OpReport<'a> {
-    name: &'a str,
-    kind: &'static str,
-    context: &'static str,
-    stream: &'static str,
-    status: &'static str,
-    submit_us: Option<f64>,
-    start_us: Option<f64>,
-    end_us: Option<f64>,
-    missed_deadline: bool,
-    #[serde(flatten)]
-    figures: Figures,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    spans: Option<Vec<SpanReport>>,
+/// The ops, made one at a time as they are written.
+struct Ops<'a> {
+    plan: &'a Plan,
+    outcome: &'a Outcome,
+    with_spans: bool,
 }
 
+impl Serialize for Ops<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (&Self { plan, outcome, with_spans }, engines) = (self, self.plan.chip.engine_names());
+        let op = |op| OpReport::new(plan, outcome, &engines, op, with_spans);
+        serializer.collect_seq(outcome.in_order(plan).into_iter().map(op))
+    }
+}
+
+/// One record of an event, and the time to it from the one submitted before it.
 #[derive(Serialize)]
-struct SpanReport {
-    block: u32,
-    sm: usize,
-    start_us: f64,
-    end_us: f64,
+struct EventReport<'a> {
+    name: &'a str,
+    time_us: f64,
+    since: Option<&'a str>,
+    elapsed_us: Option<f64>,
 }
 
 #[derive(Serialize)]
@@ -98,84 +110,92 @@ impl Figures {
     }
 }
 
-impl OpRecord {
-    fn cycles(&self) -> u64 {
-        self.active.as_ref().map_or(0, |active| active.end - active.start)
-    }
-}
-
 impl Outcome {
     fn total(&self) -> Tally {
         let mut total = Tally::default();
         self.ops.iter().for_each(|op| total += op.tally);
-        total
+        // Kernels that share an SM each count its cycles.
+        Tally { active_sm_cycles: self.active_sm_cycles, ..total }
+    }
+
+    /// The ops in order of submission, and then those that were never submitted. Within a cycle,
+    /// threads make their calls one after another.
+    fn in_order(&self, plan: &Plan) -> Vec<usize> {
+        let mut ops: Vec<_> = (0..self.ops.len()).collect();
+        let thread = |op: usize| plan.workload.ops[op].thread;
+        ops.sort_by_key(|&op| (self.ops[op].submitted.unwrap_or(u64::MAX), thread(op)));
+        ops
+    }
+
+    /// The records of events that came, in order of submission, each with its cycle.
+    pub fn records(&self, plan: &Plan) -> Vec<(usize, u64)> {
+        let is_record = |&op: &usize| matches!(plan.workload.ops[op].action, Action::Record(_));
+        let came = |op: usize| Some((op, self.ops[op].active.as_ref()?.end));
+        self.in_order(plan).into_iter().filter(is_record).filter_map(came).collect()
     }
 
     /// The op ended after its deadline, or the run did with the op unfinished.
     fn missed_deadline(&self, plan: &Plan, op: usize) -> bool {
-        let (Some(deadline), Some(submitted)) =
-            (plan.op(op).launch.deadline, self.submitted.get(op))
-        else {
-            return false;
-        };
-        let end = self.ops[op]
-            .active
-            .as_ref()
-            .filter(|_| op < self.finished_ops)
-            .map_or(self.cycles, |active| active.end);
-        end > submitted + deadline.cycles(plan.chip.clock_mhz)
+        let (record, deadline) = (&self.ops[op], plan.task(op).and_then(|it| it.label().deadline));
+        let active = record.active.as_ref().filter(|_| record.is_finished);
+        let end = active.map_or(self.cycles, |active| active.end);
+        (deadline.zip(record.submitted)).is_some_and(|(deadline, submitted)| {
+            end > submitted + deadline.cycles(plan.chip.clock_mhz)
+        })
     }
+}
+
+/// The items that share a key, in the order in which each key first comes.
+fn grouped<K: Hash + Eq>(
+    items: impl IntoIterator<Item = usize>,
+    key: impl Fn(usize) -> K,
+) -> Vec<Vec<usize>> {
+    let (mut groups, mut places) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
+    for item in items {
+        let place = *places.entry(key(item)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(item);
+    }
+    groups
 }
 
 fn microseconds(cycles: u64, plan: &Plan) -> f64 {
     ratio(cycles, plan.chip.clock_mhz)
 }
 
+pub fn to_duration(cycles: u64, plan: &Plan) -> Duration {
+    Duration::from_secs_f64(microseconds(cycles, plan) / 1e6)
+}
+
+/// As people read it.
+fn duration(cycles: u64, plan: &Plan) -> String {
+    format!("{:.3?}", to_duration(cycles, plan)).replace(".000ns", "ns")
+}
+
 impl<'a> Report<'a> {
     pub fn new(plan: &'a Plan, outcome: &'a Outcome, with_spans: bool) -> Self {
-        let (status, time) = (outcome.ending.status(), |cycles| microseconds(cycles, plan));
-        let op = |(number, record): (usize, &OpRecord)| {
-            let finished = number < outcome.finished_ops;
-            let spans = record.spans.iter().map(|span| SpanReport {
-                block: span.block,
-                sm: span.sm,
-                start_us: time(span.start),
-                end_us: time(span.end),
-            });
-            OpReport {
-                name: &plan.op(number).launch.name,
-                kind: "kernel",
-                context: "main",
-                stream: "default",
-                status: match record.active {
-                    _ if finished => "finished",
-                    Some(_) => status,
-                    None => "not_started",
-                },
-                submit_us: outcome
-                    .submitted
-                    .get(number)
-                    .copied()
-                    .filter(|&cycle| cycle <= outcome.cycles)
-                    .map(time),
-                start_us: record.active.as_ref().map(|active| time(active.start)),
-                end_us: record.active.as_ref().filter(|_| finished).map(|active| time(active.end)),
-                missed_deadline: outcome.missed_deadline(plan, number),
-                figures: Figures::new(&record.tally, record.cycles(), plan),
-                spans: with_spans.then(|| spans.collect()),
+        let (records, time) = (outcome.records(plan), |cycles| microseconds(cycles, plan));
+        let event = |(place, &(op, cycle)): (usize, &(usize, u64))| {
+            let before = records[..place].last();
+            EventReport {
+                name: plan.name(op),
+                time_us: time(cycle),
+                since: before.map(|&(op, _)| plan.name(op)),
+                elapsed_us: before.map(|&(_, then)| time(cycle) - time(then)),
             }
         };
         Self {
             format: FORMAT,
             chip: &plan.chip.name,
             arbiter: plan.config.arbiter.name(),
-            status,
+            status: outcome.ending.status(),
             diagnosis: outcome.ending.diagnosis(plan, outcome.cycles),
             waiting: if let Ending::Deadlock(waiters) = &outcome.ending { waiters } else { &[] },
             warnings: &outcome.warnings,
             time_us: time(outcome.cycles),
             figures: Figures::new(&outcome.total(), outcome.cycles, plan),
-            ops: outcome.ops.iter().enumerate().map(op).collect(),
+            ops: Ops { plan, outcome, with_spans },
+            events: records.iter().enumerate().map(event).collect(),
             switches: [],
         }
     }

@@ -1,18 +1,19 @@
 //! The report for people: a few lines and small tables.
 
 use std::fmt;
-use std::time::Duration;
 
 use indicatif::HumanCount;
-use rustc_hash::FxHashMap;
 
-use super::{Figures, microseconds, ratio, table};
+use super::chart::Chart;
+use super::schedule::Schedule;
+use super::{Figures, duration, grouped, ratio, table};
 use crate::plan::Plan;
 use crate::run::{Ending, Outcome, Stall, Tally};
 
 pub struct Summary<'a> {
     pub plan: &'a Plan,
     pub outcome: &'a Outcome,
+    pub with_spans: bool,
 }
 
 /// The launches that share a name.
@@ -28,27 +29,26 @@ struct Row {
 impl Summary<'_> {
     /// A row for each kernel that started, and one for the whole run if that is more.
     fn rows(&self) -> Vec<Row> {
-        let Self { plan, outcome } = self;
-        let (mut groups, mut group_named) = (Vec::<Vec<usize>>::new(), FxHashMap::default());
-        for op in (0..plan.op_count()).filter(|&op| outcome.ops[op].active.is_some()) {
-            let group = *group_named.entry(&plan.op(op).launch.name).or_insert(groups.len());
-            groups.resize_with(groups.len().max(group + 1), Vec::new);
-            groups[group].push(op);
-        }
+        let Self { plan, outcome, .. } = self;
+        let started = outcome.in_order(plan).into_iter().filter(|&op| outcome.ops[op].blocks > 0);
+        let groups = grouped(started, |op| plan.name(op));
         let row = |name: &str, ops: &[usize], cycles: u64| {
             let mut tally = Tally::default();
             ops.iter().for_each(|&op| tally += outcome.ops[op].tally);
+            tally.active_sm_cycles = tally.active_sm_cycles.min(outcome.active_sm_cycles);
+            let limits =
+                ops.iter().filter_map(|&op| plan.kernel(op)).map(|op| op.occupancy.occupancy);
             Row {
                 name: name.into(),
                 launches: ops.len() as u64,
                 blocks: ops.iter().map(|&op| outcome.ops[op].blocks).sum(),
-                limit: ops.iter().map(|&op| plan.op(op).occupancy.occupancy).fold(0.0, f64::max),
+                limit: limits.fold(0.0, f64::max),
                 figures: Figures::new(&tally, cycles, plan),
             }
         };
         let cycles = |ops: &[usize]| ops.iter().map(|&op| outcome.ops[op].cycles()).sum();
         let mut rows: Vec<_> =
-            groups.iter().map(|ops| row(&plan.op(ops[0]).launch.name, ops, cycles(ops))).collect();
+            groups.iter().map(|ops| row(plan.name(ops[0]), ops, cycles(ops))).collect();
         rows.push(row("(whole run)", &groups.concat(), outcome.cycles));
         rows
     }
@@ -75,19 +75,26 @@ fn share(part: u64, whole: u64) -> String {
 
 impl fmt::Display for Summary<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { plan, outcome } = self;
+        let &Self { plan, outcome, with_spans } = self;
         let (chip, count) = (&plan.chip, |count| HumanCount(count).to_string());
         let (sms, arbiter) = (if chip.sms == 1 { "SM" } else { "SMs" }, plan.config.arbiter.name());
         writeln!(f, "{} ({} {sms}, {arbiter}): {}", chip.name, chip.sms, self.verdict())?;
-        let time = Duration::from_secs_f64(microseconds(outcome.cycles, plan) / 1e6);
-        writeln!(f, "{} cycles, {time:.3?} at {} MHz", count(outcome.cycles), chip.clock_mhz)?;
+        let time = duration(outcome.cycles, plan);
+        writeln!(f, "{} cycles, {time} at {} MHz", count(outcome.cycles), chip.clock_mhz)?;
         if let missed @ 1.. =
             (0..plan.op_count()).filter(|&op| outcome.missed_deadline(plan, op)).count()
         {
             writeln!(f, "missed deadlines: {missed}")?;
         }
 
+        if plan.op_count() > 1 || (0..plan.op_count()).any(|op| plan.kernel(op).is_none()) {
+            write!(f, "\n{}{}", Chart { plan, outcome }, Schedule { plan, outcome })?;
+        }
+
         let rows = self.rows();
+        if rows.len() == 1 {
+            return Ok(());
+        }
         let header = [
             "kernel",
             "launches",
@@ -121,9 +128,9 @@ impl fmt::Display for Summary<'_> {
 
         let spans = outcome.ops.iter().flat_map(|op| &op.spans).map(|span| {
             let cells = [span.block.into(), span.sm as u64, span.start, span.end].map(count);
-            (&*plan.op(span.op).launch.name, cells.into())
+            (plan.name(span.op), cells.into())
         });
-        if spans.clone().next().is_some() {
+        if with_spans {
             writeln!(f, "\n{}", table(&["kernel", "block", "SM", "first cycle", "end"], spans))?;
         }
 

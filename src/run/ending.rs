@@ -66,16 +66,12 @@ impl Ending {
             Self::PropertyFailed(failure) => failure.to_string(),
             Self::Limit => format!("the run reached its limit of {cycles} cycles"),
             Self::Fault(Fault { cycle, sm, op, block, thread, pc, cause }) => {
-                let (launch, instruction) =
-                    (plan.op(*op).launch, &plan.program.instructions[*pc as usize]);
-                let alias = if launch.name == launch.kernel {
-                    String::new()
-                } else {
-                    format!(" (`{}`)", launch.name)
-                };
+                let kernel = &plan.kernel(*op).expect("only a kernel faults").launch.kernel;
+                let (name, instruction) =
+                    (plan.name(*op), &plan.program.instructions[*pc as usize]);
+                let alias = if name == kernel { String::new() } else { format!(" (`{name}`)") };
                 format!(
-                    "{cause}\n  in kernel `{}`{alias}, block {}, thread {}, on SM {sm} in cycle {cycle}\n  at {}: {}",
-                    launch.kernel,
+                    "{cause}\n  in kernel `{kernel}`{alias}, block {}, thread {}, on SM {sm} in cycle {cycle}\n  at {}: {}",
                     triple(*block),
                     triple(*thread),
                     instruction.place,

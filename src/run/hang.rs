@@ -3,6 +3,7 @@
 use serde::Serialize;
 use warpwright_hdl::sim::Domain;
 
+use super::host::Host;
 use super::sm::{Sm, WarpSlot};
 use super::spin::Watch;
 use super::tally::Stall;
@@ -26,8 +27,8 @@ pub struct HangDetector {
 
 impl HangDetector {
     /// Looks at the SMs between windows. True if none of their warps can ever get anywhere.
-    pub fn is_hung(&mut self, sms: &mut [Sm], domains: &[Domain], now: u64) -> bool {
-        let progress = sms.iter().map(|sm| sm.progress).sum();
+    pub fn is_hung(&mut self, sms: &mut [Sm], domains: &[Domain], host: &Host, now: u64) -> bool {
+        let progress = sms.iter().map(|sm| sm.progress).sum::<u64>() + host.progress;
         if std::mem::replace(&mut self.progress, progress) != progress {
             self.quiet_since = now;
             for sm in sms.iter_mut().filter(|sm| sm.watched) {
@@ -36,7 +37,9 @@ impl HangDetector {
                 warps.for_each(|warp| warp.watch = Watch::default());
             }
         }
-        if now - self.quiet_since < QUIET_CYCLES {
+        if now - self.quiet_since < QUIET_CYCLES
+            || host.may_help(sms.iter().flat_map(Sm::residents))
+        {
             return false;
         }
         let (mut free, mut any_warp) = (0, false);
@@ -135,8 +138,8 @@ pub fn waiters(sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waiter> {
                 listed |= lanes;
                 let instruction =
                     sm.plan.program.instructions.get(pc as usize).filter(|_| lanes != 0);
-                waiters.extend(instruction.zip(sm.op).map(|(instruction, (_, op))| Waiter {
-                    kernel: op.launch.name.clone(),
+                waiters.extend(instruction.map(|instruction| Waiter {
+                    kernel: sm.plan.name(sm.tenants[resident.warp.tenant].number).into(),
                     sm: sm.index,
                     block: sm.block_id(resident.warp),
                     warp: resident.warp.index,

@@ -8,6 +8,7 @@ mod ending;
 mod hang;
 mod host;
 mod instructions;
+mod record;
 mod sm;
 mod spin;
 mod tally;
@@ -18,10 +19,12 @@ use std::collections::BTreeSet;
 
 pub use ending::Ending;
 pub use hang::Waiter;
+pub use host::{Reason, Wait};
 pub use instructions::InstructionMemory;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-pub use tally::{OpRecord, Stall, Tally};
+pub use record::OpRecord;
+pub use tally::{Stall, Tally};
 use warpwright_hdl::Design;
 use warpwright_hdl::sim::{self, Domain, NEVER, Simulator};
 use warpwright_hdl::verilog::{RecordError, Recorder};
@@ -41,10 +44,11 @@ use crate::source::InputError;
 /// Years of GPU time, and far enough below 2^64 that no deadline wraps.
 const MAX_CYCLES: u64 = 1 << 60;
 
+#[derive(Default)]
 pub struct Options {
     pub engine: sim::Engine,
     pub check: bool,
-    /// How many SMs may run at once.
+    /// How many SMs may run at once; one if zero.
     pub threads: usize,
     pub max_cycles: Option<u64>,
     /// Keeps every block's span.
@@ -57,8 +61,8 @@ pub struct Outcome {
     pub cycles: u64,
     /// By op. The host may not have submitted them all.
     pub ops: Vec<OpRecord>,
-    pub submitted: Vec<u64>,
-    pub finished_ops: usize,
+    /// Cycles in which an SM held a block, over all SMs.
+    pub active_sm_cycles: u128,
     pub memory: GlobalMemory,
     /// Why the results may not be a GPU's.
     pub warnings: Vec<String>,
@@ -92,8 +96,7 @@ pub fn record(
         InputError::new(error.to_string())
             .help("choose a shorter workload, or a smaller chip or unit")
     };
-    let (engine, max_cycles, waves) = Default::default();
-    let options = Options { engine, check: false, threads: 1, max_cycles, spans: false, waves };
+    let options = Options::default();
     let (design, ports) = build(plan)?;
     let (mut recorder, simulator) =
         Recorder::new(&design, unit, &options.simulation()).map_err(refuse)?;
@@ -167,18 +170,18 @@ fn simulate(
     let domains = &run.simulator.domains()[1..];
     run.sms.iter_mut().zip(domains).for_each(|(sm, domain)| sm.stop(cycles, domain));
     run.collect();
+    run.host.stop(cycles, &mut run.ops);
     run.ops.iter_mut().for_each(|op| op.spans.sort_by_key(|span| span.block));
     let notes =
         waves.map(|waves| waves.finish(&run.simulator, &run.sms, &ending, cycles)).transpose()?;
     let met_apart: BTreeSet<u32> = run.sms.iter().filter_map(|sm| sm.met_apart).collect();
-    let warnings = met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)).collect();
-    let (submitted, finished_ops) = (run.host.submitted, run.host.done);
+    let mut warnings = plan.warnings();
+    warnings.extend(met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)));
     Ok(Outcome {
         ending,
         cycles,
         ops: run.ops,
-        submitted,
-        finished_ops,
+        active_sm_cycles: run.sms.iter().map(|sm| sm.presence.cycles).sum(),
         memory: run.memory,
         warnings,
         notes: notes.unwrap_or_default(),
@@ -221,7 +224,8 @@ impl Run<'_> {
         }
         // Windows lie on a fixed grid, so what an SM sees does not depend on when others are busy.
         self.now = (next + 1).next_multiple_of(length).min(limit);
-        self.host.run_until(front_end, self.now);
+        let window = next - next % length..self.now;
+        self.host.run(front_end, window, &mut self.ops, &mut self.memory, &mut self.l2);
         let (end, memory) = (self.now, &self.memory);
         let awake =
             self.sms.iter_mut().zip(domains).filter(|(sm, domain)| sm.next_event(domain) < end);
@@ -238,11 +242,11 @@ impl Run<'_> {
 
         if let Some(failure) = self.first_failure() {
             Some(failure)
-        } else if self.host.done == self.plan.op_count() {
-            Some((self.check_buffers(), self.host.done_at))
+        } else if let Some(done_at) = self.host.done_at {
+            Some((self.check_buffers(), done_at))
         } else {
             let domains = &self.simulator.domains()[1..];
-            self.hang.is_hung(&mut self.sms, domains, self.now).then(|| self.deadlock())
+            self.hang.is_hung(&mut self.sms, domains, &self.host, self.now).then(|| self.deadlock())
         }
     }
 
@@ -254,7 +258,7 @@ impl Run<'_> {
         }
         order.sort_unstable();
         for (_, sm, index) in order {
-            let (op, _) = self.sms[sm].op.expect("an SM that asks has an op");
+            let op = self.sms[sm].for_l2[index].op;
             self.sms[sm].serve(
                 index,
                 &mut self.l2,
@@ -276,7 +280,7 @@ impl Run<'_> {
                 *blocks += 1;
                 self.blocks_ended += 1;
             }
-            sm.take_tally().into_iter().for_each(|(op, tally)| self.ops[op].tally += tally);
+            sm.take_tallies(|op, tally| self.ops[op].tally += tally);
         }
     }
 

@@ -88,38 +88,38 @@ impl AddAssign for Tally {
 #[derive(Default)]
 pub struct StallMeter {
     since: u64,
-    counts: [u32; 7],
+    masks: [u64; 7],
+    /// Each owner, with the warp slots that its warps had last.
+    shares: Vec<(usize, u64)>,
 }
 
 impl StallMeter {
+    /// A warp slot's stalls are now `owner`'s.
+    pub fn give(&mut self, warp: usize, owner: usize) {
+        let mut own = 1 << warp;
+        self.shares.retain_mut(|(other, warps)| {
+            own |= if *other == owner { *warps } else { 0 };
+            *warps &= !own;
+            *warps != 0
+        });
+        self.shares.push((owner, own));
+    }
+
     /// Counts the cycles up to `cycle`, from which the stalls are `masks`.
     #[inline(always)]
-    pub fn update(&mut self, cycle: u64, masks: [u64; 7], stalls: &mut [u64; 7]) {
+    pub fn update<T>(
+        &mut self,
+        cycle: u64,
+        masks: [u64; 7],
+        owners: &mut [T],
+        tally: impl Fn(&mut T) -> &mut Tally,
+    ) {
         let cycles = cycle - std::mem::replace(&mut self.since, cycle);
-        for (i, mask) in masks.into_iter().enumerate() {
-            stalls[i] +=
-                cycles * u64::from(std::mem::replace(&mut self.counts[i], mask.count_ones()));
+        for &(owner, warps) in &self.shares {
+            for (stalls, mask) in tally(&mut owners[owner]).stalls.iter_mut().zip(self.masks) {
+                *stalls += cycles * u64::from((mask & warps).count_ones());
+            }
         }
+        self.masks = masks;
     }
-}
-
-/// One stay of a block on an SM, in cycles.
-#[derive(Clone, Copy, Debug)]
-pub struct Span {
-    pub op: usize,
-    pub block: u32,
-    pub sm: usize,
-    pub start: u64,
-    pub end: u64,
-}
-
-/// What one op did.
-#[derive(Clone, Debug, Default)]
-pub struct OpRecord {
-    /// From its first block's start to its last block's end.
-    pub active: Option<std::ops::Range<u64>>,
-    /// Blocks that started.
-    pub blocks: u64,
-    pub tally: Tally,
-    pub spans: Vec<Span>,
 }

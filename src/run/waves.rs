@@ -1,5 +1,6 @@
 //! A run's waveform: the VCD, with instructions and warp states as text, and its GTKWave save file.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -77,9 +78,11 @@ impl<'a> Waves<'a> {
         let awaited_op = match &options.trigger {
             Some(Trigger::Kernel(name)) => {
                 let is_it = |&op: &usize| {
-                    [&plan.op(op).launch.name, &plan.op(op).launch.kernel].contains(&name)
+                    plan.kernel(op)
+                        .is_some_and(|it| plan.name(op) == name || it.launch.kernel == *name)
                 };
-                let names = plan.workload.launches.iter().map(|launch| launch.name.as_str());
+                let kernels = (0..plan.op_count()).filter(|&op| plan.kernel(op).is_some());
+                let names: BTreeSet<_> = kernels.map(|op| plan.name(op)).collect();
                 Some(
                     (0..plan.op_count())
                         .find(is_it)

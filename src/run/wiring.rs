@@ -3,8 +3,10 @@
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
 use warpwright_hdl::{Bundle, Ports};
 use warpwright_rtl::allocator::Started;
+use warpwright_rtl::engine_arbiter::Assigned;
+use warpwright_rtl::front_end::{HostPorts, Queued};
 use warpwright_rtl::isa::{Decoded, Executed};
-use warpwright_rtl::messages::Launch;
+use warpwright_rtl::messages::{Command, Kernel, Launch, Notice};
 use warpwright_rtl::partition::{Fetch, Issue, PartitionPorts, Status};
 use warpwright_rtl::scoreboard::Writeback;
 use warpwright_rtl::simt_stack::Path;
@@ -18,6 +20,36 @@ pub fn slots<B: Bundle<Leaf: Ports>>(simulator: &Simulator, ports: B) -> B::With
 #[inline(always)]
 pub fn read<B: Bundle<Leaf = Slot>>(domain: &Domain, slots: B) -> B::With<u64> {
     slots.map(|_, slot| domain.get(slot))
+}
+
+pub struct HostWires {
+    pub valid: Slot,
+    pub command: Command<Slot>,
+    pub kernel: Kernel<Slot>,
+    pub taken: Queued<Slot>,
+    pub dispatched: Notice<Slot>,
+    pub head: Notice<Slot>,
+    pub kernel_finished: Notice<Slot>,
+    pub assigned: Assigned<Slot>,
+    pub engines_done: Slot,
+    pub job_finished: Notice<Slot>,
+}
+
+impl HostWires {
+    pub fn new(simulator: &Simulator, host: &HostPorts) -> Self {
+        Self {
+            valid: simulator.slot(host.valid),
+            command: slots(simulator, host.command),
+            kernel: slots(simulator, host.kernel),
+            taken: slots(simulator, host.taken),
+            dispatched: slots(simulator, host.dispatched),
+            head: slots(simulator, host.head),
+            kernel_finished: slots(simulator, host.kernel_finished),
+            assigned: slots(simulator, host.assigned),
+            engines_done: simulator.slot(host.engines_done),
+            job_finished: slots(simulator, host.job_finished),
+        }
+    }
 }
 
 /// All SMs are laid out alike, so they share one of these.

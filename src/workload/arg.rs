@@ -1,13 +1,10 @@
 //! A launch's arguments, and the bytes they become for a kernel's parameters.
 
-use std::collections::BTreeMap;
-
-use super::element::{Class, ElementType, Number};
+use super::element::{Class, Element, ElementType, Number};
+use super::file::Named;
+use super::{Buffer, Workload};
 use crate::source::{InputError, Place};
 use crate::toml_item::{Item, Value};
-
-/// Each buffer's index, by name.
-pub type BufferNames<'a> = BTreeMap<&'a str, usize>;
 
 /// What a kernel's PTX says of a parameter's type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,10 +16,11 @@ pub enum ParameterKind {
     Bytes,
 }
 
+/// A kernel's argument. A [`Buffer`] or a number converts to one.
 #[derive(Clone, Debug)]
 pub struct Arg {
     value: ArgValue,
-    pub place: Place,
+    pub(crate) place: Place,
 }
 
 #[derive(Clone, Debug)]
@@ -36,12 +34,52 @@ enum ArgValue {
 /// A value with a size of its own.
 #[derive(Clone, Debug)]
 enum Field {
-    Buffer(usize),
+    Buffer(Buffer),
     Scalar(ElementType, Vec<u8>),
 }
 
+impl From<Buffer> for Arg {
+    #[track_caller]
+    fn from(buffer: Buffer) -> Self {
+        Self { value: ArgValue::Single(Field::Buffer(buffer)), place: Place::caller() }
+    }
+}
+
+impl<T: Element> From<T> for Arg {
+    #[track_caller]
+    fn from(number: T) -> Self {
+        let field = Field::Scalar(T::TYPE, bytemuck::bytes_of(&number).into());
+        Self { value: ArgValue::Single(field), place: Place::caller() }
+    }
+}
+
 impl Arg {
-    pub(super) fn read(item: &Item, buffers: &BufferNames) -> Result<Self, InputError> {
+    /// A struct by value, padded as in C. A struct among `fields` is replaced by its own fields.
+    #[track_caller]
+    pub fn structure(fields: impl IntoIterator<Item = Arg>) -> Self {
+        let fields = fields.into_iter().flat_map(|arg| arg.fields().to_vec());
+        Self { value: ArgValue::Struct(fields.collect()), place: Place::caller() }
+    }
+
+    fn fields(&self) -> &[Field] {
+        match &self.value {
+            ArgValue::Number(_) => &[],
+            ArgValue::Single(field) => std::slice::from_ref(field),
+            ArgValue::Struct(fields) => fields,
+        }
+    }
+
+    /// Each buffer in it is one of the workload's, on the device.
+    pub(super) fn check(&self, workload: &Workload) -> Result<(), InputError> {
+        self.fields().iter().try_for_each(|field| {
+            let &Field::Buffer(buffer) = field else { return Ok(()) };
+            let name = &workload.buffers[workload.buffer_index(buffer, &self.place)?].name;
+            let message = || format!("`{name}` is on the host, where a kernel cannot reach it");
+            if buffer.on_host { Err(self.place.error(message())) } else { Ok(()) }
+        })
+    }
+
+    pub(super) fn read(item: &Item, buffers: &Named<Buffer>) -> Result<Self, InputError> {
         let value = match (&item.value, number(item)) {
             (_, Some(number)) => ArgValue::Number(number),
             (Value::List(fields), _) if !fields.is_empty() => {
@@ -54,7 +92,7 @@ impl Arg {
     }
 
     /// The `size` bytes of one parameter. `buffer_addresses` has an entry for every buffer.
-    pub fn encode(
+    pub(crate) fn encode(
         &self,
         kind: ParameterKind,
         size: usize,
@@ -90,11 +128,9 @@ impl Arg {
 }
 
 impl Field {
-    fn read(item: &Item, buffers: &BufferNames) -> Result<Self, InputError> {
-        if let Value::Text(name) = &item.value {
-            let unknown = || InputError::unknown("buffer", name, buffers.keys().copied());
-            let index = buffers.get(name.as_str()).ok_or_else(|| unknown().at(&item.place))?;
-            return Ok(Self::Buffer(*index));
+    fn read(item: &Item, buffers: &Named<Buffer>) -> Result<Self, InputError> {
+        if let Value::Text(_) = &item.value {
+            return buffers.get(item).map(Self::Buffer);
         }
         let Ok([scalar]) = item.table().map(|table| table.items) else {
             let error = item.place.error("expected a buffer's name or a value such as {f32 = 1.5}");
@@ -116,7 +152,7 @@ impl Field {
 
     fn bytes(&self, buffer_addresses: &[u64]) -> Vec<u8> {
         match self {
-            Self::Buffer(index) => buffer_addresses[*index].to_le_bytes().to_vec(),
+            Self::Buffer(buffer) => buffer_addresses[buffer.handle.index].to_le_bytes().to_vec(),
             Self::Scalar(_, bytes) => bytes.clone(),
         }
     }
@@ -161,7 +197,9 @@ mod tests {
     /// The parameter's bytes in hexadecimal, or the error's first line.
     fn encode((text, kind, size): (&str, ParameterKind, usize)) -> String {
         let root = Item::parse(&Source::new("w.toml", &format!("args = {text}"))).unwrap();
-        let result = Arg::read(&root.table().unwrap().items[0], &[("x", 0), ("y", 1)].into())
+        let mut workload = Workload::new();
+        let buffers = ["x", "y"].map(|name| (name, workload.malloc(name, &[0]).unwrap()));
+        let result = Arg::read(&root.table().unwrap().items[0], &Named::new("buffer", buffers))
             .and_then(|arg| arg.encode(kind, size, &[0x1000, 0x2_0000_3000]));
         let outcome: String = match result {
             Ok(bytes) => bytes.iter().map(|byte| format!("{byte:02x}")).collect(),

@@ -1,25 +1,17 @@
-//! Device buffers: their first contents, and the check of their last.
+//! Buffers: their first contents, and the check of their last.
 
 use std::fmt;
 use std::io::{self, Write};
-use std::path::Path;
 
-use super::element::{ElementType, Number};
-use super::npy::{self, Layout, NpyFile};
+use super::element::{Element, Number};
+use super::npy::{self, Layout};
 use crate::source::{InputError, Place};
-use crate::toml_item::{Item, Keys};
 
 const MAX_TOTAL_BYTES: u64 = 16 << 30;
 const MAX_NAME_BYTES: usize = 200;
 
-const KEYS: Keys = Keys {
-    kind: "buffer key",
-    valid: &["file", "type", "len", "expect", "tolerance"],
-    not_modelled: &[],
-};
-
 #[derive(Debug)]
-pub struct Buffer {
+pub struct Storage {
     /// Safe as a file's name.
     pub name: String,
     pub layout: Layout,
@@ -28,6 +20,9 @@ pub struct Buffer {
     pub expected: Option<Vec<u8>>,
     /// Zero for an exact comparison.
     pub tolerance: f64,
+    pub on_host: bool,
+    /// The size of the workload's earlier buffers.
+    pub bytes_before: u64,
 }
 
 /// How a buffer differs from what was expected.
@@ -42,7 +37,43 @@ pub struct Mismatch {
     pub want: String,
 }
 
-impl Buffer {
+impl Storage {
+    /// One whose contents are yet to be read.
+    pub fn new(name: &str, layout: Layout, on_host: bool) -> Self {
+        let (initial, expected, tolerance, bytes_before) = Default::default();
+        Self { name: name.into(), layout, initial, expected, tolerance, on_host, bytes_before }
+    }
+
+    pub fn holding<T: Element>(name: &str, data: &[T], on_host: bool) -> Self {
+        let layout = Layout { element: T::TYPE, shape: vec![data.len() as u64] };
+        Self { initial: bytemuck::cast_slice(data).into(), ..Self::new(name, layout, on_host) }
+    }
+
+    pub fn zeros(&self) -> Result<Vec<u8>, InputError> {
+        self.layout.zeros().map_err(|cause| InputError::new(cause.to_string()))
+    }
+
+    pub fn bytes_so_far(&self) -> u64 {
+        self.bytes_before.saturating_add(self.layout.bytes())
+    }
+
+    /// Checks its name, and the size of all buffers with it.
+    pub fn check_declaration(&self, place: &Place) -> Result<(), InputError> {
+        let (name, limit) = (&self.name, MAX_TOTAL_BYTES >> 30);
+        let forbidden = |letter: char| letter.is_control() || "/\\:".contains(letter);
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(forbidden) {
+            Err(place.error("a buffer's name must be usable as a file's name").help(format!(
+                "use 1 to {MAX_NAME_BYTES} bytes, without `/`, `\\`, `:` or control characters"
+            )))
+        } else if self.bytes_so_far() > MAX_TOTAL_BYTES {
+            Err(place.error(format!(
+                "`{name}` takes the buffers over their limit of {limit} GiB in all"
+            )))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Compares the buffer's final `bytes` with the expected values, if it has any.
     pub fn check(&self, bytes: &[u8]) -> Option<Mismatch> {
         let expected = self.expected.as_ref()?;
@@ -95,103 +126,16 @@ impl fmt::Display for Mismatch {
     }
 }
 
-/// Checks every declaration and the total size before it takes any memory.
-pub(super) fn read_all(items: &[Item], folder: &Path) -> Result<Vec<Buffer>, InputError> {
-    let mut total = 0u64;
-    let mut declarations = Vec::new();
-    for item in items {
-        let declaration = Declaration::read(item, folder)?;
-        total = total.saturating_add(declaration.layout.bytes());
-        if total > MAX_TOTAL_BYTES {
-            let (name, limit) = (&item.key, MAX_TOTAL_BYTES >> 30);
-            let message =
-                format!("`{name}` takes the buffers over their limit of {limit} GiB in all");
-            return Err(item.key_place.error(message));
-        }
-        declarations.push(declaration);
-    }
-    declarations.into_iter().map(Declaration::load).collect()
-}
-
-/// A buffer of which only the files' headers have been read.
-struct Declaration<'a> {
-    name: &'a str,
-    place: &'a Place,
-    layout: Layout,
-    file: Option<NpyFile>,
-    expect: Option<NpyFile>,
-    tolerance: f64,
-}
-
-impl<'a> Declaration<'a> {
-    fn read(item: &'a Item, folder: &Path) -> Result<Self, InputError> {
-        let (name, place) = (&*item.key, &item.key_place);
-        check_name(name, place)?;
-        let table = item.table()?;
-        KEYS.check(table.items)?;
-        let open = |item: &Item| {
-            NpyFile::open(folder.join(item.text()?)).map_err(|error| error.at(&item.place))
-        };
-        let file = table.optional("file", open)?;
-        let layout = match (&file, table.get("type"), table.get("len")) {
-            (Some(file), None, None) => file.layout.clone(),
-            (None, Some(element), Some(len)) => Layout {
-                element: ElementType::named(element.text()?, &element.place)?,
-                shape: vec![len.integer(0..=u64::MAX)?],
-            },
-            _ => return Err(place.error("a buffer needs either `file`, or `type` and `len`")),
-        };
-        let expect = table.optional("expect", |item| {
-            let file = open(item)?;
-            if (file.layout.element, file.layout.len()) != (layout.element, layout.len()) {
-                let (path, holds) = (item.text()?, &file.layout);
-                return Err(item
-                    .place
-                    .error(format!("{path} holds {holds}, but `{name}` is {layout}")));
-            }
-            Ok(file)
-        })?;
-        let tolerance = table.optional("tolerance", |item| match item.number()? {
-            _ if expect.is_none() => Err(item.key_place.error("`tolerance` needs an `expect`")),
-            tolerance @ 0.0..f64::INFINITY => Ok(tolerance),
-            _ => Err(item.must_be("finite and not negative")),
-        })?;
-        Ok(Self { name, place, layout, file, expect, tolerance: tolerance.unwrap_or(0.0) })
-    }
-
-    fn load(self) -> Result<Buffer, InputError> {
-        let Self { name, place, layout, file, expect, tolerance } = self;
-        let initial = match file {
-            Some(file) => file.read(),
-            None => layout.zeros().map_err(|cause| InputError::new(cause.to_string())),
-        };
-        let initial = initial.map_err(|error| error.at(place))?;
-        let expected =
-            expect.map(|file| file.read().map_err(|error| error.at(place))).transpose()?;
-        Ok(Buffer { name: name.into(), layout, initial, expected, tolerance })
-    }
-}
-
-fn check_name(name: &str, place: &Place) -> Result<(), InputError> {
-    let forbidden = |letter: char| letter.is_control() || "/\\:".contains(letter);
-    if (1..=MAX_NAME_BYTES).contains(&name.len()) && !name.contains(forbidden) {
-        return Ok(());
-    }
-    Err(place.error("a buffer's name must be usable as a file's name").help(format!(
-        "use 1 to {MAX_NAME_BYTES} bytes, without `/`, `\\`, `:` or control characters"
-    )))
-}
-
 #[cfg(test)]
 mod tests {
-    use super::super::element::Class;
+    use super::super::element::{Class, ElementType};
     use super::*;
 
     fn check<T: bytemuck::Pod>(class: Class, tolerance: f64, got: &[T], want: &[T]) -> String {
         let element = ElementType::new(class, size_of::<T>()).unwrap();
         let layout = Layout { element, shape: vec![want.len() as u64] };
         let expected = Some(bytemuck::cast_slice(want).to_vec());
-        let buffer = Buffer { name: "x".into(), layout, initial: Vec::new(), expected, tolerance };
+        let buffer = Storage { expected, tolerance, ..Storage::new("x", layout, false) };
         buffer.check(bytemuck::cast_slice(got)).map_or("matches".into(), |wrong| wrong.to_string())
     }
 

@@ -31,6 +31,30 @@ const TYPES: [(&str, ElementType); 10] = [
     ("f64", ElementType { class: Class::Float, size: 8 }),
 ];
 
+/// A type that a buffer or an argument can hold: `i8` to `u64`, `f32` and `f64`.
+pub trait Element: Typed {}
+
+/// Nothing outside can name it, so nothing outside can be an [`Element`].
+pub trait Typed: bytemuck::Pod {
+    const TYPE: ElementType;
+}
+
+macro_rules! elements {
+    ($($class:ident: $($type:ty),+;)+) => {$($(
+        impl Element for $type {}
+
+        impl Typed for $type {
+            const TYPE: ElementType = ElementType { class: Class::$class, size: size_of::<$type>() };
+        }
+    )+)+};
+}
+
+elements! {
+    Signed: i8, i16, i32, i64;
+    Unsigned: u8, u16, u32, u64;
+    Float: f32, f64;
+}
+
 impl ElementType {
     pub fn new(class: Class, size: usize) -> Option<Self> {
         Some(Self { class, size }).filter(|new| TYPES.iter().any(|(_, known)| known == new))

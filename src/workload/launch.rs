@@ -1,91 +1,116 @@
-//! One kernel launch, as written in a workload.
+//! One kernel launch.
 
-use super::arg::{Arg, BufferNames};
-use crate::source::{InputError, Place};
+use std::time::Duration;
+
+use super::work::Label;
+use super::{Arg, Workload};
+use crate::source::InputError;
 use crate::time::Time;
-use crate::toml_item::{Item, Table, Value};
 
 const DEFAULT_REGISTERS: u32 = 32;
 
 /// CUDA's limits on a grid or a block.
-struct Extent {
-    axes: [u32; 3],
-    total: u32,
-    unit: &'static str,
+pub struct Extent {
+    pub axes: [u32; 3],
+    pub total: u32,
+    pub unit: &'static str,
 }
 
-const GRID: Extent =
+pub const GRID: Extent =
     Extent { axes: [(1 << 31) - 1, 65_535, 65_535], total: u32::MAX, unit: "blocks" };
-const BLOCK: Extent = Extent { axes: [1024, 1024, 64], total: 1024, unit: "threads" };
+pub const BLOCK: Extent = Extent { axes: [1024, 1024, 64], total: 1024, unit: "threads" };
 
+/// A kernel with its grid and arguments.
 #[derive(Clone, Debug)]
 pub struct Launch {
-    pub kernel: String,
-    /// What reports call it.
-    pub name: String,
-    pub grid: [u32; 3],
-    pub block: [u32; 3],
+    pub(crate) label: Label,
+    pub(crate) kernel: String,
+    pub(crate) grid: [u32; 3],
+    pub(crate) block: [u32; 3],
     /// For each thread.
-    pub registers: u32,
+    pub(crate) registers: u32,
     /// Dynamic shared memory, in bytes.
-    pub shared: u32,
-    pub args: Vec<Arg>,
+    pub(crate) shared: u32,
+    pub(crate) args: Vec<Arg>,
     /// A timed kernel runs no PTX: each block holds its resources for this long.
-    pub duration: Option<Time>,
-    /// Counted from each submission.
-    pub deadline: Option<Time>,
-    /// Where the kernel is named.
-    pub place: Place,
+    pub(crate) duration: Option<Time>,
+    pub(crate) cooperative: bool,
 }
 
 impl Launch {
-    pub(super) fn read(table: Table, buffers: &BufferNames) -> Result<Self, InputError> {
-        let kernel = table.required("launch")?;
-        let duration = table.optional("duration", Item::time)?;
-        let args = table.optional("args", Item::list)?.unwrap_or_default();
-        if let (Some(_), Some(arg)) = (duration, args.first()) {
-            let message = "a launch with a `duration` runs no PTX, so it takes no `args`";
-            return Err(arg.key_place.error(message));
-        }
-        let registers = table.optional("registers", |item| item.integer(1..=u32::MAX))?;
-        Ok(Self {
-            kernel: kernel.text()?.into(),
-            name: table.get("name").unwrap_or(kernel).text()?.into(),
-            grid: GRID.read(table.required("grid")?)?,
-            block: BLOCK.read(table.required("block")?)?,
-            registers: registers.unwrap_or(DEFAULT_REGISTERS),
-            shared: table.optional("shared", |item| item.integer(0..=u32::MAX))?.unwrap_or(0),
-            args: args.iter().map(|arg| Arg::read(arg, buffers)).collect::<Result<_, _>>()?,
-            duration,
-            deadline: table.optional("deadline", Item::time)?,
-            place: kernel.place.clone(),
-        })
+    /// The PTX kernel of this name, as `blocks` of `threads` with 32 registers each.
+    #[track_caller]
+    pub fn new(kernel: &str, blocks: u32, threads: u32) -> Self {
+        Self::new_3d(kernel, [blocks, 1, 1], [threads, 1, 1])
     }
 
-    pub fn blocks(&self) -> u32 {
+    /// As [`Self::new`], with x, y and z for each.
+    #[track_caller]
+    pub fn new_3d(kernel: &str, grid: [u32; 3], block: [u32; 3]) -> Self {
+        Self {
+            label: Label::new(kernel),
+            kernel: kernel.into(),
+            grid,
+            block,
+            registers: DEFAULT_REGISTERS,
+            shared: 0,
+            args: Vec::new(),
+            duration: None,
+            cooperative: false,
+        }
+    }
+
+    /// Adds the next argument: a [`Buffer`](super::Buffer), a number or a [struct](Arg::structure).
+    #[track_caller]
+    pub fn arg(mut self, arg: impl Into<Arg>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// The registers of each thread, as ptxas reports them.
+    pub fn registers(self, registers: u32) -> Self {
+        Self { registers, ..self }
+    }
+
+    /// Dynamic shared memory for each block.
+    pub fn shared(self, bytes: u32) -> Self {
+        Self { shared: bytes, ..self }
+    }
+
+    /// It runs no PTX: each block holds its resources for `duration`.
+    pub fn timed(self, duration: Duration) -> Self {
+        Self { duration: Some(duration.into()), ..self }
+    }
+
+    /// All its blocks are resident together, or it is refused.
+    pub fn cooperative(self) -> Self {
+        Self { cooperative: true, ..self }
+    }
+
+    pub(crate) fn blocks(&self) -> u32 {
         self.grid.iter().product()
     }
 
-    pub fn threads_per_block(&self) -> u32 {
+    pub(crate) fn threads_per_block(&self) -> u32 {
         self.block.iter().product()
     }
-}
 
-impl Extent {
-    fn read(&self, item: &Item) -> Result<[u32; 3], InputError> {
-        let given = match &item.value {
-            Value::List(axes) if (1..=3).contains(&axes.len()) => axes,
-            Value::Integer(_) => std::slice::from_ref(item),
-            _ => return Err(item.must_be("an integer, [x, y] or [x, y, z]")),
-        };
-        let mut sizes = [1; 3];
-        for (axis, size) in given.iter().enumerate() {
-            sizes[axis] = size.integer(1..=self.axes[axis])?;
+    pub(super) fn check(&self, workload: &Workload) -> Result<(), InputError> {
+        let place = &self.label.place;
+        for (sizes, Extent { axes, total, unit }) in [(self.grid, GRID), (self.block, BLOCK)] {
+            let count: u128 = sizes.iter().copied().map(u128::from).product();
+            if !(1..=total.into()).contains(&count) || sizes.iter().zip(axes).any(|(&a, b)| a > b) {
+                let limits = format!("1 to {total} in all, and at most {axes:?} along the axes");
+                return Err(place.error(format!("there cannot be {sizes:?} {unit}")).help(limits));
+            }
         }
-        let total: u64 = sizes.iter().copied().map(u64::from).product();
-        if total > self.total.into() {
-            return Err(item.must_be(format!("at most {} {}, not {total}", self.total, self.unit)));
+        if self.registers == 0 {
+            return Err(place.error("a thread needs at least one register"));
         }
-        Ok(sizes)
+        if let (Some(_), Some(arg)) = (self.duration, self.args.first()) {
+            let message = "a launch with a `duration` runs no PTX, so it takes no `args`";
+            return Err(arg.place.error(message));
+        }
+        self.args.iter().try_for_each(|arg| arg.check(workload))
     }
 }

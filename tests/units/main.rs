@@ -1,6 +1,7 @@
 //! Each unit driven through a short story. The story's waveform is checked as text here, and kept
 //! in `waves/` for GTKWave. Every tick also checks the unit's properties.
 
+mod dispatcher;
 mod front_end;
 mod partition;
 mod proofs;

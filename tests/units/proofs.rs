@@ -18,7 +18,9 @@ fn sized(few: usize) -> Config {
         (c.threads, c.shared, c.registers) = (3 * few, 2 * few, 2 * few);
         c.timings = [(1, 1), (1, few), (few, 1), (few + 2, 2)]
             .map(|(latency, interval)| Timing { latency, interval });
-        (c.placement, c.arbiter) = (Placement::RoundRobin, &Lrr);
+        (c.streams, c.kernels) = (few, few);
+        c.engines = std::array::from_fn(|pool| if pool < few { (few - pool) as u8 } else { 0 });
+        (c.placement, c.arbiter, c.passing) = (Placement::RoundRobin, &Lrr, true);
     })
 }
 
@@ -49,6 +51,14 @@ fn every_leaf_is_proved_with_one_of_everything() {
 fn the_dispatcher_is_proved_where_a_count_of_warps_has_no_bit_to_spare() {
     let mut config = sized(1);
     (config.warps, config.threads, config.registers) = (3, 3, 6);
+    let findings = prove(&design("block_dispatcher", config), &Options::default());
+    assert!(findings.iter().all(|it| ["proved", "covered"].contains(&it.verdict.name())));
+}
+
+#[test]
+fn the_dispatcher_is_proved_where_ties_go_to_even_sms_first() {
+    let mut config = sized(2);
+    (config.sms, config.placement, config.evens_first) = (5, Placement::MostRoom, true);
     let findings = prove(&design("block_dispatcher", config), &Options::default());
     assert!(findings.iter().all(|it| ["proved", "covered"].contains(&it.verdict.name())));
 }

@@ -7,10 +7,10 @@ use warpwright_rtl::barrier::{Barrier, BarrierPorts, Event, Report};
 use warpwright_rtl::block_timer::BlockTimer;
 use warpwright_rtl::chip::Chip;
 use warpwright_rtl::isa::{Flow, Unit};
-use warpwright_rtl::messages::{Block, Command, Retired};
+use warpwright_rtl::messages::{Block, Kernel, Retired};
 use warpwright_rtl::sm::{Sm, SmPorts};
 
-use crate::front_end::kernel;
+use crate::front_end::{kernel, offer};
 use crate::partition::{EXIT, answer};
 use crate::{config, keep, set};
 
@@ -146,8 +146,7 @@ fn a_blocks_warps_meet_at_a_barrier_across_partitions() {
 #[test]
 fn a_timed_kernel_runs_from_the_hosts_port_to_its_end() {
     let (mut tb, chip) = Bench::named("chip", Chip(config(|config| config.partitions = 1)));
-    set(&mut tb, chip.host.command, Command { duration: 8, ..kernel(0, 2, 4) });
-    tb.set(chip.host.valid, 1);
+    offer(&mut tb, &chip.host, Kernel { duration: 8, ..kernel(0, 2, 4) });
     for _ in 0..29 {
         tick(&mut tb, &chip.sms);
         tb.set(chip.host.valid, 0);
@@ -158,7 +157,7 @@ fn a_timed_kernel_runs_from_the_hosts_port_to_its_end() {
         "sm0.block_valid",
         "sm1.block_valid",
         "sm1.partition0.issue_valid",
-        "front_end.finished_valid",
+        "front_end.kernel_finished_valid",
     ];
     assert_snapshot!(tb.wave(signals), @r"
     cycle                       0  1  2  3  4  5  6  7  8  9  10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28

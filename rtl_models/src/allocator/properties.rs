@@ -129,8 +129,7 @@ pub(super) fn state(
         .given(is_over)
         .holds(next.ended.any() & ending.le(slot));
 
-    let Block { valid, slot, index, kernel, .. } = block;
-    let started = earlier(Started { valid, slot, index, kernel });
+    let started = earlier(Started::of(block));
     m.assert("shows_each_event_for_one_cycle").holds(
         ports.started.valid.eq(started.valid)
             & started.valid.implies(same(ports.started, started))

@@ -7,14 +7,16 @@ use warpwright_hdl::*;
 
 use self::credits::credits;
 use self::placement::survey;
-use super::{BlockDispatcherPorts, Room, Rooms, record};
+use super::{BlockDispatcherPorts, record};
 use crate::Config;
 use crate::ledger::{Free, Holding, Ledger};
-use crate::messages::{BLOCK, Block, Command, KERNEL_TAG};
+use crate::messages::{BLOCK, Block, Kernel};
+use crate::planes::{PlaneRegs, Planes};
 use crate::spec::{earlier, nth, same};
 
 pub(super) struct State<'a> {
-    pub kernel: Command<Reg>,
+    pub kernel: Kernel<Reg>,
+    pub grid: Reg,
     pub placed: Reg,
     pub ledger: Ledger<'a>,
     pub holdings: Holding<Mem>,
@@ -36,11 +38,11 @@ pub(super) struct Moment<'a> {
     watched: Bits,
     used: Vec<Bits>,
     free: Free<'a>,
-    rooms: Rooms,
+    rooms: Planes,
 }
 
 impl<'a> Moment<'a> {
-    pub fn of(watched: Bits, ledger: &Ledger<'a>, room: &Room) -> Self {
+    pub fn of(watched: Bits, ledger: &Ledger<'a>, room: &PlaneRegs) -> Self {
         let (used, free) = (ledger.used(watched), ledger.free(watched));
         Self { watched, used, free, rooms: room.latest() }
     }
@@ -87,14 +89,16 @@ pub(super) fn state(
         .iter()
         .enumerate()
         .map(|(sm, ended)| ended.within(running(sm)))));
-    m.require("a_block_has_threads").given(ports.start.valid).holds(ports.start.data.threads.any());
+    m.require("a_kernel_has_a_block_left_with_threads")
+        .given(ports.start.valid)
+        .holds(ports.kernel.threads.any() & ports.start.first.lt(ports.kernel.blocks));
     m.only_when(ports.block.valid, ports.sm);
 
     each_block_once(m, config, ports, state, cycle);
     survey(m, config, ports, state, cycle);
     let slot = m.any_index("slot", config.blocks);
     ends(m, config, ports, state, cycle, slot);
-    credits(m, config, state, cycle, slot);
+    credits(m, config, ports, state, cycle, slot);
 }
 
 fn each_block_once(
@@ -104,35 +108,25 @@ fn each_block_once(
     state: &State,
     cycle: &Cycle,
 ) {
-    let (kernel, given) = (m.reg("taken", Command::of(config)), m.reg("given", BLOCK));
+    let (kernel, given) = (m.reg("taken", Kernel::of(config)), m.reg("given", BLOCK));
+    let its_grid = m.reg("its_grid", config.grid());
     when(cycle.block.valid, || given.next(given + 1));
-    when(ports.start.fire(), || {
-        kernel.next(ports.start.data);
-        given.next(0);
+    when(ports.start.valid, || {
+        kernel.next(ports.kernel);
+        its_grid.next(ports.start.grid);
+        given.next(ports.start.first);
     });
     let is_active = given.lt(kernel.blocks);
     m.lemma("keeps_the_kernel").holds(
         same(state.kernel, kernel)
+            & state.grid.eq(its_grid)
             & state.placed.eq(given)
             & given.le(kernel.blocks)
             & is_active.implies(kernel.threads.any()),
     );
-    let Command { kernel: tag, entry, duration, threads, registers, shared, .. } =
-        kernel.map(|_, field| *field);
-    let expected = Block {
-        index: *given,
-        kernel: tag,
-        entry,
-        duration,
-        threads,
-        registers,
-        shared,
-        ..cycle.block
-    };
-    m.assert("blocks_go_out_once_in_order")
-        .given(cycle.block.valid)
-        .holds(is_active & same(cycle.block, expected));
-    m.assert("takes_a_kernel_after_the_last_block").holds(ports.start.ready.ne(is_active));
+    m.assert("blocks_go_out_once_in_order").given(cycle.block.valid).holds(
+        is_active & !ports.start.valid & same(cycle.block, cycle.block.of_kernel(kernel, *given)),
+    );
     m.assert("shows_a_block_for_one_cycle").holds(
         ports.block.valid.eq(past(cycle.block.valid))
             & ports.block.valid.implies(same(ports.block, earlier(cycle.block))),
@@ -156,8 +150,8 @@ fn ends(
     let reported = mux(refunded_here, refund.slot.to_onehot(config.blocks), 0);
     unreported.next(to_report & !reported);
     in_use.next(in_use & !reported | mux(placed_here, block.slot.to_onehot(config.blocks), 0));
-    let owner = m.reg("owner", KERNEL_TAG);
-    when(placed_here & block.slot.eq(slot), || owner.next(block.kernel));
+    let owner = m.reg("owner", config.grid());
+    when(placed_here & block.slot.eq(slot), || owner.next(state.grid));
 
     m.lemma("room_needs_a_free_slot").holds_for_each(watched, [sm], |sm| {
         let is_current = state.is_active() & !state.stale.bit_at(sm);
@@ -210,6 +204,6 @@ fn ends(
         .after(&["knows_each_slot", "an_end_is_reported_once"])
         .holds(
             ports.done.valid.eq(past(refund.valid))
-                & past(reported.bit_at(slot)).implies(ports.done.kernel.eq(past(owner))),
+                & past(reported.bit_at(slot)).implies(ports.done.grid.eq(past(owner))),
         );
 }

@@ -17,6 +17,11 @@ pub fn earlier<B: Bundle<Leaf: Operand>>(record: B) -> B::With<Bits> {
     record.map(|_, field| past(field))
 }
 
+/// Every bit is set. A prover takes them one at a time, which is far quicker for a wide row.
+pub fn each_bit(row: Bits) -> Bit {
+    all((0..row.width()).map(|bit| row.bit(bit)))
+}
+
 /// The item with this index.
 pub fn nth(index: Bits, items: impl IntoIterator<Item = impl Into<Bits>>) -> Bits {
     let items: Vec<Bits> = items.into_iter().map(Into::into).collect();

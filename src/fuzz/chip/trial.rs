@@ -137,13 +137,13 @@ impl Trial {
 
     fn complaint(&self, plan: &Plan, outcome: &Outcome) -> Option<String> {
         let misplaced = |(op, record): (usize, &run::OpRecord)| {
-            let (launch, spans) = (plan.op(op).launch, &record.spans);
+            let (launch, spans) = (plan.kernel(op)?.launch, &record.spans);
             let first_end = spans.iter().map(|span| span.end).min()?;
             let together = spans.iter().filter(|span| span.start < first_end).count();
             if !spans.iter().map(|span| span.block).eq(0..launch.blocks()) {
-                Some(format!("the blocks of `{}` did not each run once", launch.name))
-            } else if plan.op(op).is_timed() && together < spans.len() {
-                let (name, blocks) = (&launch.name, spans.len());
+                Some(format!("the blocks of `{}` did not each run once", plan.name(op)))
+            } else if launch.duration.is_some() && together < spans.len() {
+                let (name, blocks) = (plan.name(op), spans.len());
                 Some(format!(
                     "an idle chip holds the {blocks} blocks of `{name}`, but took {together}"
                 ))

@@ -99,17 +99,17 @@ impl Allocation {
     }
 
     /// Deals the block's warps to the partitions, like cards.
-    fn start(&mut self, &Block { command, index, slot, ref spread }: &Block) -> Started<usize> {
+    fn start(&mut self, &Block { kernel, index, slot, ref spread }: &Block) -> Started<usize> {
         let rounds = 0..spread.iter().sum();
         let deal = rounds.flat_map(|round| (0..spread.len()).filter(move |&it| spread[it] > round));
         for (index, partition) in deal.enumerate() {
-            let threads = self.lanes.min(command.threads - index * self.lanes);
+            let threads = self.lanes.min(kernel.threads - index * self.lanes);
             let lanes = (1 << threads) - 1;
-            let launch = Launch { valid: 1, warp: 0, slot, pc: command.entry, lanes };
+            let launch = Launch { valid: 1, warp: 0, slot, pc: kernel.entry, lanes };
             self.to_launch.push_back(NewWarp { partition, index, launch });
         }
         self.open.insert(slot);
-        Started { valid: 1, slot, index, kernel: command.kernel }
+        Started { valid: 1, slot, index, kernel: kernel.tag }
     }
 }
 

@@ -1,25 +1,28 @@
 //! The block dispatcher: a list of blocks for each SM, and room counted afresh for each placement.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use warpwright_hdl::{Bits, In};
 use warpwright_rtl::block_dispatcher::{BlockDispatcher, BlockDispatcherPorts};
-use warpwright_rtl::messages::{self, Done};
+use warpwright_rtl::messages::{self, Done, Start};
 use warpwright_rtl::{Config, Placement};
 
 use super::next_in_turn;
-use super::resources::{Block, Command, Residents, any_command};
+use super::resources::{Block, Kernel, Residents, any_kernel};
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
 use crate::fuzz::unit::{Model, Varies};
 
 /// The dispatcher, and the SMs that end its blocks.
 pub struct Dispatcher {
-    placement: Placement,
+    config: Config,
     sms: Vec<Residents>,
     /// The kernel and its next block, while it has one.
-    kernel: Option<(Command, usize)>,
+    kernel: Option<(Kernel, usize)>,
+    /// Its slot in the grid scheduler, and that of each block's kernel, by SM and slot.
+    grid: usize,
+    owners: BTreeMap<(usize, usize), usize>,
     /// SMs that must be looked at, one a cycle, before a block is placed.
     unsurveyed: BTreeSet<usize>,
     last_sm: Option<usize>,
@@ -27,7 +30,8 @@ pub struct Dispatcher {
     running: Vec<Vec<usize>>,
     /// The SM and slot of blocks that have ended, but whose credits have not come back.
     ended: BTreeSet<(usize, usize)>,
-    placed: Option<(usize, Block)>,
+    pub placed: Option<(usize, Block)>,
+    pub stalled: bool,
     pub done: Option<Done<usize>>,
 }
 
@@ -41,26 +45,25 @@ pub struct Links<'a> {
 impl Dispatcher {
     pub fn new(config: Config) -> Self {
         Self {
-            placement: config.placement,
+            config,
             sms: vec![Residents::new(config); config.sms],
             kernel: None,
+            grid: 0,
+            owners: BTreeMap::new(),
             unsurveyed: BTreeSet::new(),
             last_sm: None,
             running: vec![Vec::new(); config.sms],
             ended: BTreeSet::new(),
             placed: None,
+            stalled: false,
             done: None,
         }
     }
 
-    pub fn is_ready(&self) -> bool {
-        self.kernel.is_none()
-    }
-
-    /// One cycle, in which it is offered the kernel `start`.
+    /// One cycle, in which it may be turned to another kernel.
     pub fn cycle(
         &mut self,
-        start: Option<Command>,
+        start: Option<(Start<usize>, Kernel)>,
         links: Links,
         choices: &mut Choices,
         rig: &mut Rig,
@@ -75,16 +78,24 @@ impl Dispatcher {
 
         self.done = self.ended.pop_first().map(|(sm, slot)| {
             self.unsurveyed.insert(sm);
-            let block = self.sms[sm].slots[slot].take().expect("it was placed");
-            Done { valid: 1, kernel: block.command.kernel }
+            self.sms[sm].slots[slot] = None;
+            Done { valid: 1, grid: self.owners[&(sm, slot)] }
         });
-        if let Some((command, index)) = self.kernel {
+        self.stalled = false;
+        if let Some((kernel, index)) = self.kernel {
             self.unsurveyed.pop_first();
-            if self.unsurveyed.is_empty() {
-                self.place(command, index);
+            if self.unsurveyed.is_empty() && start.is_none() {
+                self.place(kernel, index);
+                self.stalled = self.placed.is_none();
+                let is_half_placed = kernel.cooperative == 1 && index > 0;
+                assert!(
+                    !(self.stalled && is_half_placed),
+                    "a cooperative kernel fits once it has begun"
+                );
             }
-        } else if let Some(command) = start {
-            self.kernel = Some((command, 0));
+        }
+        if let Some((start, kernel)) = start {
+            (self.kernel, self.grid) = (Some((kernel, start.first)), start.grid);
             self.unsurveyed = (0..self.sms.len()).collect();
         }
         rig.cover(
@@ -97,18 +108,23 @@ impl Dispatcher {
         );
     }
 
-    fn place(&mut self, command: Command, index: usize) {
-        let (count, room) = (self.sms.len(), |sm: usize| self.sms[sm].room(&command));
-        let chosen = if self.placement == Placement::RoundRobin {
+    fn place(&mut self, kernel: Kernel, index: usize) {
+        let (count, room) = (self.sms.len(), |sm: usize| self.sms[sm].room(&kernel));
+        let chosen = if self.config.placement == Placement::RoundRobin {
             next_in_turn(count, self.last_sm, |sm| room(sm) > 0)
         } else {
-            (0..count).min_by_key(|&sm| Reverse(room(sm))).filter(|&sm| room(sm) > 0)
+            let is_late = |sm| self.config.evens_first && sm % 2 == 1;
+            (0..count).min_by_key(|&sm| (Reverse(room(sm)), is_late(sm))).filter(|&sm| room(sm) > 0)
         };
-        let Some(sm) = chosen else { return };
+        let needed = if kernel.cooperative == 1 && index == 0 { kernel.blocks } else { 1 };
+        let Some(sm) = chosen.filter(|_| (0..count).map(room).sum::<usize>() >= needed) else {
+            return;
+        };
         let slot = self.sms[sm].free_slots().next().expect("it has room");
-        self.placed = Some((sm, self.sms[sm].admit(command, index, slot)));
+        self.placed = Some((sm, self.sms[sm].admit(kernel, index, slot)));
+        self.owners.insert((sm, slot), self.grid);
         self.last_sm = Some(sm);
-        self.kernel = (index + 1 < command.blocks).then_some((command, index + 1));
+        self.kernel = (index + 1 < kernel.blocks).then_some((kernel, index + 1));
     }
 
     /// One SM may end a block, or every SM may.
@@ -130,7 +146,6 @@ impl Dispatcher {
 pub struct Fuzzed {
     config: Config,
     dispatcher: Dispatcher,
-    offer: Option<Command>,
 }
 
 impl Model for Fuzzed {
@@ -142,20 +157,26 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self { config, dispatcher: Dispatcher::new(config), offer: None }
+        Self { config, dispatcher: Dispatcher::new(config) }
     }
 
     fn cycle(&mut self, ports: &BlockDispatcherPorts, choices: &mut Choices, rig: &mut Rig) {
-        if self.offer.is_none() && choices.happens("a kernel starts") {
-            let command = any_command(&self.config, choices);
-            rig.drive_record(ports.start.data, command);
-            self.offer = Some(command);
-        }
-        let ready = self.dispatcher.is_ready();
-        rig.drive(ports.start.valid, &self.offer.is_some());
-        rig.expect(ports.start.ready, &ready);
-        rig.expect_message(ports.done, self.dispatcher.done);
+        let Self { config, dispatcher } = self;
+        let may_start = dispatcher.kernel.is_none() || choices.one_in(4 * config.sms);
+        let start = (may_start && choices.happens("a kernel starts")).then(|| {
+            let kernel = any_kernel(config, choices);
+            let first = choices.amount(0, kernel.blocks - 1) * (1 - kernel.cooperative);
+            rig.drive_record(ports.kernel, kernel);
+            (Start { valid: 1, grid: choices.below(config.kernels), first }, kernel)
+        });
+        rig.drive_message(ports.start, start.map(|(start, _)| start));
+        rig.expect(ports.stalled, &dispatcher.stalled);
+        rig.expect_message(ports.done, dispatcher.done);
+        rig.cover(
+            "a kernel is dropped for another",
+            start.is_some() && dispatcher.kernel.is_some(),
+        );
         let links = Links { block: ports.block, sm: ports.sm, ended: &ports.ended };
-        self.dispatcher.cycle(self.offer.take_if(|_| ready), links, choices, rig);
+        dispatcher.cycle(start, links, choices, rig);
     }
 }

@@ -1,83 +1,144 @@
-//! The grid scheduler: one kernel at a time, from the queues in turn.
+//! The grid scheduler: a list of kernels in order of arrival, searched afresh in each cycle.
+
+use std::cmp::Reverse;
 
 use warpwright_rtl::Config;
 use warpwright_rtl::grid_scheduler::{GridScheduler, GridSchedulerPorts};
-use warpwright_rtl::messages::Done;
+use warpwright_rtl::messages::{Done, Start, TIE_BITS};
 
-use super::hw_queue::Queues;
-use super::next_in_turn;
-use super::resources::Command;
+use super::hw_queue::{Command, any_command};
+use super::resources::{Kernel, any_kernel};
+use super::stream_map::notice;
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
-use crate::fuzz::unit::Model;
+use crate::fuzz::unit::{Model, Varies};
 
-#[derive(Default)]
+struct Grid {
+    slot: usize,
+    command: Command,
+    kernel: Kernel,
+    placed: usize,
+    ended: usize,
+    has_passed: bool,
+}
+
+/// What the dispatcher says in a cycle.
+pub struct News {
+    pub placed: bool,
+    pub stalled: bool,
+    pub done: Option<Done<usize>>,
+}
+
 pub struct Grids {
-    last_queue: Option<usize>,
-    /// The queue whose head is offered to the dispatcher.
-    pub starting: Option<usize>,
-    /// The kernel, with the blocks that have yet to end.
-    running: Option<Command>,
-    pub finished: Option<Done<usize>>,
+    config: Config,
+    grids: Vec<Grid>,
+    /// The slot of the dispatcher's kernel.
+    head: Option<usize>,
+    a_block_ended: bool,
+    /// A kernel's stream.
+    pub finished: Option<usize>,
 }
 
 impl Grids {
-    /// Ends a cycle in which the dispatcher was `ready` or not. Returns the queue that is popped.
-    pub fn clock(&mut self, queues: &Queues, ready: bool, block_done: bool) -> Option<usize> {
-        self.finished = None;
-        if let Some(kernel) = &mut self.running {
-            kernel.blocks -= usize::from(block_done);
-            let ended = self.running.take_if(|kernel| kernel.blocks == 0);
-            self.finished = ended.map(|Command { kernel, .. }| Done { valid: 1, kernel });
-        } else if self.starting.is_none() {
-            let has_command = |queue| queues.head(queue).is_some();
-            self.starting = next_in_turn(queues.count(), self.last_queue, has_command);
-        } else if ready {
-            self.last_queue = self.starting.take();
-            self.running = self.last_queue.and_then(|queue| queues.head(queue));
-            return self.last_queue;
+    pub fn new(config: Config) -> Self {
+        Self { config, grids: Vec::new(), head: None, a_block_ended: false, finished: None }
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.grids.len() < self.config.kernels
+    }
+
+    fn head(&mut self) -> Option<&mut Grid> {
+        self.grids.iter_mut().find(|grid| Some(grid.slot) == self.head)
+    }
+
+    pub fn head_stream(&mut self) -> Option<usize> {
+        self.head().map(|grid| grid.command.stream)
+    }
+
+    /// One cycle. Returns the kernel that the dispatcher must turn to.
+    pub fn cycle(
+        &mut self,
+        News { placed, stalled, done }: News,
+        admit: Option<(Command, Kernel)>,
+    ) -> Option<(Start<usize>, Kernel)> {
+        let free = (0..).find(|&slot| self.grids.iter().all(|grid| grid.slot != slot));
+        self.a_block_ended |= done.is_some();
+        if self.a_block_ended && (placed || stalled || self.head.is_none()) {
+            self.a_block_ended = false;
+            self.grids.iter_mut().for_each(|grid| grid.has_passed = false);
         }
-        None
+        let (passes, mut must_go_on) = (stalled && self.config.passing, false);
+        if let Some(head) = self.head() {
+            head.has_passed |= passes;
+            head.placed += usize::from(placed);
+            must_go_on = head.kernel.cooperative == 1 && head.placed > 0;
+            if head.placed == head.kernel.blocks {
+                (self.head, must_go_on) = (None, false);
+            }
+        }
+        let ended =
+            self.grids.iter_mut().filter(|grid| done.is_some_and(|it| it.grid == grid.slot));
+        ended.for_each(|grid| grid.ended += 1);
+        let over = self.grids.iter().position(|grid| grid.ended == grid.kernel.blocks);
+        self.finished = over.map(|place| self.grids.remove(place).command.stream);
+
+        let waiting = self.grids.iter().filter(|grid| grid.placed < grid.kernel.blocks);
+        let front =
+            waiting.min_by_key(|grid| (grid.has_passed, Reverse(grid.command.urgency >> TIE_BITS)));
+        let start = front
+            .filter(|grid| !must_go_on && Some(grid.slot) != self.head)
+            .map(|grid| (Start { valid: 1, grid: grid.slot, first: grid.placed }, grid.kernel));
+        self.head = start.map(|(start, _)| start.grid).or(self.head);
+        if let Some(((command, kernel), slot)) = admit.zip(free) {
+            self.grids.push(Grid { slot, command, kernel, placed: 0, ended: 0, has_passed: false });
+        }
+        start
     }
 }
 
-pub struct Fuzzed {
-    grids: Grids,
-    queues: Queues,
-}
+pub struct Fuzzed(Grids);
 
 impl Model for Fuzzed {
     type Unit = GridScheduler;
+    const VARIES: Varies = Varies::Passing;
 
     fn unit(config: Config) -> GridScheduler {
         GridScheduler(config)
     }
 
     fn new(config: Config) -> Self {
-        Self { grids: Grids::default(), queues: Queues::new(config) }
+        Self(Grids::new(config))
     }
 
     fn cycle(&mut self, ports: &GridSchedulerPorts, choices: &mut Choices, rig: &mut Rig) {
-        let Self { grids, queues } = self;
-        queues.any_offer(choices);
-        rig.drive(ports.occupied, &queues.occupied());
-        rig.expect_message(ports.finished, grids.finished);
-        rig.expect(ports.start.valid, &grids.starting.is_some());
-        if let Some(queue) = grids.starting {
-            let head = queues.head(queue).expect("only the scheduler pops");
-            rig.expect(ports.select, &queue);
-            rig.drive_record(ports.head, head);
-            rig.expect_record(ports.start.data, head);
-            rig.cover("turns go round", grids.last_queue.is_some_and(|last| queue < last));
-        }
-        let ready = choices.happens("the dispatcher is ready");
-        rig.drive(ports.start.ready, &ready);
-        rig.cover("a kernel waits for the dispatcher", grids.starting.is_some() && !ready);
-        let done = grids.running.filter(|_| choices.happens("a block ends"));
-        rig.drive_message(ports.block_done, done.map(|it| Done { valid: 1, kernel: it.kernel }));
+        let (config, grids) = (self.0.config, &mut self.0);
+        rig.expect(ports.room, &grids.has_room());
+        rig.expect_message(ports.head, notice(grids.head_stream()));
+        rig.expect_message(ports.finished, notice(grids.finished));
+        rig.cover("every slot has a kernel", !grids.has_room());
 
-        let pop = grids.clock(queues, ready, done.is_some());
-        rig.expect(ports.pop, &pop.is_some());
-        queues.clock(pop);
+        let placed = grids.head.is_some() && choices.happens("a block is placed");
+        let stalled = grids.head.is_some() && !placed && choices.happens("there is no room");
+        let running = grids.grids.iter().filter(|grid| grid.ended < grid.placed);
+        let done =
+            choices.maybe("a block ends", running).map(|it| Done { valid: 1, grid: it.slot });
+        let admit = (grids.has_room() && choices.happens("a kernel comes")).then(|| {
+            let (command, mut kernel) =
+                (any_command(&config, choices), any_kernel(&config, choices));
+            kernel.blocks = kernel.blocks.min(choices.between(1, 6));
+            rig.drive(ports.urgency, &(command.urgency >> TIE_BITS));
+            rig.drive_record(ports.kernel, kernel);
+            (command, kernel)
+        });
+        rig.drive(ports.placed, &placed);
+        rig.drive(ports.stalled, &stalled);
+        rig.drive_message(ports.done, done);
+        rig.drive_message(ports.admit, notice(admit.map(|(command, _)| command.stream)));
+
+        let start = grids.cycle(News { placed, stalled, done }, admit);
+        rig.expect_message(ports.start, start.map(|(start, _)| start));
+        start.into_iter().for_each(|(_, kernel)| rig.expect_record(ports.start_kernel, kernel));
+        rig.cover("a kernel is resumed", start.is_some_and(|(start, _)| start.first > 0));
     }
 }

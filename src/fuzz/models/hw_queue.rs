@@ -4,65 +4,48 @@ use std::collections::VecDeque;
 
 use warpwright_rtl::Config;
 use warpwright_rtl::hw_queue::{HwQueue, HwQueuePorts};
+use warpwright_rtl::messages::{self, COUNT, Kind, TIE_BITS, URGENCY};
 
-use super::resources::{Command, any_command};
+use super::resources::{Kernel, any_kernel};
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::{Rig, mask, members};
 use crate::fuzz::unit::Model;
 
-/// The queues, and the host that pushes to them.
+pub type Command = messages::Command<usize>;
+
+/// A command with any fields, which may wait for ever.
+pub fn any_command(config: &Config, choices: &mut Choices) -> Command {
+    Command {
+        kind: choices.one_of(&[Kind::Marker, Kind::Kernel, Kind::Job]) as usize,
+        pool: choices.below(config.pools()),
+        urgency: choices.amount(0, (1 << URGENCY.width()) - 1) << TIE_BITS
+            | choices.amount(0, (1 << TIE_BITS) - 1),
+        stream: choices.amount(0, config.streams - 1),
+        after: choices.amount(0, config.streams - 1),
+        count: choices.amount(0, (1 << COUNT.width()) - 1),
+    }
+}
+
 pub struct Queues {
-    config: Config,
-    queues: Vec<VecDeque<Command>>,
-    /// What the host offers, and to which queue. It holds until it is taken.
-    offer: Option<(usize, Command)>,
+    depth: usize,
+    pub lists: Vec<VecDeque<(Command, Kernel)>>,
 }
 
 impl Queues {
     pub fn new(config: Config) -> Self {
-        Self { config, queues: vec![VecDeque::new(); config.queues], offer: None }
-    }
-
-    pub fn count(&self) -> usize {
-        self.queues.len()
+        Self { depth: config.queue_depth, lists: vec![VecDeque::new(); config.queues] }
     }
 
     pub fn full(&self) -> usize {
-        mask(&self.queues, |queue| queue.len() == self.config.queue_depth)
+        mask(&self.lists, |list| list.len() == self.depth)
     }
 
     pub fn occupied(&self) -> usize {
-        mask(&self.queues, |queue| !queue.is_empty())
-    }
-
-    pub fn head(&self, queue: usize) -> Option<Command> {
-        self.queues[queue].front().copied()
-    }
-
-    /// What the host offers in this cycle.
-    pub fn any_offer(&mut self, choices: &mut Choices) -> Option<(usize, Command)> {
-        if self.offer.is_none() {
-            let queue = choices.maybe("push", 0..self.config.queues);
-            self.offer = queue.map(|queue| (queue, any_command(&self.config, choices)));
-        }
-        self.offer
-    }
-
-    /// Ends the cycle. Returns whether the offer was taken.
-    pub fn clock(&mut self, pop: Option<usize>) -> bool {
-        let full = self.full();
-        let taken = self.offer.take_if(|(queue, _)| full >> *queue & 1 == 0);
-        if let Some((queue, command)) = taken {
-            self.queues[queue].push_back(command);
-        }
-        if let Some(queue) = pop {
-            self.queues[queue].pop_front();
-        }
-        taken.is_some()
+        mask(&self.lists, |list| !list.is_empty())
     }
 }
 
-pub struct Fuzzed(Queues);
+pub struct Fuzzed(Config, Queues);
 
 impl Model for Fuzzed {
     type Unit = HwQueue;
@@ -72,36 +55,36 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self(Queues::new(config))
+        Self(config, Queues::new(config))
     }
 
     fn cycle(&mut self, ports: &HwQueuePorts, choices: &mut Choices, rig: &mut Rig) {
-        let queues = &mut self.0;
+        let Self(config, queues) = self;
         let (full, occupied) = (queues.full(), queues.occupied());
         rig.expect(ports.full, &full);
         rig.expect(ports.occupied, &occupied);
+        members(occupied).for_each(|q| rig.expect_record(ports.heads[q], queues.lists[q][0].0));
 
-        let offer = queues.any_offer(choices);
-        rig.drive(ports.push.valid, &offer.is_some());
-        if let Some((queue, command)) = offer {
-            rig.drive(ports.push_queue, &queue);
-            rig.drive_record(ports.push.data, command);
-        }
         let selected = choices.pick("select", members(occupied));
         if let Some(queue) = selected {
             rig.drive(ports.select, &queue);
-            rig.expect_record(ports.head, queues.head(queue).expect("it is occupied"));
+            rig.expect_record(ports.selected, queues.lists[queue][0].0);
+            rig.expect_record(ports.selected_kernel, queues.lists[queue][0].1);
         }
         let pop = selected.filter(|_| choices.happens("pop"));
         rig.drive(ports.pop, &pop.is_some());
+        pop.into_iter().for_each(|queue| _ = queues.lists[queue].pop_front());
 
-        let taken = queues.clock(pop);
-        if offer.is_some() {
-            rig.expect(ports.push.ready, &taken);
+        let push = choices.maybe("push", (0..config.queues).filter(|queue| full >> queue & 1 == 0));
+        rig.drive(ports.push, &push.is_some());
+        if let Some(queue) = push {
+            let (command, kernel) = (any_command(config, choices), any_kernel(config, choices));
+            rig.drive(ports.push_queue, &queue);
+            rig.drive_record(ports.command, command);
+            rig.drive_record(ports.kernel, kernel);
+            queues.lists[queue].push_back((command, kernel));
         }
-        let meet = pop.is_some() && pop == offer.map(|(queue, _)| queue);
-        rig.cover("a push and a pop meet in one queue", meet && taken);
-        rig.cover("a push waits while its full queue is popped", meet && !taken);
-        rig.cover("every queue is full", full.count_ones() as usize == queues.count());
+        rig.cover("a push and a pop meet in one queue", pop.is_some() && pop == push);
+        rig.cover("every queue is full", full.count_ones() as usize == config.queues);
     }
 }

@@ -8,14 +8,18 @@ pub mod arbiter;
 pub mod barrier;
 pub mod block_dispatcher;
 pub mod block_timer;
+pub mod engine_arbiter;
+pub mod events;
 pub mod front_end;
 pub mod grid_scheduler;
 pub mod hw_queue;
 pub mod partition;
+pub mod queue_arbiter;
 mod resources;
 pub mod scoreboard;
 pub mod simt_stack;
 pub mod sm;
+pub mod stream_map;
 pub mod warp_table;
 
 /// The first of `0..count` that is `wanted`, going round from the one after `last`.

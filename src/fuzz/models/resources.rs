@@ -8,15 +8,15 @@ use warpwright_rtl::messages::{self, BLOCK, DURATION, KERNEL_TAG};
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::{Rig, packed};
 
-pub type Command = messages::Command<usize>;
+pub type Kernel = messages::Kernel<usize>;
 
 /// A first address from which no case can run into [`NO_JOIN`].
 pub fn any_entry(choices: &mut Choices) -> usize {
     choices.amount(0, NO_JOIN as usize - (1 << 16))
 }
 
-/// A kernel of which one block fits on an empty SM.
-pub fn any_command(config: &Config, choices: &mut Choices) -> Command {
+/// A kernel that an empty chip can run.
+pub fn any_kernel(config: &Config, choices: &mut Choices) -> Kernel {
     let most = |width: usize| (1 << width) - 1;
     let slots = config.partitions * config.warps;
     let threads = choices.amount(1, config.threads.min(slots * config.lanes));
@@ -26,21 +26,26 @@ pub fn any_command(config: &Config, choices: &mut Choices) -> Command {
         16..31 => 3 * config.sms,
         _ => most(BLOCK.width()),
     };
-    Command {
-        kernel: choices.amount(0, most(KERNEL_TAG.width())),
+    let mut kernel = Kernel {
+        tag: choices.amount(0, most(KERNEL_TAG.width())),
         blocks: choices.amount(1, most_blocks),
         entry: any_entry(choices),
         duration: choices.amount(0, most(DURATION.width())),
         threads,
         registers: choices.amount(0, config.registers / warps_in_a_partition),
         shared: choices.amount(0, config.shared),
+        cooperative: choices.one_in(4).into(),
+    };
+    if kernel.cooperative == 1 {
+        kernel.blocks = kernel.blocks.min(config.sms * Residents::new(*config).room(&kernel));
     }
+    kernel
 }
 
 /// A block with its place on an SM.
 #[derive(Clone)]
 pub struct Block {
-    pub command: Command,
+    pub kernel: Kernel,
     pub index: usize,
     pub slot: usize,
     /// By partition: its warps there.
@@ -50,11 +55,11 @@ pub struct Block {
 impl Block {
     /// Every field but the spread, which may be wider than a word.
     fn narrow_fields<T>(&self, ports: messages::Block<T>) -> [(T, usize); 8] {
-        let Command { kernel, entry, duration, threads, registers, shared, .. } = self.command;
+        let Kernel { tag, entry, duration, threads, registers, shared, .. } = self.kernel;
         [
             (ports.slot, self.slot),
             (ports.index, self.index),
-            (ports.kernel, kernel),
+            (ports.kernel, tag),
             (ports.entry, entry),
             (ports.duration, duration),
             (ports.threads, threads),
@@ -103,49 +108,49 @@ impl Residents {
     }
 
     /// By partition: how many more of this kernel's warps it can take.
-    fn warp_room(&self, command: &Command) -> Vec<usize> {
+    fn warp_room(&self, kernel: &Kernel) -> Vec<usize> {
         let room = |partition: usize| {
             let slots = self.config.warps - self.used(|block| block.spread[partition]);
-            let used = self.used(|block| block.spread[partition] * block.command.registers);
-            slots.min(times(command.registers, self.config.registers - used))
+            let used = self.used(|block| block.spread[partition] * block.kernel.registers);
+            slots.min(times(kernel.registers, self.config.registers - used))
         };
         (0..self.config.partitions).map(room).collect()
     }
 
     /// How many more of this kernel's blocks fit.
-    pub fn room(&self, command: &Command) -> usize {
+    pub fn room(&self, kernel: &Kernel) -> usize {
         let Config { threads, shared, lanes, .. } = self.config;
-        let warps = self.warp_room(command).iter().sum();
+        let warps = self.warp_room(kernel).iter().sum();
         (self.free_slots().count())
-            .min(times(command.threads.div_ceil(lanes), warps))
-            .min(times(command.threads, threads - self.used(|block| block.command.threads)))
-            .min(times(command.shared, shared - self.used(|block| block.command.shared)))
+            .min(times(kernel.threads.div_ceil(lanes), warps))
+            .min(times(kernel.threads, threads - self.used(|block| block.kernel.threads)))
+            .min(times(kernel.shared, shared - self.used(|block| block.kernel.shared)))
     }
 
     /// Takes a block that fits. Each warp in turn goes to the partition with the most room left.
-    pub fn admit(&mut self, command: Command, index: usize, slot: usize) -> Block {
-        let mut room = self.warp_room(&command);
+    pub fn admit(&mut self, kernel: Kernel, index: usize, slot: usize) -> Block {
+        let mut room = self.warp_room(&kernel);
         let mut spread = vec![0; room.len()];
-        for _ in 0..command.threads.div_ceil(self.config.lanes) {
+        for _ in 0..kernel.threads.div_ceil(self.config.lanes) {
             let most = room.iter().max().copied();
             let partition = room.iter().position(|&it| Some(it) == most).expect("there is one");
             room[partition] -= 1;
             spread[partition] += 1;
         }
-        self.slots[slot].insert(Block { command, index, slot, spread }).clone()
+        self.slots[slot].insert(Block { kernel, index, slot, spread }).clone()
     }
 
     /// Plays the dispatcher: it may send a block that fits. One that is timed is soon over.
     pub fn any_block(&mut self, choices: &mut Choices) -> Option<Block> {
         let slot = choices.maybe("a block arrives", self.free_slots())?;
-        let mut command = any_command(&self.config, choices);
-        command.duration = if choices.one_in(4) { choices.amount(1, 40) } else { 0 };
+        let mut kernel = any_kernel(&self.config, choices);
+        kernel.duration = if choices.one_in(4) { choices.amount(1, 40) } else { 0 };
         if !choices.happens("a large block") {
-            command.threads = command.threads.min(choices.between(1, 3 * self.config.lanes));
-            command.registers /= self.config.warps;
-            command.shared /= self.config.blocks;
+            kernel.threads = kernel.threads.min(choices.between(1, 3 * self.config.lanes));
+            kernel.registers /= self.config.warps;
+            kernel.shared /= self.config.blocks;
         }
-        (self.room(&command) > 0).then(|| self.admit(command, command.blocks - 1, slot))
+        (self.room(&kernel) > 0).then(|| self.admit(kernel, kernel.blocks - 1, slot))
     }
 }
 

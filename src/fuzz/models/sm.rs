@@ -50,8 +50,8 @@ impl Model for Fuzzed {
 
         partitions.iter().filter_map(|it| it.report).for_each(|report| barriers.report(report));
         barriers.clock(timed);
-        timers.clock(1, block.as_ref().map(|block| (block.slot, block.command.duration)));
-        block.inspect(|block| barriers.start(block.slot, block.command.threads));
+        timers.clock(1, block.as_ref().map(|block| (block.slot, block.kernel.duration)));
+        block.inspect(|block| barriers.start(block.slot, block.kernel.threads));
 
         for (index, (partition, ports)) in partitions.iter_mut().zip(&ports.partitions).enumerate()
         {

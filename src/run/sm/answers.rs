@@ -4,7 +4,7 @@ use warpwright_hdl::Bundle;
 use warpwright_hdl::sim::{Domain, NEVER, Slot};
 use warpwright_rtl::isa::Decoded;
 
-use super::{Answer, Deferred, Partition, Sm};
+use super::{Answer, Deferred, Partition, Sm, Tenant};
 use crate::lanes::{self, GlobalMemory};
 use crate::memory::{L2, Route, Traffic};
 use crate::plan::{Op, Plan};
@@ -53,12 +53,11 @@ impl Sm<'_> {
         domain: &mut Domain,
         memory: &GlobalMemory,
     ) {
-        let Some((_, op)) = self.op else { return };
         let (now, Partition { wires, fetches, meter, warps, due, .. }) =
             (domain.now(), &mut self.partitions[p]);
         let issue = read(domain, wires.issue);
         let masks = Stall::masks(read(domain, wires.status), issue.valid << issue.warp);
-        meter.update(now - 1, masks, &mut self.tally.stalls);
+        meter.update(now - 1, masks, &mut self.tenants, |it| &mut it.tally);
 
         if domain.get(wires.fetch.valid) != 0 {
             let answer = Answer {
@@ -66,7 +65,8 @@ impl Sm<'_> {
                 pc: domain.get(wires.fetch.pc) as u32,
             };
             // A timed kernel has no code to wait for.
-            let cached = if op.is_timed() { now } else { self.icache.fetch(answer.pc, now) };
+            let is_timed = self.tenants[warps[answer.warp].tenant].op.is_timed();
+            let cached = if is_timed { now } else { self.icache.fetch(answer.pc, now) };
             fetches.push(cached + u64::from(self.plan.chip.fetch_latency) - 1, answer);
             *due = fetches.next().min(*due);
             self.due = self.due.min(*due);
@@ -85,7 +85,7 @@ impl Sm<'_> {
         }
         if issue.valid != 0 {
             let answer = Answer { warp: issue.warp as usize, pc: issue.pc as u32 };
-            self.execute(p, answer, issue.lanes as u32, op, domain, memory);
+            self.execute(p, answer, issue.lanes as u32, domain, memory);
         }
     }
 
@@ -95,13 +95,13 @@ impl Sm<'_> {
         p: usize,
         answer: Answer,
         active: u32,
-        op: Op,
         domain: &mut Domain,
         memory: &GlobalMemory,
     ) {
         let (plan, Answer { pc, .. }, cycle) = (self.plan, answer, domain.now() - 1);
         let Partition { wires, warps, writebacks, due, .. } = &mut self.partitions[p];
         let warp = &mut warps[answer.warp];
+        let Tenant { number: op_number, op, tally, .. } = &mut self.tenants[warp.tenant];
         (warp.last_issue, warp.last_pc) = (cycle, pc);
         if self.watched {
             let paths = wires.paths(domain, answer.warp);
@@ -129,8 +129,8 @@ impl Sm<'_> {
             let missed = warp.stragglers.meet(pc, taken, members & wires.live(domain, answer.warp));
             self.met_apart = self.met_apart.or(missed);
         }
-        self.tally.warp_instructions += 1;
-        self.tally.thread_instructions += u64::from(active.count_ones());
+        tally.warp_instructions += 1;
+        tally.thread_instructions += u64::from(active.count_ones());
         self.progress += u64::from(access.changed || instruction.flow == Flow::Exit && taken != 0);
 
         let executed = wires.executed.zip(plan.instructions.executed(pc, taken));
@@ -146,7 +146,7 @@ impl Sm<'_> {
         let route = if instruction.is_fence() {
             self.port.fence(cycle)
         } else {
-            self.port.access(access, number, cycle)
+            self.port.access(access, number, cycle, &mut tally.traffic)
         };
         match route {
             Route::Done(ready) => {
@@ -162,6 +162,7 @@ impl Sm<'_> {
                 warp.awaited += u32::from(!instruction.writes.is_empty());
                 self.for_l2.push(Deferred {
                     cycle,
+                    op: *op_number,
                     partition: p,
                     answer,
                     request,
@@ -174,8 +175,8 @@ impl Sm<'_> {
 
     #[cold]
     fn fail(&mut self, p: usize, Answer { warp, pc }: Answer, fault: lanes::Fault, cycle: u64) {
-        let (warp, (op, Op { lanes, .. })) =
-            (&self.partitions[p].warps[warp], self.op.expect("a warp has an op"));
+        let warp = &self.partitions[p].warps[warp];
+        let Tenant { number: op, op: Op { lanes, .. }, .. } = self.tenants[warp.tenant];
         let (block, thread) =
             (self.block_id(warp), warp.lanes.thread_id(lanes, fault.lane % lanes::LANES));
         self.fault.get_or_insert(Fault {
@@ -197,7 +198,7 @@ impl Sm<'_> {
         memory: &mut GlobalMemory,
         traffic: &mut Traffic,
     ) {
-        let Deferred { cycle, partition, answer, request, access } = &self.for_l2[index];
+        let Deferred { cycle, partition, answer, request, access, .. } = &self.for_l2[index];
         let (instruction, partition) =
             (&self.plan.program.instructions[answer.pc as usize], &mut self.partitions[*partition]);
         // Without a result to wait for, the warp may have left its slot by now.

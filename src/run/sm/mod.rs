@@ -8,20 +8,21 @@ mod blocks;
 use multiversion::multiversion;
 use warpwright_hdl::sim::{Domain, NEVER};
 
+use self::blocks::{Presence, Tenant};
 use super::apart::Stragglers;
 use super::ending::Fault;
+use super::record::Span;
 use super::spin::Watch;
-use super::tally::{Span, StallMeter, Tally};
+use super::tally::StallMeter;
 use super::wiring::{PartitionWires, SmWires};
 use crate::lanes::{Access, Block, GlobalMemory, Warp};
 use crate::memory::{Due, InstructionCache, MemoryPort, Request};
-use crate::plan::{Op, Plan};
+use crate::plan::Plan;
 
 pub struct Sm<'a> {
     pub plan: &'a Plan,
     pub index: usize,
-    /// The op that its blocks belong to. One kernel runs at a time.
-    pub op: Option<(usize, Op<'a>)>,
+    pub tenants: Vec<Tenant<'a>>,
     wires: &'a SmWires,
     pub partitions: Vec<Partition<'a>>,
     blocks: Vec<BlockSlot>,
@@ -35,10 +36,7 @@ pub struct Sm<'a> {
     pub for_l2: Vec<Deferred>,
     /// Blocks that have ended, until the run takes them.
     pub ended: Vec<Span>,
-    tally: Tally,
-    /// The blocks that are here, and since when there have been any.
-    resident_blocks: usize,
-    active_since: u64,
+    pub presence: Presence,
     /// Grows whenever a warp comes or goes or memory changes.
     pub progress: u64,
     /// Its warps are being watched for spinning.
@@ -64,6 +62,7 @@ pub struct Partition<'a> {
 pub struct WarpSlot {
     pub lanes: Warp,
     pub block_slot: usize,
+    pub tenant: usize,
     /// Its number in its block.
     pub index: u32,
     pub last_issue: u64,
@@ -77,6 +76,7 @@ pub struct WarpSlot {
 #[derive(Default)]
 struct BlockSlot {
     lanes: Block,
+    tenant: usize,
     span: Option<Span>,
 }
 
@@ -89,6 +89,7 @@ struct Answer {
 /// An instruction that waits for its turn at L2.
 pub struct Deferred {
     pub cycle: u64,
+    pub op: usize,
     partition: usize,
     answer: Answer,
     request: Request,
@@ -109,7 +110,7 @@ impl<'a> Sm<'a> {
         Self {
             plan,
             index,
-            op: None,
+            tenants: Vec::new(),
             wires,
             partitions: wires.partitions.iter().map(partition).collect(),
             blocks: (0..plan.config.blocks).map(|_| BlockSlot::default()).collect(),
@@ -120,9 +121,7 @@ impl<'a> Sm<'a> {
             due: NEVER,
             for_l2: Vec::new(),
             ended: Vec::new(),
-            tally: Tally::default(),
-            resident_blocks: 0,
-            active_since: 0,
+            presence: Presence::default(),
             progress: 0,
             watched: false,
             fault: None,

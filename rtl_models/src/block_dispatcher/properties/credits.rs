@@ -5,12 +5,19 @@ use warpwright_hdl::*;
 use super::placement::placement;
 use super::{Cycle, Moment, State};
 use crate::Config;
-use crate::block_dispatcher::record;
+use crate::block_dispatcher::{BlockDispatcherPorts, record};
 use crate::messages::unspread;
 use crate::spec::{Total, nth, number, product};
 
 /// The books of one resource are the sum of what the SM's blocks hold, and within its capacity.
-pub(super) fn credits(m: &Scope, config: &Config, state: &State, cycle: &Cycle, slot: Bits) {
+pub(super) fn credits(
+    m: &Scope,
+    config: &Config,
+    ports: &BlockDispatcherPorts,
+    state: &State,
+    cycle: &Cycle,
+    slot: Bits,
+) {
     let Cycle { at_start, refund, after_refund, at_end, block, sm, .. } = cycle;
     let (watched, placed_here) = (at_start.watched, block.valid & sm.eq(at_start.watched));
     let Config { threads, shared, warps, registers, partitions, .. } = *config;
@@ -82,7 +89,7 @@ pub(super) fn credits(m: &Scope, config: &Config, state: &State, cycle: &Cycle, 
         after_refund,
     );
 
-    placement(m, config, state, cycle);
+    placement(m, config, ports, state, cycle);
     when(placed_here, || {
         let shares = unspread(config, block.spread);
         let files = shares.iter().map(|share| product(*share, block.registers));

@@ -5,12 +5,14 @@ use warpwright_hdl::*;
 use super::{Cycle, State};
 use crate::block_dispatcher::{BlockDispatcherPorts, room_above};
 use crate::ledger::{Free, warps_of};
-use crate::messages::{Command, unspread};
+use crate::messages::{Kernel, unspread};
 use crate::spec::{Circle, adds_up, at_most, equals, exact_sum, number, product};
 use crate::{Config, Placement};
 
+const MOST_SUMMED: usize = 5;
+
 /// A block fits if it can take `shares` of its warps from the partitions. No division is needed.
-fn fits(config: &Config, free: &Free, kernel: Command<Reg>, shares: &[Bits]) -> Bit {
+fn fits(config: &Config, free: &Free, kernel: Kernel<Reg>, shares: &[Bits]) -> Bit {
     let partitions = shares.iter().zip(&free.warps).zip(&free.registers);
     free.slots.any()
         & at_most(kernel.threads, free.threads)
@@ -31,7 +33,7 @@ pub(super) fn survey(
 ) {
     let (watched, unsurveyed) = (cycle.at_start.watched, unsurveyed(config, state, cycle));
     m.assert("surveys_an_sm_a_cycle").holds(
-        state.stale.latest().bit_at(watched).eq(ports.start.fire() | unsurveyed.bit_at(watched)),
+        state.stale.latest().bit_at(watched).eq(ports.start.valid | unsurveyed.bit_at(watched)),
     );
     m.assert("places_only_after_the_survey")
         .given(cycle.block.valid)
@@ -44,7 +46,13 @@ fn unsurveyed(config: &Config, state: &State, Cycle { refund, .. }: &Cycle) -> B
         .resize(config.sms)
 }
 
-pub(super) fn placement(m: &Scope, config: &Config, state: &State, cycle: &Cycle) {
+pub(super) fn placement(
+    m: &Scope,
+    config: &Config,
+    ports: &BlockDispatcherPorts,
+    state: &State,
+    cycle: &Cycle,
+) {
     let &Cycle { ref at_start, ref after_refund, ref at_end, ref warp_room, block, sm, .. } = cycle;
     let (watched, kernel, free) = (at_start.watched, state.kernel, &after_refund.free);
     let room_in = |free: &Free| free.block_room(*kernel.threads, *kernel.registers, *kernel.shared);
@@ -184,22 +192,37 @@ pub(super) fn placement(m: &Scope, config: &Config, state: &State, cycle: &Cycle
     let some_way: Vec<_> = (0..config.partitions)
         .map(|p| m.any_index(format!("share{p}"), config.warps + 1))
         .collect();
+    let (tries, needs_all) =
+        (is_surveyed & !ports.start.valid, kernel.cooperative & state.placed.none());
     m.assert("places_whenever_a_block_fits")
         .because(&[
             "room_is_exact_after_the_survey",
             "a_refund_overdraws_nothing",
             "keeps_the_kernel",
         ])
-        .given(is_surveyed)
-        .holds(fits(config, free, kernel, &some_way).implies(room.any() & block.valid));
+        .given(tries)
+        .holds(
+            fits(config, free, kernel, &some_way).implies(room.any() & (block.valid | needs_all)),
+        );
+    // A solver cannot match two ways of adding up many numbers, so a large chip has the logic's.
+    let total = match config.sms {
+        ..=MOST_SUMMED => exact_sum((0..config.sms).map(|sm| after_refund.rooms.of(number(sm)))),
+        _ => after_refund.rooms.total(),
+    };
+    m.assert("a_cooperative_kernel_waits_for_room_for_all")
+        .because(&["keeps_the_kernel"])
+        .given(tries & needs_all)
+        .holds(block.valid.eq(at_most(kernel.blocks, total)));
+    m.assert("says_when_it_has_no_room").holds(ports.stalled.eq(past(tries & !block.valid)));
 
     match config.placement {
         Placement::MostRoom => {
             let most = after_refund.rooms.of(sm);
-            m.assert("takes_the_most_room_then_the_lowest_sm")
+            let rank = |sm: Bits| concat([sm, sm.bit(0) & config.evens_first]);
+            m.assert("takes_the_most_room_then_the_first_sm")
                 .because(&["places_only_after_the_survey"])
                 .given(block.valid)
-                .holds(most.gt(room) | most.eq(room) & sm.le(watched));
+                .holds(most.gt(room) | most.eq(room) & rank(sm).le(rank(watched)));
         }
         Placement::RoundRobin => {
             let circle = Circle::new(m, "sm", *state.turn);

@@ -1,8 +1,12 @@
 use std::fs;
+use std::path::PathBuf;
+
+use serde_json::Value;
 
 use super::*;
 use crate::chip::Chip;
 use crate::occupancy::Occupancy;
+use crate::workload::{Launch, ParameterKind};
 
 const TIMED: &str = "grid = 1, block = 32, duration = '1us'";
 
@@ -34,9 +38,21 @@ fn commands(list: &str) -> String {
 }
 
 fn schedule(list: &str) -> String {
-    let Workload { launches, submissions, .. } = read(&commands(list)).unwrap();
-    let show = |each: &Submission| format!("{}@{}", launches[each.launch].name, each.at.cycles(1));
-    submissions.iter().map(show).collect::<Vec<_>>().join(" ")
+    let mut workload = read(&commands(list)).unwrap();
+    ["launch_overhead=0us", "queue_depth=16"].iter().for_each(|it| workload.set(it).unwrap());
+    workload.set_chip("tiny");
+    let report: Value = serde_json::from_str(&workload.run().unwrap().to_json()).unwrap();
+    let show = |op: &Value| {
+        format!("{}@{:.0}", op["name"].as_str().unwrap(), op["submit_us"].as_f64().unwrap())
+    };
+    report["ops"].as_array().unwrap().iter().map(show).collect::<Vec<_>>().join(" ")
+}
+
+fn launches(workload: &Workload) -> impl Iterator<Item = &Launch> {
+    workload
+        .tasks
+        .iter()
+        .filter_map(|task| if let Task::Launch(it) = task { Some(it) } else { None })
 }
 
 #[test]
@@ -44,9 +60,12 @@ fn every_example_reads_and_fits_every_chip() {
     let chips = Chip::builtin_names().map(|name| Chip::load(name, Path::new(""), []).unwrap());
     let chips: Vec<Chip> = chips.collect();
     let folders = ["examples", "benches/workloads"].map(in_repository);
-    for example in folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap()) {
-        let workload = Workload::read(&example.unwrap().path().join("workload.toml")).unwrap();
-        for launch in &workload.launches {
+    let examples = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let files = examples.map(|example| example.unwrap().path().join("workload.toml"));
+    let files: Vec<_> = files.filter(|file| file.exists()).collect();
+    assert_eq!(files.len(), 19);
+    for file in files {
+        for launch in launches(&Workload::read(file).unwrap()) {
             for chip in &chips {
                 let (threads, shared) = (launch.threads_per_block(), launch.shared.into());
                 assert_eq!(Occupancy::of(chip, threads, launch.registers, shared).never_fits, None);
@@ -89,11 +108,11 @@ fn reads_windows_text_with_spaces_and_accents() {
     assert!(zebra.check(&[0; 16_384]).is_some());
     assert_eq!((&*a.initial, a.check(&[1; 6])), (&[0; 6][..], None));
 
-    let launch = &workload.launches[0];
-    assert_eq!((&*launch.name, launch.grid, launch.blocks()), ("k", [2, 3, 1], 6));
+    let launch = launches(&workload).next().unwrap();
+    assert_eq!((&*launch.label.name, launch.grid, launch.blocks()), ("k", [2, 3, 1], 6));
     assert_eq!((launch.block, launch.registers, launch.shared), ([64, 1, 1], 32, 0));
-    assert_eq!(launch.deadline.unwrap().cycles(1), 1500);
-    assert_eq!((launch.place.line(), launch.args[0].place.line()), (12, 15));
+    assert_eq!(launch.label.deadline.unwrap().cycles(1), 1500);
+    assert_eq!((launch.label.place.line(), launch.args[0].place.line()), (12, 15));
     let address = launch.args[0].encode(ParameterKind::Integer, 8, &[1, 2]).unwrap();
     assert_eq!(address, 2u64.to_le_bytes());
 }
@@ -133,8 +152,8 @@ fn repeats_have_limits() {
         let open = format!("{{repeat = {rounds}, commands = [").repeat(depth);
         commands(&format!("{open}{{launch = 'a', TIMED}}{}", "]}".repeat(depth)))
     };
-    assert_eq!(read(&nest(8, 2)).unwrap().submissions.len(), 256);
-    assert_eq!(read(&nest(2, 1000)).unwrap().submissions.len(), 1_000_000);
+    assert_eq!(read(&nest(8, 2)).unwrap().ops.len(), 256);
+    assert_eq!(read(&nest(2, 1000)).unwrap().ops.len(), 1_000_000);
     let errors = titles([
         nest(9, 1),
         nest(2, 1001),
@@ -221,27 +240,71 @@ fn bad_buffers_name_their_cause() {
 }
 
 #[test]
-fn what_is_not_modelled_says_so() {
+fn bad_streams_and_commands_name_their_cause() {
+    let with = |tables: &str, list: &str| format!("{tables}\n{}", commands(list));
+    let launch = "{launch = 'a', TIMED}";
     let errors = titles([
-        "streams = {a = {}}".into(),
-        "[contexts.game]".into(),
-        commands("{bytes = 4, copy = 'h2d'}"),
-        commands("{record = 'E'}"),
-        commands("{sync = 'device'}"),
-        commands("{host = '3ms'}"),
-        commands("{launch = 'a', thread = 1, TIMED}"),
-        commands("{repeat = 2, stream = 's', commands = []}"),
+        with("streams.default = {}", launch),
+        with("streams.s = {context = 'game'}", launch),
+        with("streams.s = {priority = 'high'}", launch),
+        with("contexts.game = {mps = 50}", launch),
+        with("contexts.game = {}", "{host = '1us'}, {host = '1us', context = 'game'}"),
+        with(
+            "contexts.game = {}\nstreams.s = {}",
+            "{record = 'E', stream = 's', context = 'game'}",
+        ),
+        with("streams.s1 = {}", "{launch = 'a', stream = 's2', TIMED}"),
+        commands("{sync = 's'}"),
+        commands("{sync = 'device', stream = 'default'}"),
+        commands("{record = 'E', wait = 'E'}"),
+        commands("{host = 3}"),
+        commands("{launch = 'a', thread = 256, TIMED}"),
+        commands("{engine = 'decoder'}"),
     ]);
-    insta::assert_snapshot!(errors, @r"
-    error: `streams` is not supported: this version does not model streams
-    error: `contexts` is not supported: this version does not model contexts
-    error: `copy` is not supported: this version does not model copies
-    error: `record` is not supported: this version does not model events
-    error: `sync` is not supported: this version does not model a host that waits for the device
-    error: `host` is not supported: this version does not model work on the host
-    error: `thread` is not supported: this version does not model host threads
-    error: `stream` is not supported: this version does not model streams
-    ");
+    insta::assert_snapshot!(errors, @"");
+}
+
+#[test]
+fn bad_copies_name_their_cause() {
+    let buffers =
+        "buffers = {d = {type = 'u8', len = 8}, h = {type = 'u8', len = 16, on_host = true}}";
+    let errors = [
+        "{copy = 'up', bytes = 4}",
+        "{copy = 'h2d'}",
+        "{copy = 'h2d', bytes = -1}",
+        "{copy = 'h2d', buffer = 'd', bytes = 9}",
+        "{copy = 'h2d', buffer = 'h'}",
+        "{copy = 'h2d', from = 'd', to = 'h'}",
+        "{copy = 'h2d', from = 'h'}",
+        "{copy = 'h2d', from = 'h', to = 'd', to_offset = 8}",
+        "{repeat = 3, commands = [{copy = 'h2d', from = 'h', to = 'd', from_stride = 8}]}",
+        "{copy = 'd2d', from = 'd', to = 'd', to_offset = 2, bytes = 4}",
+        "{copy = 'd2d', bytes = 4, pinned = false}",
+        "{launch = 'a', grid = 1, block = 1, args = ['h']}",
+    ];
+    let errors = titles(errors.map(|list| format!("{buffers}\n{}", commands(list))));
+    insta::assert_snapshot!(errors, @"");
+}
+
+#[test]
+fn bad_graphs_name_their_cause() {
+    let node =
+        |name: &str, after: &str| format!("{{launch = '{name}', after = [{after}], {TIMED}}}");
+    let graph = |nodes: &[String], keys: &str| {
+        format!("commands = [{{graph = 'g'}}]\n[graphs.g]\n{keys}\nnodes = [{}]", nodes.join(","))
+    };
+    let errors = titles([
+        commands("{graph = 'g'}"),
+        graph(&[], ""),
+        graph(&[node("a", "'a'")], ""),
+        graph(&[node("z", "'c'"), node("a", "'c'"), node("b", "'a'"), node("c", "'b'")], ""),
+        graph(&[node("a", "'b'")], ""),
+        graph(&[node("a", ""), node("a", ""), node("b", "'a'")], ""),
+        graph(&[node("a", "")], "variation = 1.5"),
+        graph(&[node("a", "")], "order = 'fastest'"),
+        graph(&["{record = 'E'}".into()], ""),
+    ]);
+    insta::assert_snapshot!(errors, @"");
 }
 
 #[test]
@@ -286,8 +349,8 @@ fn errors_quote_their_line() {
 
 #[test]
 fn the_manuals_example_reads() {
-    let manual = include_str!("../../docs/workloads.md");
+    let manual = include_str!("../../../docs/workloads.md");
     let example = manual.split("```").nth(1).unwrap().trim_start_matches("toml");
     let text = example.replace("saxpy.ptx", "k.ptx").replace("y.expected.npy", "x.npy");
-    assert_eq!(read(&text.replace("x.npy", "é x.npy")).unwrap().submissions.len(), 4);
+    assert_eq!(read(&text.replace("x.npy", "é x.npy")).unwrap().ops.len(), 4);
 }

@@ -1,0 +1,82 @@
+//! Events: how far each stream has got, and so which queue heads have what they wait for.
+//!
+//! - A stream has one command under way at a time.
+//! - Each stream counts its finished commands. An event is such a count: a record is a marker in
+//!   its stream, and a wait is a command that needs that stream's count to have reached it.
+//! - The order around the legacy default stream, and a graph's edges, are waits of the same kind.
+//! - What starts or finishes in one cycle counts from the next.
+
+use warpwright_hdl::*;
+
+use crate::Config;
+use crate::messages::{COUNT, Command, Needs, Notice};
+
+/// Markers, kernels and engines' jobs each report their ends on a port of their own.
+const SOURCES: [&str; 3] = ["marker", "kernel", "job"];
+
+/// The streams' counts.
+#[derive(PartialEq)]
+pub struct Events(pub Config);
+
+ports! {
+    /// The ports of [`Events`].
+    pub struct EventsPorts {
+        /// What each queue's head waits for.
+        pub heads: Vec<Needs<In>>,
+        /// A bit for each of them that has it.
+        pub met: Bits,
+        /// A command of this stream leaves its queue.
+        pub started: Notice<In>,
+        /// A marker, a kernel and a job finish. A marker does so as it starts.
+        pub finished: Vec<Notice<In>>,
+    }
+}
+
+impl Module for Events {
+    type Ports = EventsPorts;
+
+    fn build(&self, m: &Scope) -> EventsPorts {
+        let config = &self.0;
+        let Config { streams, queues, .. } = *config;
+        let head = |queue| m.input(format!("head{queue}"), Command::of(config).needs());
+        let heads: Vec<_> = (0..queues).map(head).collect();
+        let started = m.input("started", Notice::of(config));
+        let finished = SOURCES.map(|it| m.input(format!("{it}_finished"), Notice::of(config)));
+
+        let (counts, busy) = (m.mem("counts", streams, COUNT), m.mem("busy", streams, 1));
+        let is_met =
+            |head: &Needs<In>| !busy.read(head.stream) & counts.read(head.after).ge(head.count);
+        let met = m.output("met", concat(heads.iter().map(is_met)));
+
+        when(started.valid, || busy.write(started.stream, true));
+        for (Notice { valid, stream }, source) in finished.into_iter().zip(SOURCES) {
+            when(valid, || {
+                m.require(format!("only_a_started_{source}_finishes")).holds(busy.latest(stream));
+                busy.write(stream, false);
+                counts.write(stream, counts.read(stream) + 1);
+            });
+        }
+
+        m.require("a_stream_starts_one_command_at_a_time")
+            .given(started.valid)
+            .holds(!busy.read(started.stream) & started.stream.le(streams - 1));
+        let [own, other] = ["own", "other"].map(|name| m.any_index(name, streams));
+        let (is_under_way, ended) = (m.flag("is_under_way", false), m.reg("ended", COUNT));
+        let finishes = |stream| any(finished.map(|it| it.valid & it.stream.eq(stream)));
+        when(finishes(own), || is_under_way.next(false))
+            .else_when(started.valid & started.stream.eq(own), || is_under_way.next(true));
+        when(finishes(other), || ended.next(ended + 1));
+        m.lemma("knows_what_is_under_way").after(&[]).holds(busy.read(own).eq(is_under_way));
+        m.lemma("counts_what_has_finished").after(&[]).holds(counts.read(other).eq(ended));
+        let is_right = |(queue, head): (usize, &Needs<In>)| {
+            (head.stream.eq(own) & head.after.eq(other))
+                .implies(met.bit(queue).eq(!is_under_way & ended.ge(head.count)))
+        };
+        m.assert("a_head_waits_for_its_stream_and_its_event_and_no_longer")
+            .because(&["knows_what_is_under_way", "counts_what_has_finished"])
+            .holds(all(heads.iter().enumerate().map(is_right)));
+        m.cover("an_event_ends_a_wait", met.bit(0) & heads[0].count.gt(1));
+
+        EventsPorts { heads, met, started, finished: finished.into() }
+    }
+}

@@ -1,0 +1,127 @@
+//! The pointers of several FIFOs that share memories. Their owner keeps the words.
+
+use warpwright_hdl::*;
+
+use crate::spec::steps_between;
+
+/// A plain struct: it adds no level of hierarchy.
+pub struct Fifos {
+    count: usize,
+    depth: usize,
+    heads: Mem,
+    levels: Mem,
+    /// A bit for each FIFO that takes no push, even in a cycle with a pop.
+    pub full: Reg,
+    /// A bit for each FIFO that has a word.
+    pub occupied: Reg,
+}
+
+/// A push or a pop.
+#[derive(Clone, Copy)]
+pub struct Move {
+    pub happens: Bit,
+    pub fifo: Bits,
+}
+
+/// One FIFO, as its pushes and pops show it.
+pub struct Followed {
+    pub fifo: Bits,
+    /// It has a word.
+    pub is_occupied: Bit,
+    /// Its oldest word is the one that is followed.
+    pub is_next: Bit,
+    /// That word's fields, as they were pushed.
+    pub word: Vec<Reg>,
+}
+
+impl Fifos {
+    pub fn new(m: &Scope, count: usize, depth: usize) -> Self {
+        Self {
+            count,
+            depth,
+            heads: m.mem("heads", count, Shape::below(depth)),
+            levels: m.mem("levels", count, Shape::up_to(depth)),
+            full: m.reg("full", count),
+            occupied: m.reg("occupied", count),
+        }
+    }
+
+    /// The depth of a memory for them.
+    pub fn words(&self) -> usize {
+        self.count * self.depth
+    }
+
+    fn at(&self, fifo: Bits, place: Bits) -> Bits {
+        let address = Shape::up_to(self.words());
+        fifo.resize(address) * self.depth + place.resize(address)
+    }
+
+    /// The address of a FIFO's oldest word.
+    pub fn head(&self, fifo: Bits) -> Bits {
+        self.at(fifo, self.heads.read(fifo))
+    }
+
+    fn set_level(&self, fifo: Bits, level: Bits) {
+        self.levels.write(fifo, level);
+        self.full.set_bit(fifo, level.eq(self.depth));
+        self.occupied.set_bit(fifo, level.any());
+    }
+
+    /// Makes both moves. `store` writes the pushed word at the address that it is given.
+    pub fn clock(&self, push: Move, pop: Move, store: impl FnOnce(Bits)) {
+        when(push.happens, || {
+            let level = self.levels.read(push.fifo);
+            store(self.at(push.fifo, self.heads.read(push.fifo).add_mod(level, self.depth)));
+            self.set_level(push.fifo, level + 1);
+        });
+        when(pop.happens, || {
+            self.heads.write(pop.fifo, self.heads.read(pop.fifo).inc_mod(self.depth));
+            self.set_level(pop.fifo, self.levels.latest(pop.fifo) - 1);
+        });
+    }
+
+    /// States their properties. It numbers one FIFO's pushes and pops modulo its depth, and follows
+    /// the words of one number. `fields` has each field that is pushed, with its memory.
+    pub fn follow(&self, m: &Scope, push: Move, pop: Move, fields: &[(Bits, Mem)]) -> Followed {
+        let &Self { count, depth, heads, levels, full, occupied } = self;
+        let (fifo, number) = (m.any_index("fifo", count), m.any_index("number", depth));
+        let [pushes, pops] = ["pushes", "pops"].map(|name| m.reg(name, Shape::below(depth)));
+        let inside = m.reg("inside", Shape::up_to(depth));
+        let copy = |(i, field): (usize, &(Bits, Mem))| m.reg(format!("word{i}"), field.0.shape());
+        let word: Vec<Reg> = fields.iter().enumerate().map(copy).collect();
+        let pairs = || word.iter().zip(fields);
+        when(push.happens & push.fifo.eq(fifo), || {
+            pushes.next(pushes.inc_mod(depth));
+            inside.next(inside + 1);
+            when(pushes.eq(number), || pairs().for_each(|(kept, field)| kept.next(field.0)));
+        });
+        when(pop.happens & pop.fifo.eq(fifo), || {
+            pops.next(pops.inc_mod(depth));
+            inside.next(inside.latest() - 1);
+        });
+
+        m.require("pushes_only_where_there_is_room")
+            .given(push.happens)
+            .holds((!full).bit_at(push.fifo));
+        m.lemma("pointers_are_in_range").holds_for_each(fifo, [push.fifo, pop.fifo], |fifo| {
+            let level = levels.read(fifo);
+            heads.read(fifo).le(depth - 1)
+                & level.le(depth)
+                & full.bit_at(fifo).eq(level.eq(depth))
+                & occupied.bit_at(fifo).eq(level.any())
+        });
+        m.lemma("pointers_count_pushes_and_pops").holds(
+            heads.read(fifo).eq(pops)
+                & levels.read(fifo).eq(inside)
+                & pops.add_mod(inside, depth).eq(pushes),
+        );
+        let address = self.at(fifo, number);
+        m.lemma("a_word_stays_in_its_place")
+            .given(steps_between(*pops, number, depth).lt(inside))
+            .holds(all(pairs().map(|(kept, field)| field.1.read(address).eq(*kept))));
+        m.assert("loses_nothing").given(inside.any()).holds(occupied.bit_at(fifo));
+        m.assert("repeats_nothing").given(inside.none()).holds(!occupied.bit_at(fifo));
+        m.assert("is_full_at_its_depth").holds(full.bit_at(fifo).eq(inside.eq(depth)));
+        Followed { fifo, is_occupied: inside.any(), is_next: inside.any() & pops.eq(number), word }
+    }
+}

@@ -1,0 +1,303 @@
+//! The grid scheduler's contract, for the kernels in two slots.
+
+use warpwright_hdl::*;
+
+use super::{GridSchedulerPorts, Line, Table, first_of};
+use crate::Config;
+use crate::messages::{BLOCK, Kernel, URGENCY};
+use crate::planes::Planes;
+use crate::spec::{each_bit, same};
+
+const NO_GAP: &str = "the_line_has_no_gap";
+const FRONT: &str = "the_front_is_a_place_in_the_line";
+const ORDER: &str = "the_line_is_in_order_of_arrival";
+const STILL_IN_ORDER: &str = "the_line_stays_in_order";
+
+pub(super) struct State {
+    pub table: Table,
+    /// The head's slot, and its place in the line.
+    pub slot: Reg,
+    pub place: Reg,
+    pub freed: Reg,
+    /// The slot that a new kernel gets.
+    pub free_slot: Bits,
+    /// The line at the start of the cycle, and when `front` is chosen from it.
+    pub at_start: View,
+    pub choice: View,
+    pub front: Bits,
+    /// What `head` will show.
+    pub has_head: Bit,
+}
+
+pub(super) struct View {
+    taken: Bits,
+    slots: Planes,
+    urgencies: Planes,
+    passed: Bits,
+}
+
+impl View {
+    pub fn of(line: &Line) -> Self {
+        let (slots, urgencies) = (line.slots.latest(), line.urgencies.latest());
+        Self { taken: line.taken.latest(), slots, urgencies, passed: line.passed.latest() }
+    }
+
+    /// The kernel in `slot` is at `place` and nowhere else. It is nowhere if `place` is zero.
+    fn has(&self, slot: Bits, place: Bits, urgency: Bits, has_passed: Bit) -> Bit {
+        let (here, passed) = (first_of(place), mux(has_passed, self.passed, !self.passed));
+        is_a_place(place)
+            & each_bit(!(self.slots.equal_to(slot) & self.taken ^ here))
+            & each_bit(!here | self.urgencies.equal_to(urgency) & passed)
+    }
+}
+
+fn is_a_place(place: Bits) -> Bit {
+    each_bit(!(place << 1) | place)
+}
+
+fn is_any(place: Bits) -> Bit {
+    place.bit(place.width() - 1)
+}
+
+/// The kernel in one slot, as the ports show it.
+struct Followed {
+    slot: Bits,
+    is_admitted: Bit,
+    is_resident: Reg,
+    kernel: Kernel<Reg>,
+    stream: Reg,
+    urgency: Reg,
+    /// Its place at the start of the cycle.
+    was_at: Bits,
+    /// The rest describe it when this cycle's head is chosen.
+    place: Bits,
+    waits: Bit,
+    given: Bits,
+    has_passed: Bit,
+    /// The dispatcher has it, unless another is started.
+    was_head: Bit,
+    is_head: Bit,
+    /// Its last block ends now.
+    finishes: Bit,
+}
+
+impl Followed {
+    /// `round_ends` as kernels that have let others pass get their turns back.
+    fn new(
+        m: &Scope,
+        name: &str,
+        config: &Config,
+        ports: &GridSchedulerPorts,
+        state: &State,
+        round_ends: Bit,
+    ) -> Self {
+        let &GridSchedulerPorts { admit, start, head, placed, stalled, done, .. } = ports;
+        let reg = |field: &str, shape: Shape| m.reg(format!("{name}_{field}"), shape);
+        let (slot, table) = (m.any_index(name, config.kernels), &state.table);
+        let kernel = m.reg(format!("{name}_kernel"), Kernel::of(config));
+        let [is_resident, served, passed] =
+            ["resident", "served", "passed"].map(|field| reg(field, Shape::bits(1)));
+        let [given, ended] = ["given", "ended"].map(|field| reg(field, BLOCK));
+        let (stream, urgency) = (reg("stream", config.stream()), reg("urgency", URGENCY));
+        let was_at = reg("place", Shape::bits(config.kernels));
+
+        let waited = is_resident & given.ne(kernel.blocks);
+        when(placed & served, || given.next(given + 1));
+        let (given_now, ends) = (given.latest(), done.valid & done.grid.eq(slot));
+        let waits = is_resident & given_now.ne(kernel.blocks);
+        let finishes = ends & (ended + 1).eq(kernel.blocks);
+        let has_passed = passed & !round_ends | stalled & served & config.passing;
+        let (was_head, is_admitted) = (served & waits, admit.valid & state.free_slot.eq(slot));
+        let is_head = mux(start.valid, start.grid.eq(slot), was_head);
+        let head_leaves =
+            placed & (table.placed.read(state.slot) + 1).eq(table.kernels.blocks.read(state.slot));
+        let moves_up = head_leaves & !state.place.within(was_at);
+        let place = mux(waits, mux(moves_up, was_at | was_at >> 1, was_at), 0);
+        served.next(is_head);
+        passed.next(has_passed & waits);
+        was_at.next(mux(is_admitted, !state.choice.taken, place));
+        when(ends, || ended.next(ended + 1));
+        when(finishes, || is_resident.next(false));
+        when(is_admitted, || {
+            is_resident.next(true);
+            kernel.next(ports.kernel);
+            stream.next(admit.stream);
+            urgency.next(ports.urgency);
+            given.next(0);
+            ended.next(0);
+        });
+
+        let [in_table, counted, in_line, flags, events, still_in_line, chosen] = [
+            "is_in_the_table",
+            "counts_its_blocks",
+            "is_in_the_line_once",
+            "knows_its_turn",
+            "follows_the_dispatcher",
+            "keeps_its_place",
+            "is_chosen_at_the_front",
+        ]
+        .map(|claim| format!("{name}_{claim}"));
+        m.lemma(&in_table).after(&[&events]).holds(
+            table.resident.bit_at(slot).eq(is_resident)
+                & same(table.kernels.read(slot), kernel)
+                & table.streams.read(slot).eq(stream)
+                & table.placed.read(slot).eq(given)
+                & table.ended.read(slot).eq(ended),
+        );
+        m.lemma(&counted).after(&[&in_table, &events]).holds(
+            given.le(kernel.blocks) & ended.le(given) & is_resident.eq(ended.ne(kernel.blocks)),
+        );
+        m.lemma(&in_line)
+            .after(&[NO_GAP, FRONT, &events, &still_in_line])
+            .holds(state.at_start.has(slot, *was_at, *urgency, *passed));
+        m.lemma(&flags).after(&[&counted, &events, &still_in_line, &chosen]).holds(
+            served.eq(head.valid & state.slot.eq(slot))
+                & is_any(*was_at).eq(waited)
+                & (served | passed).implies(waited)
+                & served.implies(state.place.eq(was_at)),
+        );
+        m.lemma(&events).because(&[&in_table, &counted, &flags]).holds(
+            (placed & state.slot.eq(slot)).eq(placed & served)
+                & waits.eq(waited & !(served & head_leaves))
+                & is_admitted.implies(!is_resident & !is_any(state.choice.taken))
+                & finishes.implies(!waited),
+        );
+        m.lemma(&still_in_line)
+            .because(&[NO_GAP, &in_line, &flags, &events])
+            .holds(is_any(place).eq(waits) & state.choice.has(slot, place, *urgency, has_passed));
+        m.lemma(&chosen).because(&[FRONT, &flags, &events, &still_in_line]).holds(
+            was_head.implies(state.place.eq(place))
+                & (start.valid & start.grid.eq(slot)).implies(waits & state.front.eq(place))
+                & (start.valid & waits & state.front.eq(place)).implies(start.grid.eq(slot)),
+        );
+        let (was_at, given) = (*was_at, given_now);
+        Self {
+            slot,
+            is_admitted,
+            is_resident,
+            kernel,
+            stream,
+            urgency,
+            was_at,
+            place,
+            waits,
+            given,
+            has_passed,
+            was_head,
+            is_head,
+            finishes,
+        }
+    }
+
+    fn must_go_on(&self) -> Bit {
+        self.was_head & self.kernel.cooperative & self.given.any()
+    }
+}
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, state: &State) {
+    let &GridSchedulerPorts { admit, start, head, placed, stalled, done, finished, .. } = ports;
+    let State { table, at_start, choice, .. } = state;
+    m.only_when(start.valid, ports.start_kernel);
+    m.require("a_kernel_has_blocks_and_room")
+        .given(admit.valid)
+        .holds(ports.room & ports.kernel.blocks.any());
+    m.require("the_dispatcher_speaks_of_the_head")
+        .given(placed | stalled)
+        .holds(head.valid & placed.ne(stalled));
+    m.require("only_a_placed_block_ends")
+        .given(done.valid)
+        .holds(table.ended.read(done.grid).lt(table.placed.read(done.grid)));
+
+    let any_ended = m.flag("any_ended", false);
+    let round_ends = (any_ended | done.valid) & (placed | stalled | !head.valid);
+    any_ended.next((any_ended | done.valid) & !round_ends & config.passing);
+    let may_pass = if config.passing { at_start.taken } else { Bits::lit(config.kernels, 0) };
+    let holds_the_head = |view: &View, place: Bits, slot: Bits| {
+        is_any(place)
+            & is_a_place(place)
+            & each_bit(!first_of(place) | view.taken & view.slots.equal_to(slot))
+    };
+    m.lemma(NO_GAP).after(&[FRONT]).holds(
+        is_a_place(!at_start.taken)
+            & each_bit(!at_start.passed | may_pass)
+            & state.freed.eq(any_ended)
+            & any_ended.implies(config.passing)
+            & head.valid.implies(holds_the_head(at_start, *state.place, *state.slot)),
+    );
+    m.lemma(FRONT).because(&[NO_GAP]).holds(
+        is_a_place(!choice.taken)
+            & choice.taken.any().implies(holds_the_head(choice, state.front, start.grid)),
+    );
+
+    let [a, b] = ["a", "b"].map(|name| Followed::new(m, name, config, ports, state, round_ends));
+    let a_came_first = m.flag("a_came_first", false);
+    when(a.is_admitted, || a_came_first.next(false))
+        .else_when(b.is_admitted, || a_came_first.next(true));
+    let in_order = |a: Bits, b: Bits| {
+        (is_any(a) & is_any(b)).implies(each_bit(mux(a_came_first, !b | a << 1, !a | b)))
+    };
+    let facts = |claims: &[&str]| -> Vec<String> {
+        claims.iter().flat_map(|claim| ["a", "b"].map(|name| format!("{name}_{claim}"))).collect()
+    };
+    let because = |claim: Claim, own: &[&str], of_both: &[&str]| {
+        facts(of_both).iter().fold(claim.because(own), |claim, fact| claim.because(&[fact]))
+    };
+    let placed_both = ["keeps_its_place", "follows_the_dispatcher"];
+    let order = m.lemma(ORDER).after(&[STILL_IN_ORDER, FRONT]);
+    facts(&placed_both)
+        .iter()
+        .fold(order, |claim, fact| claim.after(&[fact]))
+        .holds(in_order(a.was_at, b.was_at));
+    because(
+        m.lemma(STILL_IN_ORDER),
+        &[ORDER, NO_GAP],
+        &["is_in_the_line_once", "knows_its_turn", "follows_the_dispatcher"],
+    )
+    .holds(in_order(a.place, b.place));
+
+    let promise = |name: &str| {
+        because(
+            m.assert(name),
+            &[],
+            &[
+                "is_in_the_table",
+                "knows_its_turn",
+                "follows_the_dispatcher",
+                "is_chosen_at_the_front",
+            ],
+        )
+    };
+    promise("a_kernel_gets_a_free_slot").given(a.is_admitted).holds(!a.is_resident);
+    promise("takes_kernels_up_to_its_limit")
+        .because(&[NO_GAP])
+        .given(!a.is_resident)
+        .holds(ports.room | (!at_start.taken).none());
+    promise("starts_a_kernel_at_its_next_block").given(start.valid & start.grid.eq(a.slot)).holds(
+        a.waits & !a.was_head & same(ports.start_kernel, a.kernel) & start.first.eq(a.given),
+    );
+    promise("a_waiting_kernel_keeps_the_dispatcher_busy")
+        .because(&["a_keeps_its_place"])
+        .given(a.waits)
+        .holds(state.has_head);
+    let is_ahead = a.urgency.gt(b.urgency) | a.urgency.eq(b.urgency) & a_came_first;
+    let goes_first = mux(a.has_passed.eq(b.has_passed), is_ahead, b.has_passed);
+    because(m.lemma("nothing_goes_before_the_front"), &[STILL_IN_ORDER], &["keeps_its_place"])
+        .given(a.waits & b.waits & state.front.eq(b.place))
+        .holds(!goes_first);
+    promise("the_head_is_the_most_urgent_then_the_oldest")
+        .because(&["nothing_goes_before_the_front", "b_keeps_its_place"])
+        .given(b.is_head & a.waits & !b.must_go_on())
+        .holds(!goes_first);
+    promise("a_cooperative_kernel_is_not_interrupted").given(a.must_go_on()).holds(!start.valid);
+    m.assert("names_the_head")
+        .after(&["a_is_in_the_table", "a_knows_its_turn", "a_follows_the_dispatcher"])
+        .holds(
+            (head.valid & state.slot.eq(a.slot)).implies(head.stream.eq(a.stream))
+                & past(a.is_head).implies(head.valid),
+        );
+    m.assert("finishes_with_the_last_block").after(&["a_is_in_the_table"]).holds(
+        past(a.finishes).implies(finished.valid & finished.stream.eq(past(a.stream)))
+            & finished.valid.implies(past(done.valid & (done.grid.ne(a.slot) | a.finishes))),
+    );
+    m.cover("finishes", finished.valid);
+}

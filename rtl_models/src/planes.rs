@@ -1,0 +1,82 @@
+//! A row of numbers, stored a bit at a time: plane `k` has bit `k` of each.
+//!
+//! The largest is then found in one step for each bit, however many numbers there are.
+
+use warpwright_hdl::*;
+
+/// The numbers' values.
+pub struct Planes(Vec<Bits>);
+
+impl Planes {
+    pub fn from_numbers(numbers: &[Bits]) -> Self {
+        let plane = |bit| concat(numbers.iter().map(|number| number.bit(bit)));
+        Self((0..numbers[0].width()).map(plane).collect())
+    }
+
+    pub fn of(&self, index: Bits) -> Bits {
+        concat(self.0.iter().map(|plane| plane.bit_at(index)))
+    }
+
+    /// As [`Self::of`], for a one-hot `place`.
+    pub fn at(&self, place: Bits) -> Bits {
+        concat(self.0.iter().map(|&plane| (plane & place).any()))
+    }
+
+    /// A bit for each number that is not zero.
+    pub fn nonzero(&self) -> Bits {
+        any(self.0.iter().copied())
+    }
+
+    /// A bit for each number that is `value`.
+    pub fn equal_to(&self, value: Bits) -> Bits {
+        all(self.0.iter().enumerate().map(|(bit, &plane)| mux(value.bit(bit), plane, !plane)))
+    }
+
+    /// Of the numbers `among`, a bit for each of the largest.
+    pub fn largest(&self, among: Bits) -> Bits {
+        self.0.iter().rev().fold(among, |leaders, &plane| {
+            let ahead = leaders & plane;
+            mux(ahead.any(), ahead, leaders)
+        })
+    }
+
+    pub fn total(&self) -> Bits {
+        let shape = Shape::up_to(self.0[0].width() << self.0.len());
+        let part = |(bit, plane): (usize, &Bits)| plane.count_ones().resize(shape) << bit;
+        sum(shape, self.0.iter().enumerate().map(part))
+    }
+}
+
+/// The registers that hold them.
+pub struct PlaneRegs(Vec<Reg>);
+
+impl PlaneRegs {
+    pub fn new(m: &Scope, name: &str, count: usize, each: Shape) -> Self {
+        Self((0..each.width()).map(|bit| m.reg(format!("{name}_bit{bit}"), count)).collect())
+    }
+
+    /// With this cycle's writes so far.
+    pub fn latest(&self) -> Planes {
+        Planes(self.0.iter().map(|plane| plane.latest()).collect())
+    }
+
+    pub fn write(&self, index: Bits, value: Bits) {
+        self.0.iter().enumerate().for_each(|(bit, plane)| plane.set_bit(index, value.bit(bit)));
+    }
+
+    /// As [`Self::write`], for a one-hot `place`.
+    pub fn write_at(&self, place: Bits, value: Bits) {
+        for (bit, plane) in self.0.iter().enumerate() {
+            plane.next(mux(value.bit(bit), plane.latest() | place, plane.latest() & !place));
+        }
+    }
+
+    pub fn shift_down(&self, moving: Bits) {
+        self.0.iter().for_each(|&plane| shift_down(plane, moving));
+    }
+}
+
+/// Each bit that is `moving` takes the value of the one above it.
+pub fn shift_down(row: Reg, moving: Bits) {
+    row.next(row.latest() & !moving | row.latest() >> 1 & moving);
+}

@@ -1,0 +1,81 @@
+//! The queue arbiter: takes one command a cycle from the heads of the hardware queues.
+//!
+//! - A head is ready once it has what it waits for, and there is room where it goes.
+//! - The most urgent ready head is taken. Equally urgent ones take turns.
+
+use warpwright_hdl::*;
+
+use crate::Config;
+use crate::messages::{Command, Kind, Route};
+use crate::planes::Planes;
+use crate::spec::{Circle, nth};
+
+/// The queue arbiter.
+#[derive(PartialEq)]
+pub struct QueueArbiter(pub Config);
+
+ports! {
+    /// The ports of [`QueueArbiter`].
+    pub struct QueueArbiterPorts {
+        /// The queues whose head has what it waits for.
+        pub met: In,
+        /// Where each queue's head goes.
+        pub heads: Vec<Route<In>>,
+        /// The grid scheduler can take a kernel.
+        pub kernel_room: In,
+        /// The pools of engines that can take no job.
+        pub full_pools: In,
+        /// A head is taken.
+        pub pop: Bit,
+        /// Its queue.
+        pub select: Bits,
+    }
+}
+
+impl Module for QueueArbiter {
+    type Ports = QueueArbiterPorts;
+
+    fn build(&self, m: &Scope) -> QueueArbiterPorts {
+        let config = &self.0;
+        let met = m.input("met", config.queues);
+        let head = |queue| m.input(format!("head{queue}"), Command::of(config).route());
+        let heads: Vec<_> = (0..config.queues).map(head).collect();
+        let kernel_room = m.input("kernel_room", 1);
+        let full_pools = m.input("full_pools", config.pools());
+
+        let has_room = |head: &Route<In>| {
+            let for_others = head.kind.ne(Kind::Job) | !full_pools.bit_at(head.pool);
+            mux(head.kind.eq(Kind::Kernel), kernel_room, for_others)
+        };
+        let ready = m.name("ready", met & concat(heads.iter().map(has_room)));
+        let urgencies: Vec<_> = heads.iter().map(|head| *head.urgency).collect();
+        let turn = m.reg("turn", config.queues);
+        let grant = Planes::from_numbers(&urgencies).largest(ready).next_after(turn);
+        let pop = m.output("pop", ready.any());
+        let select = m.output("select", mux(pop, grant.lowest_index(), 0));
+        when(pop, || turn.next(grant));
+
+        m.only_when(pop, select);
+        let (circle, queue) = (Circle::new(m, "queue", *turn), m.any_index("queue", config.queues));
+        when(pop, || circle.serve(select));
+        let is_ready = |queue: Bits| {
+            let kind = nth(queue, heads.iter().map(|head| head.kind));
+            let pool = nth(queue, heads.iter().map(|head| head.pool));
+            met.bit_at(queue)
+                & kind.eq(Kind::Kernel).implies(kernel_room)
+                & kind.eq(Kind::Job).implies(!full_pools.bit_at(pool))
+        };
+        let [taken, other] = [select, queue].map(|queue| nth(queue, urgencies.iter().copied()));
+        m.assert("takes_only_a_ready_head").given(pop).holds(is_ready(select));
+        when(is_ready(queue), || {
+            m.assert("takes_a_head_whenever_one_is_ready").holds(pop);
+            m.assert("takes_the_most_urgent").holds(taken.ge(other));
+            m.assert("equals_take_turns")
+                .given(taken.eq(other))
+                .holds(circle.is_fair(select, queue));
+        });
+        m.cover("a_head_waits_for_room", met.any() & !pop);
+
+        QueueArbiterPorts { met, heads, kernel_room, full_pools, pop, select }
+    }
+}

@@ -1,0 +1,108 @@
+//! The stream map: which hardware queue a stream's next command goes to.
+//!
+//! - A stream keeps its queue for as long as it has a command there, and that keeps its order.
+//! - Otherwise it takes the lowest empty queue. So streams share queues, and hold each other up,
+//!   only while more of them have commands waiting than there are queues.
+//! - If none is empty, the queues that are not full take turns at being shared.
+//! - A command whose queue is full is refused, and the host offers it again later.
+
+use warpwright_hdl::*;
+
+use crate::Config;
+use crate::messages::Notice;
+use crate::spec::Circle;
+
+/// The stream map.
+#[derive(PartialEq)]
+pub struct StreamMap(pub Config);
+
+ports! {
+    /// The ports of [`StreamMap`].
+    pub struct StreamMapPorts {
+        /// The host offers a command of this stream.
+        pub offer: Notice<In>,
+        /// The queues that take no push.
+        pub full: In,
+        /// The queues that have a command.
+        pub occupied: In,
+        /// The command is taken.
+        pub push: Bit,
+        /// The queue that it goes to.
+        pub queue: Bits,
+        /// A command of this stream leaves its queue.
+        pub popped: Notice<In>,
+    }
+}
+
+impl Module for StreamMap {
+    type Ports = StreamMapPorts;
+
+    fn build(&self, m: &Scope) -> StreamMapPorts {
+        let config = &self.0;
+        let Config { streams, queues, queue_depth: depth, .. } = *config;
+        let [offer, popped] = ["offer", "popped"].map(|name| m.input(name, Notice::of(config)));
+        let [full, occupied] = ["full", "occupied"].map(|name| m.input(name, queues));
+
+        let queued = m.mem("queued", streams, Shape::up_to(depth));
+        let bound_to = m.mem("bound_to", streams, Shape::below(queues));
+        let turn = m.reg("turn", queues);
+
+        let is_bound = m.name("is_bound", queued.read(offer.stream).any());
+        let (empty, shared) = (!occupied, (!full).next_after(turn));
+        let fresh = mux(empty.any(), empty, shared).lowest_index();
+        let queue = m.output("queue", mux(is_bound, bound_to.read(offer.stream), fresh));
+        let push = m.output("push", offer.valid & (!full).bit_at(queue));
+        when(push, || {
+            queued.write(offer.stream, queued.read(offer.stream) + 1);
+            bound_to.write(offer.stream, queue);
+            when(!is_bound & empty.none(), || turn.next(shared));
+        });
+        when(popped.valid, || queued.write(popped.stream, queued.latest(popped.stream) - 1));
+
+        m.only_when(push, queue);
+        m.require("offers_for_a_stream").given(offer.valid).holds(offer.stream.le(streams - 1));
+        m.require("pops_a_queued_command")
+            .given(popped.valid)
+            .holds(queued.read(popped.stream).any());
+        m.require("a_full_queue_says_so").holds(
+            full.within(occupied) & queued.read(offer.stream).eq(depth).implies(full.bit_at(queue)),
+        );
+
+        // Follow one stream's commands into and out of the queues.
+        let stream = m.any_index("stream", streams);
+        let inside = m.reg("inside", Shape::up_to(depth));
+        let its_queue = m.reg("its_queue", Shape::below(queues));
+        let offered = offer.valid & offer.stream.eq(stream);
+        when(offered & push, || {
+            inside.next(inside + 1);
+            its_queue.next(queue);
+        });
+        when(popped.valid & popped.stream.eq(stream), || inside.next(inside.latest() - 1));
+        let (circle, other) = (Circle::new(m, "queue", *turn), m.any_index("other", queues));
+        when(push & !is_bound & empty.none(), || circle.serve(queue));
+
+        m.lemma("counts_each_streams_commands").holds(
+            queued.read(stream).eq(inside)
+                & bound_to.read(stream).eq(its_queue)
+                & inside.le(depth)
+                & its_queue.le(queues - 1),
+        );
+        m.assert("pushes_only_what_is_offered")
+            .given(push)
+            .holds(offer.valid & (!full).bit_at(queue));
+        m.assert("a_stream_keeps_its_queue")
+            .given(offered & inside.any())
+            .holds(push.ne(full.bit_at(its_queue)) & push.implies(queue.eq(its_queue)));
+        when(offered & inside.none(), || {
+            m.assert("otherwise_takes_the_lowest_empty_queue")
+                .given(!occupied.bit_at(other))
+                .holds(push & queue.le(other) & !occupied.bit_at(queue));
+            m.assert("queues_are_shared_in_turn")
+                .given(empty.none() & !full.bit_at(other))
+                .holds(push & circle.is_fair(queue, other));
+        });
+        m.cover("refuses_a_command", offer.valid & !push);
+
+        StreamMapPorts { offer, full, occupied, push, queue, popped }
+    }
+}

@@ -1,0 +1,67 @@
+//! Events: the commands that each stream has begun and ended.
+
+use warpwright_rtl::Config;
+use warpwright_rtl::events::{Events, EventsPorts};
+use warpwright_rtl::messages::Needs;
+
+use super::stream_map::notice;
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask};
+use crate::fuzz::unit::Model;
+
+pub struct Progress {
+    pub begun: Vec<usize>,
+    pub ended: Vec<usize>,
+}
+
+impl Progress {
+    pub fn new(config: Config) -> Self {
+        Self { begun: vec![0; config.streams], ended: vec![0; config.streams] }
+    }
+
+    fn is_idle(&self, stream: usize) -> bool {
+        self.begun[stream] == self.ended[stream]
+    }
+
+    pub fn has(&self, Needs { stream, after, count }: Needs<usize>) -> bool {
+        self.is_idle(stream) && self.ended[after] >= count
+    }
+}
+
+pub struct Fuzzed(Progress);
+
+impl Model for Fuzzed {
+    type Unit = Events;
+
+    fn unit(config: Config) -> Events {
+        Events(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self(Progress::new(config))
+    }
+
+    fn cycle(&mut self, ports: &EventsPorts, choices: &mut Choices, rig: &mut Rig) {
+        let (streams, progress) = (0..self.0.begun.len(), &mut self.0);
+        let met = mask(&ports.heads, |&head| {
+            let [stream, after] = [(); 2].map(|()| choices.amount(0, streams.end - 1));
+            let count = (progress.ended[after] + choices.below(3)).saturating_sub(1);
+            rig.drive_record(head, Needs { stream, after, count });
+            progress.has(Needs { stream, after, count })
+        });
+        rig.expect(ports.met, &met);
+
+        let started = choices.maybe("start", streams.clone().filter(|&it| progress.is_idle(it)));
+        rig.drive_message(ports.started, notice(started));
+        started.into_iter().for_each(|stream| progress.begun[stream] += 1);
+        let mut ends = 0;
+        for &port in &ports.finished {
+            let ended =
+                choices.maybe("finish", streams.clone().filter(|&it| !progress.is_idle(it)));
+            rig.drive_message(port, notice(ended));
+            ended.into_iter().for_each(|stream| progress.ended[stream] += 1);
+            ends += ended.iter().len();
+        }
+        rig.cover("three commands finish at once", ends == 3);
+    }
+}

@@ -1,0 +1,70 @@
+//! The queue arbiter: the most urgent ready head, going round from the last one taken.
+
+use warpwright_rtl::Config;
+use warpwright_rtl::messages::{Kind, Route};
+use warpwright_rtl::queue_arbiter::{QueueArbiter, QueueArbiterPorts};
+
+use super::hw_queue::any_command;
+use super::next_in_turn;
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::Rig;
+use crate::fuzz::unit::Model;
+
+#[derive(Default)]
+pub struct Turns {
+    last: Option<usize>,
+}
+
+impl Turns {
+    /// `heads` has those that have what they wait for.
+    pub fn take(
+        &mut self,
+        heads: &[Option<Route<usize>>],
+        kernel_room: bool,
+        full_pools: usize,
+    ) -> Option<usize> {
+        let has_room = |head: &Route<usize>| match head.kind {
+            kind if kind == Kind::Kernel as usize => kernel_room,
+            kind if kind == Kind::Job as usize => full_pools >> head.pool & 1 == 0,
+            _ => true,
+        };
+        let urgency = |queue: usize| heads[queue].filter(has_room).map(|head| head.urgency);
+        let most = (0..heads.len()).filter_map(urgency).max()?;
+        self.last = next_in_turn(heads.len(), self.last, |queue| urgency(queue) == Some(most));
+        self.last
+    }
+}
+
+pub struct Fuzzed(Config, Turns);
+
+impl Model for Fuzzed {
+    type Unit = QueueArbiter;
+
+    fn unit(config: Config) -> QueueArbiter {
+        QueueArbiter(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self(config, Turns::default())
+    }
+
+    fn cycle(&mut self, ports: &QueueArbiterPorts, choices: &mut Choices, rig: &mut Rig) {
+        let Self(config, turns) = self;
+        let [met, full] = [config.queues, config.pools()].map(|it| choices.subset((1 << it) - 1));
+        let kernel_room = choices.happens("there is room for a kernel");
+        rig.drive(ports.met, &met);
+        rig.drive(ports.full_pools, &full);
+        rig.drive(ports.kernel_room, &kernel_room);
+        let head = |(queue, &port)| {
+            let route = any_command(config, choices).route();
+            rig.drive_record(port, route);
+            (met & 1_usize << queue != 0).then_some(route)
+        };
+        let heads: Vec<_> = (0_usize..).zip(&ports.heads).map(head).collect();
+        let last = turns.last;
+        let taken = turns.take(&heads, kernel_room, full);
+        rig.expect(ports.pop, &taken.is_some());
+        taken.into_iter().for_each(|queue| rig.expect(ports.select, &queue));
+        rig.cover("turns go round", taken.is_some() && taken < last);
+    }
+}

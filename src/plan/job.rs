@@ -1,0 +1,94 @@
+//! A copy or a fixed-function job, as an engine does it.
+
+use std::collections::BTreeMap;
+
+use crate::chip::{Chip, Pool};
+use crate::lanes::GlobalMemory;
+use crate::source::InputError;
+use crate::workload::{self, Direction, End, Task, Transfer, Workload};
+
+#[derive(Default)]
+pub struct Job {
+    pub pool: usize,
+    pub cycles: u64,
+    pub bytes: u64,
+    /// The addresses that it copies to and from, if it moves data.
+    pub route: Option<[u64; 2]>,
+    /// It reads and writes DRAM, so it needs all of its bandwidth.
+    pub is_within_device: bool,
+    pub holds_its_thread: bool,
+}
+
+pub struct Buffers {
+    /// Beside each of the workload's buffers.
+    pub addresses: Vec<u64>,
+    /// By buffer: where the host keeps the data that only a copy brings to the device.
+    originals: BTreeMap<usize, u64>,
+}
+
+/// Moves the workload's buffers into `memory`.
+pub fn allocate(workload: &mut Workload, memory: &mut GlobalMemory) -> Result<Buffers, InputError> {
+    let allocate = |buffer: &mut workload::Storage| {
+        memory.allocate(&buffer.name, std::mem::take(&mut buffer.initial))
+    };
+    let addresses: Vec<u64> = workload.buffers.iter_mut().map(allocate).collect();
+    let mut originals = BTreeMap::new();
+    for task in &workload.tasks {
+        if let Task::Transfer(Transfer { from: Some(end @ End { is_original: true, .. }), .. }) =
+            task
+            && !originals.contains_key(&end.index())
+        {
+            let buffer = &workload.buffers[end.index()];
+            let data = memory.replace(addresses[end.index()], buffer.zeros()?);
+            originals.insert(end.index(), memory.allocate(&buffer.name, data));
+        }
+    }
+    Ok(Buffers { addresses, originals })
+}
+
+impl Job {
+    pub fn copying(
+        transfer: &Transfer,
+        workload: &Workload,
+        buffers: &Buffers,
+        chip: &Chip,
+    ) -> Self {
+        let is_within_device = transfer.direction == Direction::DeviceToDevice;
+        let (passes, gb_per_s) = match transfer.pinned {
+            _ if is_within_device => (2, chip.dram_gb_per_s),
+            true => (1, chip.host_link_gb_per_s),
+            false => (1, chip.host_link_gb_per_s.min(chip.pageable_gb_per_s)),
+        };
+        let bytes = transfer.size(workload);
+        let at_that_rate =
+            (passes * bytes * u64::from(chip.clock_mhz)).div_ceil(1000 * u64::from(gb_per_s));
+        let address = |end: End| match end.is_original {
+            true => buffers.originals[&end.index()],
+            false => buffers.addresses[end.index()] + end.offset,
+        };
+        Self {
+            pool: chip.copy_pool(transfer.direction),
+            cycles: transfer.duration.map_or(at_that_rate, |time| time.cycles(chip.clock_mhz)),
+            bytes,
+            route: transfer.to.zip(transfer.from).map(|(to, from)| [to, from].map(address)),
+            is_within_device,
+            holds_its_thread: !transfer.pinned,
+        }
+    }
+
+    pub fn fixed(job: &workload::Job, pools: &[Pool], chip: &Chip) -> Result<Self, InputError> {
+        let (place, names) = (&job.label.place, chip.engines.iter().map(|pool| &*pool.name));
+        match names.clone().position(|name| name == job.engine) {
+            Some(kind) => Ok(Self {
+                pool: pools.len() - chip.engines.len() + kind,
+                cycles: job.duration.cycles(chip.clock_mhz),
+                ..Self::default()
+            }),
+            None if chip.engines.is_empty() => {
+                let error = place.error(format!("{} has no fixed-function engines", chip.name));
+                Err(error.help("give it some with the chip key `engines`"))
+            }
+            None => Err(InputError::unknown("engine", &job.engine, names).at(place)),
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! A launch, with its kernel loaded and its arguments laid out.
+
+use std::time::Duration;
+
+use crate::chip::Chip;
+use crate::lanes::{self, GlobalMemory};
+use crate::occupancy::{Footprint, Occupancy};
+use crate::ptx::{self, Kernel, KernelId, Loader, Program};
+use crate::source::InputError;
+use crate::workload::{self, ParameterKind};
+
+/// What a timed kernel's warps run. The SM holds the barrier for the launch's duration.
+pub const TIMED_PTX: &str = "\
+.version 6.0
+.target sm_30
+.address_size 64
+.entry warpwright$timed() { bar.sync 0; ret; }
+";
+const TIMED_KERNEL: &str = "warpwright$timed";
+
+/// What a graph takes a block of PTX to last, if its node has no estimate.
+const GUESS: Duration = Duration::from_micros(10);
+
+pub struct Launch {
+    kernel: KernelId,
+    lanes: lanes::Launch,
+    footprint: Footprint,
+    occupancy: Occupancy,
+    /// On an empty chip.
+    pub expected_cycles: u64,
+}
+
+/// One submitted launch.
+#[derive(Clone, Copy)]
+pub struct Op<'a> {
+    pub launch: &'a workload::Launch,
+    pub kernel: &'a Kernel,
+    pub lanes: &'a lanes::Launch,
+    pub footprint: &'a Footprint,
+    pub occupancy: &'a Occupancy,
+}
+
+impl Op<'_> {
+    pub fn is_timed(&self) -> bool {
+        self.launch.duration.is_some()
+    }
+}
+
+impl Launch {
+    pub fn new(
+        launch: &workload::Launch,
+        loader: &mut Loader,
+        memory: &mut GlobalMemory,
+        addresses: &[u64],
+        chip: &Chip,
+    ) -> Result<Self, InputError> {
+        let (name, threads, place) =
+            (&launch.kernel, launch.threads_per_block(), &launch.label.place);
+        let wanted = if launch.duration.is_some() { TIMED_KERNEL } else { name };
+        let id = loader.kernel(wanted, memory).map_err(|error| error.at(place))?;
+        let kernel = &loader.program().kernels[id];
+        let refuse = |cause: String| Err(place.error(format!("`{name}` {cause}")));
+        if let Some(most) = kernel.max_threads.filter(|&most| threads > most) {
+            return refuse(format!(
+                "is compiled for at most {most} threads a block, not {threads}"
+            ));
+        }
+        if let Some(required) = kernel.required_threads.filter(|&required| required != launch.block)
+        {
+            return refuse(format!(
+                "is compiled for blocks of {required:?}, not {:?}",
+                launch.block
+            ));
+        }
+        let shared = u64::from(kernel.static_shared_bytes) + u64::from(launch.shared);
+        let occupancy = Occupancy::of(chip, threads, launch.registers, shared);
+        if let Some(reason) = &occupancy.never_fits {
+            return refuse(format!("can never run: {reason}"));
+        }
+        let (blocks, each, sms) = (launch.blocks(), occupancy.blocks_per_sm, chip.sms);
+        if launch.cooperative && blocks > each * sms {
+            let holds =
+                format!("{} holds {} at once: {each} on each of {sms} SMs", chip.name, each * sms);
+            return refuse(format!("is cooperative and has {blocks} blocks, but {holds}"));
+        }
+        let (wanted, given) = (kernel.parameters.len(), launch.args.len());
+        if wanted != given {
+            let plural = if wanted == 1 { "" } else { "s" };
+            return refuse(format!("has {wanted} parameter{plural}, but `args` has {given}"));
+        }
+
+        let parameters = parameters(kernel, launch, addresses)?;
+        let (grid, block, dynamic_shared_bytes) = (launch.grid, launch.block, launch.shared);
+        let wave = launch.duration.unwrap_or(GUESS.into()).cycles(chip.clock_mhz);
+        Ok(Self {
+            kernel: id,
+            lanes: lanes::Launch { grid, block, parameters, dynamic_shared_bytes },
+            footprint: Footprint::of(chip, threads, launch.registers, shared),
+            occupancy,
+            expected_cycles: wave.saturating_mul(blocks.div_ceil(each * sms).into()),
+        })
+    }
+
+    pub fn op<'a>(&'a self, launch: &'a workload::Launch, program: &'a Program) -> Op<'a> {
+        let Self { kernel, lanes, footprint, occupancy, .. } = self;
+        Op { launch, kernel: &program.kernels[*kernel], lanes, footprint, occupancy }
+    }
+}
+
+fn parameters(
+    kernel: &Kernel,
+    launch: &workload::Launch,
+    addresses: &[u64],
+) -> Result<Vec<u8>, InputError> {
+    let mut parameters = vec![0; kernel.parameter_bytes as usize];
+    for (parameter, arg) in kernel.parameters.iter().zip(&launch.args) {
+        let kind = match parameter.kind {
+            ptx::ParameterKind::Float => ParameterKind::Float,
+            ptx::ParameterKind::Signed | ptx::ParameterKind::Unsigned => ParameterKind::Integer,
+            ptx::ParameterKind::Bits | ptx::ParameterKind::Bytes => ParameterKind::Bytes,
+        };
+        let bytes = arg.encode(kind, parameter.size as usize, addresses)?;
+        parameters[parameter.offset as usize..][..bytes.len()].copy_from_slice(&bytes);
+    }
+    Ok(parameters)
+}

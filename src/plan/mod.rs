@@ -1,0 +1,158 @@
+//! A workload made ready for one chip: kernels loaded, copies timed, graphs ordered, all checked.
+
+mod graph;
+mod job;
+mod kernel;
+
+pub use graph::Schedule;
+pub use job::Job;
+pub use kernel::Op;
+use warpwright_rtl::Config;
+
+use self::kernel::{Launch, TIMED_PTX};
+use crate::chip::Chip;
+use crate::lanes::GlobalMemory;
+use crate::ptx::{Loader, Program};
+use crate::run::InstructionMemory;
+use crate::source::{InputError, Source};
+use crate::workload::{Action, Task, Workload};
+
+/// Everything that a run reads and never changes.
+pub struct Plan {
+    pub chip: Chip,
+    pub config: Config,
+    pub workload: Workload,
+    pub program: Program,
+    pub instructions: InstructionMemory,
+    /// Beside each of the workload's tasks, graphs and buffers.
+    tasks: Vec<Prepared>,
+    pub graphs: Vec<Schedule>,
+    pub addresses: Vec<u64>,
+}
+
+enum Prepared {
+    Launch(Launch),
+    Job(Job),
+}
+
+impl Plan {
+    /// Also returns the device's and the host's memory as the run finds it.
+    pub fn new(mut workload: Workload, chip: Chip) -> Result<(Plan, GlobalMemory), InputError> {
+        let mut memory = GlobalMemory::default();
+        let buffers = job::allocate(&mut workload, &mut memory)?;
+
+        let mut sources = workload.ptx.clone();
+        let is_timed = |task: &Task| matches!(task, Task::Launch(it) if it.duration.is_some());
+        let any_timed = workload.tasks.iter().any(is_timed);
+        sources.extend(any_timed.then(|| Source::new("(timed kernel)", TIMED_PTX)));
+        let (mut loader, pools) = (Loader::new(&sources)?, chip.pools());
+        let prepare = |task: &Task| match task {
+            Task::Launch(launch) => {
+                Launch::new(launch, &mut loader, &mut memory, &buffers.addresses, &chip)
+                    .map(Prepared::Launch)
+            }
+            Task::Transfer(transfer) => {
+                Ok(Prepared::Job(Job::copying(transfer, &workload, &buffers, &chip)))
+            }
+            Task::Job(job) => Job::fixed(job, &pools, &chip).map(Prepared::Job),
+        };
+        let tasks: Vec<_> = workload.tasks.iter().map(prepare).collect::<Result<_, _>>()?;
+        let program = loader.finish();
+        let instructions = InstructionMemory::new(&program);
+
+        let cycles = |task: usize| match &tasks[task] {
+            Prepared::Launch(launch) => launch.expected_cycles,
+            Prepared::Job(job) => job.cycles,
+        };
+        let mut streams = workload.streams.len();
+        let schedule = |graph| Schedule::new(graph, &mut streams, chip.clock_mhz, cycles);
+        let graphs = workload.graphs.iter().map(schedule).collect();
+        let config = crate::hardware::config(&chip, instructions.entries(), streams)?;
+        let addresses = buffers.addresses;
+        Ok((
+            Plan { chip, config, workload, program, instructions, tasks, graphs, addresses },
+            memory,
+        ))
+    }
+
+    pub fn op_count(&self) -> usize {
+        self.workload.ops.len()
+    }
+
+    pub fn name(&self, op: usize) -> &str {
+        &self.workload.ops[op].name
+    }
+
+    pub fn task(&self, op: usize) -> Option<&Task> {
+        self.workload.task_of(op).map(|task| &self.workload.tasks[task])
+    }
+
+    /// `None` unless the op is a launch.
+    pub fn kernel(&self, op: usize) -> Option<Op<'_>> {
+        let task = self.workload.task_of(op)?;
+        match (&self.workload.tasks[task], &self.tasks[task]) {
+            (Task::Launch(launch), Prepared::Launch(it)) => Some(it.op(launch, &self.program)),
+            _ => None,
+        }
+    }
+
+    /// `None` unless the op needs an engine.
+    pub fn job(&self, op: usize) -> Option<&Job> {
+        match &self.tasks[self.workload.task_of(op)?] {
+            Prepared::Job(job) => Some(job),
+            Prepared::Launch(_) => None,
+        }
+    }
+
+    /// In cycles, with its graph's variation, if the op has a `duration`.
+    pub fn duration(&self, op: usize) -> Option<u64> {
+        let cycles = self.task(op)?.duration()?.cycles(self.chip.clock_mhz);
+        Some(match self.workload.ops[op].action {
+            Action::Node { graph, node, round } => {
+                graph::vary(cycles, &self.workload.graphs[graph], node, round)
+            }
+            _ => cycles,
+        })
+    }
+
+    /// A stream's priority as the hardware takes it, with room below for ordering a graph's nodes.
+    pub fn urgency(&self, stream: usize) -> u32 {
+        let wanted = self.workload.streams[stream].priority.min(0).unsigned_abs();
+        wanted.min(self.chip.priorities - 1) << graph::NODE_BITS
+    }
+
+    /// The name of a stream in the hardware: one of the workload's, or a branch of a graph.
+    pub fn stream_name(&self, stream: usize) -> String {
+        let graphs = self.graphs.iter().zip(&self.workload.graphs);
+        match graphs.rev().find(|(schedule, _)| schedule.branches.contains(&stream)) {
+            Some((schedule, graph)) => {
+                format!("{}.{}", graph.name, 1 + stream - schedule.branches.start)
+            }
+            None => self.workload.streams[stream].name.clone(),
+        }
+    }
+
+    /// What CUDA would pass over in silence, but is likely to be a mistake.
+    pub fn warnings(&self) -> Vec<String> {
+        let Workload { streams, events, ops, .. } = &self.workload;
+        let (chip, most_urgent) = (&self.chip.name, 1 - self.chip.priorities as i32);
+        let clamped =
+            streams.iter().filter(|it| !(most_urgent..=0).contains(&it.priority)).map(|it| {
+                let (name, priority) = (&it.name, it.priority);
+                format!(
+                    "stream `{name}` has priority {priority}, which {chip} clamps to {}",
+                    priority.clamp(most_urgent, 0)
+                )
+            });
+        let mut is_recorded = vec![false; events.len()];
+        for op in ops {
+            if let Action::Record(event) = op.action {
+                is_recorded[event] = true;
+            }
+        }
+        let unrecorded = events.iter().zip(is_recorded).filter(|(_, is_recorded)| !is_recorded);
+        let unrecorded = unrecorded
+            .map(|(name, _)| format!("event `{name}` is never recorded, so nothing waits for it"));
+        clamped.chain(unrecorded).collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! The timeline in the JSON trace format that Perfetto and Chrome open.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::ops::Range;
+
+use serde::Serializer;
+use serde_json::{Value, json};
+
+use super::schedule::waits_in_words;
+use super::tracks::{Track, tracks};
+use crate::plan::Plan;
+use crate::run::Outcome;
+
+/// The format's processes, numbered from 1. Each SM is one more.
+const GROUPS: [&str; 3] = ["Host", "Streams", "Engines"];
+
+/// A process, and a thread in it. No two threads may have one number.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Row {
+    pid: usize,
+    tid: usize,
+}
+
+impl Row {
+    fn new(group: usize, row: usize) -> Self {
+        Self { pid: group + 1, tid: (group + 1) << 17 | row }
+    }
+
+    fn of(track: Track) -> Self {
+        match track {
+            Track::Thread(row) => Self::new(0, row),
+            Track::Stream(row) => Self::new(1, row),
+            Track::Engine(row) => Self::new(2, row),
+        }
+    }
+
+    fn names(self, group: &str, name: String) -> [Value; 3] {
+        let Self { pid, tid } = self;
+        let about =
+            |what, args| json!({ "ph": "M", "name": what, "pid": pid, "tid": tid, "args": args });
+        [
+            about("process_name", json!({ "name": group })),
+            about("process_sort_index", json!({ "sort_index": pid })),
+            about("thread_name", json!({ "name": name })),
+        ]
+    }
+}
+
+pub fn write_timeline(plan: &Plan, outcome: &Outcome, out: impl Write) -> io::Result<()> {
+    // Whole nanoseconds, so that no slice overlaps the next by a rounding.
+    let nanoseconds = |cycle: u64| u128::from(cycle) * 1000 / u128::from(plan.chip.clock_mhz);
+    let slice = |Row { pid, tid }, op: usize, cycles: &Range<u64>, args: Value| {
+        let [start, end] = [cycles.start, cycles.end].map(nanoseconds);
+        let (ts, dur) = (start as f64 / 1e3, (end - start) as f64 / 1e3);
+        let (name, cat) = (plan.name(op), plan.workload.kind_of(op));
+        json!({ "ph": "X", "name": name, "cat": cat, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args })
+    };
+
+    let tracks = tracks(plan, outcome);
+    let ops = tracks.iter().flat_map(|(&track, ops)| {
+        let row = Row::of(track);
+        let slices = ops.iter().map(move |(op, cycles)| {
+            let waited_for = waits_in_words(plan, outcome, &[*op]);
+            slice(
+                row,
+                *op,
+                cycles,
+                json!({ "queue": outcome.ops[*op].queue, "waited_for": waited_for }),
+            )
+        });
+        row.names(GROUPS[row.pid - 1], track.name(plan)).into_iter().chain(slices)
+    });
+
+    let spans = || outcome.ops.iter().flat_map(|op| &op.spans);
+    let row = |sm: usize, slot: u8| Row::new(GROUPS.len() + sm, slot.into());
+    let slots: BTreeSet<_> = spans().map(|span| (span.sm, span.slot)).collect();
+    let names = slots.into_iter().flat_map(|(sm, slot)| {
+        row(sm, slot).names(&format!("SM {sm}"), format!("block slot {slot}"))
+    });
+    let blocks = spans().map(|span| {
+        slice(
+            row(span.sm, span.slot),
+            span.op,
+            &(span.start..span.end),
+            json!({ "block": span.block }),
+        )
+    });
+
+    let mut out = out;
+    write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":"#)?;
+    serde_json::Serializer::new(&mut out).collect_seq(ops.chain(names).chain(blocks))?;
+    writeln!(out, "}}")
+}

@@ -1,0 +1,116 @@
+//! Tables for people: when each op ran and what it waited for, and the time between events.
+
+use std::fmt;
+
+use rustc_hash::FxHashMap;
+
+use super::{duration, grouped, text_table};
+use crate::plan::Plan;
+use crate::run::{Outcome, Reason, Wait};
+
+/// With more ops than this, those of one name and stream share a row.
+const MOST_ROWS: usize = 32;
+const MOST_REASONS: usize = 3;
+
+pub struct Schedule<'a> {
+    pub plan: &'a Plan,
+    pub outcome: &'a Outcome,
+}
+
+fn counted(name: &str, count: usize) -> String {
+    let name = name.escape_debug();
+    if count > 1 { format!("{name} x{count}") } else { name.to_string() }
+}
+
+fn in_words(reason: Reason) -> String {
+    match reason {
+        Reason::Resource(limiter) => limiter.resource().into(),
+        _ => reason.name().replace('_', " "),
+    }
+}
+
+/// The longest waits of `ops` in words, each as a mean. Those under a hundredth of their time
+/// from call to end are left out.
+pub fn waits_in_words(plan: &Plan, outcome: &Outcome, ops: &[usize]) -> String {
+    let (mut totals, mut whole) = (FxHashMap::<String, u128>::default(), 0);
+    for record in ops.iter().map(|&op| &outcome.ops[op]) {
+        let end = record.active.as_ref().map_or(outcome.cycles, |active| active.end);
+        whole += u128::from(end.saturating_sub(record.submitted.unwrap_or(end)));
+        for &Wait { reason, on, had_started, cycles } in &record.waits.0 {
+            let later = if had_started { " between blocks" } else { "" };
+            let on = on.map_or(String::new(), |op| format!(" ({})", plan.name(op).escape_debug()));
+            *totals.entry(in_words(reason) + &on + later).or_default() += u128::from(cycles);
+        }
+    }
+    let mut totals: Vec<_> = totals.into_iter().filter(|(_, total)| 100 * total >= whole).collect();
+    totals.sort_unstable_by(|a, b| b.1.cmp(&a.1).then(a.0.cmp(&b.0)));
+    let mean = |total: u128| duration((total / ops.len() as u128) as u64, plan);
+    let causes =
+        totals.iter().take(MOST_REASONS).map(|(cause, total)| format!("{cause} {}", mean(*total)));
+    causes.collect::<Vec<_>>().join(", ")
+}
+
+impl Schedule<'_> {
+    fn groups(&self) -> Vec<Vec<usize>> {
+        let Self { plan, outcome } = self;
+        let ops: Vec<_> =
+            outcome.in_order(plan).into_iter().filter(|&op| plan.task(op).is_some()).collect();
+        let is_few = ops.len() <= MOST_ROWS;
+        grouped(ops, |op| (plan.name(op), plan.workload.ops[op].stream, is_few.then_some(op)))
+    }
+
+    /// An event that is recorded once has the time since the record before it. Otherwise it has
+    /// the mean time between its own records.
+    fn event_row(&self, records: &[(usize, u64)], places: &[usize]) -> [String; 3] {
+        let (plan, (op, cycle)) = (self.plan, records[places[0]]);
+        let elapsed = match (places, records[..places[0]].last()) {
+            ([_, .., last], _) => {
+                let period = records[*last].1.abs_diff(cycle) / (places.len() as u64 - 1);
+                format!("every {}", duration(period, plan))
+            }
+            (_, Some(&(first, then))) => {
+                let (time, side) =
+                    (cycle.abs_diff(then), if cycle < then { "before" } else { "after" });
+                format!("{} {side} {}", duration(time, plan), plan.name(first).escape_debug())
+            }
+            _ => String::new(),
+        };
+        [counted(plan.name(op), places.len()), duration(cycle, plan), elapsed]
+    }
+
+    fn row(&self, ops: &[usize]) -> [String; 5] {
+        let Self { plan, outcome } = self;
+        let records = || ops.iter().map(|&op| &outcome.ops[op]);
+        let cycles = || records().filter_map(|record| record.active.clone());
+        let (start, end) = (cycles().map(|it| it.start).min(), cycles().map(|it| it.end).max());
+        let end = end.filter(|_| records().all(|record| record.is_finished));
+        let time = |cycle: Option<u64>| cycle.map_or("-".into(), |cycle| duration(cycle, plan));
+        let stream = plan.workload.ops[ops[0]].stream.map(|stream| plan.stream_name(stream));
+        let name = counted(plan.name(ops[0]), ops.len());
+        let stream = stream.unwrap_or_default().escape_debug().to_string();
+        [name, stream, time(start), time(end), waits_in_words(plan, outcome, ops)]
+    }
+}
+
+impl fmt::Display for Schedule<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Self { plan, outcome } = self;
+        let more = |f: &mut fmt::Formatter, rows: usize| match rows.saturating_sub(MOST_ROWS) {
+            0 => Ok(()),
+            more => writeln!(f, "and {more} more, which --json lists"),
+        };
+        let groups = self.groups();
+        if !groups.is_empty() {
+            let rows = groups.iter().take(MOST_ROWS).map(|ops| self.row(ops));
+            writeln!(f, "\n{}", text_table(["op", "stream", "start", "end", "waited for"], rows))?;
+            more(f, groups.len())?;
+        }
+        let records = outcome.records(plan);
+        let events = grouped(0..records.len(), |place| plan.name(records[place].0));
+        if !events.is_empty() {
+            let rows = events.iter().take(MOST_ROWS).map(|places| self.event_row(&records, places));
+            writeln!(f, "\n{}", text_table(["event", "time", "elapsed"], rows))?;
+        }
+        more(f, events.len())
+    }
+}

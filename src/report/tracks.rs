@@ -1,0 +1,44 @@
+//! A run as rows of ops: one for each host thread, stream and engine.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::plan::Plan;
+use crate::run::Outcome;
+
+/// In the order that they are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Track {
+    Thread(usize),
+    Stream(usize),
+    Engine(usize),
+}
+
+impl Track {
+    pub fn name(self, plan: &Plan) -> String {
+        match self {
+            Self::Thread(index) => format!("thread {}", plan.workload.threads[index].number),
+            Self::Stream(stream) => format!("stream {}", plan.stream_name(stream)),
+            Self::Engine(engine) => plan.chip.engine_names().swap_remove(engine),
+        }
+    }
+}
+
+/// Each track's ops with their cycles, in order of submission. A thread's are its calls.
+pub fn tracks(plan: &Plan, outcome: &Outcome) -> BTreeMap<Track, Vec<(usize, Range<u64>)>> {
+    let mut tracks = BTreeMap::<_, Vec<_>>::new();
+    for op in outcome.in_order(plan) {
+        let (record, thread) = (&outcome.ops[op], Track::Thread(plan.workload.ops[op].thread));
+        let call = record.submitted.filter(|_| !plan.workload.ops[op].is_node());
+        let call = call.map(|start| start..record.returned.unwrap_or(outcome.cycles).max(start));
+        let places = [
+            Some(thread).zip(call),
+            record.track.map(Track::Stream).zip(record.active.clone()),
+            record.engine.map(|engine| Track::Engine(engine.into())).zip(record.active.clone()),
+        ];
+        for (track, cycles) in places.into_iter().flatten() {
+            tracks.entry(track).or_default().push((op, cycles));
+        }
+    }
+    tracks
+}

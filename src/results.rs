@@ -1,0 +1,75 @@
+//! Running a workload from Rust, and reading what it did.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::plan::Plan;
+use crate::report::{Report, Summary, to_duration};
+use crate::run::{self, Outcome};
+use crate::source::{InputError, Place};
+use crate::workload::{Action, Buffer, Element, Event, Workload};
+
+/// What a run did. It displays as the summary that `warpwright run` prints.
+pub struct Results {
+    plan: Plan,
+    outcome: Outcome,
+}
+
+impl Workload {
+    /// Builds the chip and runs every thread's calls on it. An error means that it could not
+    /// start; a run that fails has [`Results`] that say so.
+    pub fn run(self) -> Result<Results, InputError> {
+        let chip = self.load_chip(None, &[])?;
+        let (plan, memory) = Plan::new(self, chip)?;
+        let outcome = run::run(&plan, memory, &run::Options::default(), |_, _| {})?;
+        Ok(Results { plan, outcome })
+    }
+}
+
+impl Results {
+    /// What went wrong, in words, unless the run finished.
+    pub fn failure(&self) -> Option<String> {
+        self.outcome.ending.diagnosis(&self.plan, self.outcome.cycles)
+    }
+
+    /// How long it took on the simulated GPU and host.
+    pub fn time(&self) -> Duration {
+        to_duration(self.outcome.cycles, &self.plan)
+    }
+
+    /// From the last record of one event to that of another. `None` unless both came, in that order.
+    pub fn elapsed(&self, start: Event, end: Event) -> Option<Duration> {
+        let (workload, records) = (&self.plan.workload, self.outcome.records(&self.plan));
+        let cycle = |event| {
+            let action = Action::Record(workload.event_index(event, &Place::caller()).ok()?);
+            records.iter().rfind(|&&(op, _)| workload.ops[op].action == action).map(|it| it.1)
+        };
+        Some(to_duration(cycle(end)?.checked_sub(cycle(start)?)?, &self.plan))
+    }
+
+    /// A buffer's contents when the run ended. `T` must be the type that it was made with.
+    #[track_caller]
+    pub fn read<T: Element>(&self, buffer: Buffer) -> Result<Vec<T>, InputError> {
+        let place = Place::caller();
+        let index = self.plan.workload.buffer_index(buffer, &place)?;
+        let storage = &self.plan.workload.buffers[index];
+        if storage.layout.element != T::TYPE {
+            let message =
+                format!("`{}` holds {}, not {}", storage.name, storage.layout.element, T::TYPE);
+            return Err(place.error(message));
+        }
+        Ok(bytemuck::pod_collect_to_vec(self.outcome.memory.bytes(self.plan.addresses[index])))
+    }
+
+    /// The report that `warpwright run --json` prints.
+    pub fn to_json(&self) -> String {
+        let report = Report::new(&self.plan, &self.outcome, false);
+        serde_json::to_string_pretty(&report).expect("a report has only text for keys")
+    }
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        Summary { plan: &self.plan, outcome: &self.outcome, with_spans: false }.fmt(f)
+    }
+}

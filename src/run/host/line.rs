@@ -1,0 +1,145 @@
+//! Watching the grid scheduler's line, to say what each kernel waited for in it.
+
+use rustc_hash::FxHashMap;
+use warpwright_hdl::sim::{Domain, Simulator, Slot};
+use warpwright_rtl::front_end::HostPorts;
+
+use super::waits::{PASSAGE, Reason, Wait};
+use crate::occupancy::{Footprint, Limiter};
+use crate::plan::Plan;
+use crate::run::OpRecord;
+
+/// A kernel that lacks room after every block is taken to lack the same for this many cycles.
+const LACK_HOLDS: u64 = 4096;
+
+/// A kernel with blocks left to place.
+struct Waiting {
+    /// Its time is accounted for up to here.
+    since: u64,
+    placed: u32,
+}
+
+pub struct Line<'a> {
+    plan: &'a Plan,
+    placed: Slot,
+    stalled: Slot,
+    /// The dispatcher's books: block slots, threads and shared memory, then by partition.
+    whole: [Slot; 3],
+    partitions: Vec<[Slot; 2]>,
+    waiting: FxHashMap<usize, Waiting>,
+    head: Option<usize>,
+    /// Each kernel that became the head, and when, since the line was last empty.
+    heads: Vec<(u64, usize)>,
+    is_stalled: bool,
+    /// What the head lacks, and when that was worked out.
+    lack: Option<(Reason, u64)>,
+}
+
+impl<'a> Line<'a> {
+    pub fn new(plan: &'a Plan, simulator: &Simulator, ports: &HostPorts) -> Self {
+        let (books, slot) = (&ports.books, |memory| simulator.slot(memory));
+        let partition = |(&warps, &registers)| [warps, registers].map(slot);
+        Self {
+            plan,
+            placed: simulator.slot(ports.placed),
+            stalled: simulator.slot(ports.stalled),
+            whole: [books.slots, books.threads, books.shared].map(slot),
+            partitions: books.warps.iter().zip(&books.registers).map(partition).collect(),
+            waiting: FxHashMap::default(),
+            head: None,
+            heads: Vec::new(),
+            is_stalled: false,
+            lack: None,
+        }
+    }
+
+    pub fn join(&mut self, op: usize, now: u64) {
+        self.waiting.insert(op, Waiting { since: now, placed: 0 });
+    }
+
+    /// Looks at the front end after a step, which has left `head` at the head of the line.
+    pub fn observe(&mut self, front_end: &Domain, head: Option<usize>, ops: &mut [OpRecord]) {
+        let now = front_end.now();
+        self.head.into_iter().for_each(|op| self.account(op, now, ops));
+        if head != self.head {
+            if let Some(op) = head {
+                self.account(op, now, ops);
+                self.heads.push((now, op));
+            } else {
+                self.heads.clear();
+            }
+            (self.head, self.lack) = (head, None);
+        }
+        self.is_stalled = front_end.get(self.stalled) != 0;
+        let Some((op, kernel)) = head.and_then(|op| Some((op, self.plan.kernel(op)?))) else {
+            return;
+        };
+        if self.is_stalled && self.lack.is_none_or(|(_, since)| now - since >= LACK_HOLDS) {
+            self.lack = Some((self.lack_of(kernel.footprint, front_end), now));
+        }
+        if let Some(waiting) = self.waiting.get_mut(&op) {
+            waiting.placed += front_end.get(self.placed) as u32;
+            if waiting.placed == kernel.launch.blocks() {
+                self.waiting.remove(&op);
+            }
+        }
+    }
+
+    /// Closes the books of a run that stops in cycle `end` with kernels still in line.
+    pub fn stop(&mut self, end: u64, ops: &mut [OpRecord]) {
+        let waiting: Vec<_> = self.waiting.keys().copied().collect();
+        waiting.into_iter().for_each(|op| self.account(op, end, ops));
+    }
+
+    fn account(&mut self, op: usize, now: u64, ops: &mut [OpRecord]) {
+        let Some(Waiting { since, placed }) = self.waiting.get_mut(&op) else { return };
+        let (since, had_started) = (std::mem::replace(since, now), *placed > 0);
+        let mut wait =
+            |reason, on, cycles| ops[op].waits.add(Wait { reason, on, had_started, cycles });
+        if self.head != Some(op) {
+            let turns =
+                &self.heads[self.heads.partition_point(|it| it.0 <= since).saturating_sub(1)..];
+            let ends = turns.iter().skip(1).map(|it| it.0).chain([now]);
+            for (&(start, head), end) in turns.iter().zip(ends) {
+                let cycles = end.saturating_sub(start.max(since));
+                if cycles > PASSAGE && head != op {
+                    wait(Reason::KernelAhead, Some(head), cycles);
+                }
+            }
+        } else if let Some((reason, _)) = self.lack.filter(|_| self.is_stalled) {
+            wait(reason, None, now.saturating_sub(since));
+        }
+    }
+
+    /// The resource that the most SMs have too little of for a block.
+    fn lack_of(&self, block: &Footprint, front_end: &Domain) -> Reason {
+        let config = &self.plan.config;
+        let mut short = [0; Limiter::ALL.len()];
+        for sm in 0..config.sms {
+            let used = |book: Slot| front_end.words(book)[sm] as usize;
+            let (mut warp_slots, mut warps_with_registers) = (0, 0);
+            for &[warps, registers] in &self.partitions {
+                let (slots, file) =
+                    (config.warps - used(warps), config.registers - used(registers));
+                warp_slots += slots;
+                warps_with_registers += slots.min(file / block.registers_per_warp as usize);
+            }
+            let [slots, threads, shared] = self.whole.map(used);
+            let is_short = Limiter::ALL.map(|limiter| match limiter {
+                Limiter::Warps => warp_slots < block.warps as usize,
+                Limiter::Threads => threads + block.threads as usize > config.threads,
+                Limiter::Registers => {
+                    (warps_with_registers + 1..=warp_slots).contains(&(block.warps as usize))
+                }
+                Limiter::Shared => shared + block.shared_bytes as usize > config.shared,
+                Limiter::Blocks => slots.count_ones() as usize == config.blocks,
+            });
+            if !is_short.contains(&true) {
+                return Reason::RoomForAll;
+            }
+            short.iter_mut().zip(is_short).for_each(|(count, is)| *count += usize::from(is));
+        }
+        let most = Limiter::ALL.into_iter().zip(short).rev().max_by_key(|&(_, count)| count);
+        Reason::Resource(most.expect("there are resources").0)
+    }
+}

@@ -1,0 +1,148 @@
+//! One host thread: makes its calls in order, and waits where a call blocks.
+
+use std::ops::Range;
+
+use warpwright_hdl::sim::NEVER;
+
+use super::driver::{Driver, Id, Submission};
+use super::waits::Reason;
+use crate::plan::Plan;
+use crate::run::OpRecord;
+use crate::time::Time;
+use crate::workload::{Action, Call, Operation};
+
+pub struct Thread<'a> {
+    plan: &'a Plan,
+    context: usize,
+    calls: &'a [Call],
+    /// The call that it is in. It returns when its commands are in queues, all that it awaits has
+    /// finished, and the thread is free.
+    open: Option<usize>,
+    outbox: Range<Id>,
+    awaited: Vec<Id>,
+    free_at: u64,
+    /// Its next command found its queue full, and nothing has left a queue since.
+    pub is_refused: bool,
+    /// The latest time that it has waited for, and that at which each enclosing loop began.
+    waited_until: u64,
+    loops: Vec<u64>,
+}
+
+impl<'a> Thread<'a> {
+    pub fn new(plan: &'a Plan, index: usize) -> Self {
+        let program = &plan.workload.threads[index];
+        let (open, outbox, awaited, free_at, is_refused, waited_until, loops) = Default::default();
+        let (context, calls) = (program.context, &*program.calls);
+        Self {
+            plan,
+            context,
+            calls,
+            open,
+            outbox,
+            awaited,
+            free_at,
+            is_refused,
+            waited_until,
+            loops,
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.calls.is_empty() && self.open.is_none()
+    }
+
+    /// The command that it has for the chip, once that arrives.
+    pub fn offer(&self, driver: &Driver) -> Option<Id> {
+        self.outbox.clone().next().filter(|&id| !self.is_refused && driver.may_queue(id))
+    }
+
+    pub fn offer_was_taken(&mut self) {
+        self.outbox.start += 1;
+    }
+
+    /// When it next has something to do, unless the chip gives it something sooner.
+    pub fn next_event(&self, driver: &Driver) -> u64 {
+        if self.outbox.is_empty() && self.awaited.is_empty() && !self.is_done() {
+            return self.free_at;
+        }
+        self.offer(driver).map_or(NEVER, |id| driver.entries[id].arrives)
+    }
+
+    /// Makes every call that it can in cycle `now`.
+    pub fn advance(&mut self, now: u64, driver: &mut Driver, ops: &mut [OpRecord]) {
+        loop {
+            while self.awaited.pop_if(|id| driver.entries[*id].finished != NEVER).is_some() {}
+            if !self.outbox.is_empty() || !self.awaited.is_empty() || self.free_at > now {
+                return;
+            }
+            if let Some(op) = self.open.take() {
+                self.come_back(op, now, &mut ops[op]);
+            }
+            let cycles = |time: Time| time.cycles(self.plan.chip.clock_mhz);
+            match self.calls.split_off_first() {
+                None => return,
+                Some(&Call::Op(op)) => self.call(op, now, driver, ops),
+                Some(&Call::SleepUntil(time)) => self.sleep_until(cycles(time)),
+                Some(&Call::Round { depth, after }) => {
+                    if after == Time::ZERO {
+                        self.loops.resize(depth, 0);
+                        self.loops.push(self.waited_until);
+                    }
+                    self.sleep_until(self.loops[depth] + cycles(after));
+                }
+            }
+        }
+    }
+
+    fn sleep_until(&mut self, cycle: u64) {
+        (self.free_at, self.waited_until) = (cycle, self.waited_until.max(cycle));
+    }
+
+    fn call(&mut self, op: usize, now: u64, driver: &mut Driver, ops: &mut [OpRecord]) {
+        let Plan { chip, workload, .. } = self.plan;
+        let Operation { action, stream, .. } = workload.ops[op];
+        let overhead =
+            workload.contexts[self.context].launch_overhead.unwrap_or(chip.launch_overhead);
+        let submission = |overhead: Time| {
+            let stream = stream.expect("what goes to the device has a stream");
+            let arrives = now + overhead.cycles(chip.clock_mhz);
+            Submission { op, stream, urgency: self.plan.urgency(stream), arrives }
+        };
+        let first = driver.entries.len();
+        (ops[op].submitted, self.open) = (Some(now), Some(op));
+        match action {
+            Action::Task(_) | Action::Node { .. } => {
+                let id = driver.submit(submission(overhead), None);
+                self.awaited
+                    .extend(self.plan.job(op).filter(|job| job.holds_its_thread).map(|_| id));
+            }
+            Action::Graph(graph) => {
+                let pace = chip.graph_overhead.min(overhead).cycles(chip.clock_mhz);
+                driver.submit_graph(submission(overhead), graph, pace);
+                let nodes = &mut ops[op + 1..][..workload.graphs[graph].nodes.len()];
+                nodes.iter_mut().for_each(|node| node.submitted = Some(now));
+            }
+            Action::Record(event) => {
+                driver.records[event] = Some(driver.submit(submission(Time::ZERO), None));
+            }
+            Action::Wait(event) => match driver.records[event] {
+                Some(id) => _ = driver.submit(submission(Time::ZERO), Some((id, Reason::Event))),
+                None => ops[op].finish(now..now),
+            },
+            Action::Sync => self.awaited = driver.unfinished(self.context, stream),
+            Action::SyncEvent(event) => self.awaited.extend(driver.records[event]),
+            Action::Host(time) => self.free_at = now + time.cycles(chip.clock_mhz),
+        }
+        self.outbox = first..driver.entries.len();
+    }
+
+    fn come_back(&mut self, op: usize, now: u64, record: &mut OpRecord) {
+        record.returned = Some(now);
+        if let Action::Sync | Action::SyncEvent(_) | Action::Host(_) =
+            self.plan.workload.ops[op].action
+        {
+            record.finish(record.submitted.unwrap_or(now)..now);
+            self.waited_until = now;
+        }
+    }
+}

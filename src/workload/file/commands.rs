@@ -1,0 +1,260 @@
+//! A file's commands. They are read and counted first, and only then are repeats expanded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::Names;
+use super::tasks::{self, Form};
+use crate::source::{InputError, Place};
+use crate::time::Time;
+use crate::toml_item::{Item, Table};
+use crate::workload::{
+    Call, Event, GraphExec, MAX_COMMANDS, Stream, Task, Thread, Transfer, Workload,
+    too_many_commands,
+};
+
+const MAX_NESTING: usize = 8;
+
+const FORMS: [Form; 10] = [
+    tasks::FORMS[0],
+    tasks::FORMS[1],
+    tasks::FORMS[2],
+    ("graph", &[]),
+    ("record", &[]),
+    ("wait", &[]),
+    ("sync", &[]),
+    ("sync_event", &[]),
+    ("host", &[]),
+    ("repeat", &["commands", "every"]),
+];
+
+fn shared_keys(verb: &str) -> &'static [&'static str] {
+    match verb {
+        "copy" => &["name", "stream", "context", "thread", "at", "from_stride", "to_stride"],
+        "sync" | "sync_event" | "host" => &["name", "context", "thread", "at"],
+        "repeat" => &["stream", "context", "thread", "at"],
+        _ => &["name", "stream", "context", "thread", "at"],
+    }
+}
+
+/// Who makes a call, and for which stream. A repeat's commands inherit it.
+#[derive(Clone, Copy)]
+struct Caller {
+    context: usize,
+    thread: u8,
+    stream: Stream,
+}
+
+struct Command {
+    caller: Caller,
+    at: Option<Time>,
+    name: Option<Arc<str>>,
+    place: Place,
+    action: Action,
+}
+
+enum Action {
+    Task(usize),
+    /// Each time, it is moved on by its strides in the destination and the source.
+    Strided(Box<Transfer>, [u64; 2]),
+    Graph(GraphExec),
+    Record(Event),
+    Wait(Event),
+    Sync(Option<Stream>),
+    SyncEvent(Event),
+    Host(Time),
+    Repeat(Repeat),
+}
+
+struct Repeat {
+    rounds: u32,
+    every: Option<Time>,
+    body: Vec<Command>,
+    /// The context and number of each thread that has a command in it.
+    threads: BTreeSet<(usize, u8)>,
+}
+
+pub(super) fn read(
+    commands: &Item,
+    names: &Names,
+    workload: &mut Workload,
+) -> Result<(), InputError> {
+    let mut reader = Reader { names, workload, events: BTreeMap::new(), expanded: 0 };
+    let main = Caller { context: 0, thread: 0, stream: Stream::DEFAULT };
+    let mut commands = reader.list(commands, main, 0, 1)?;
+    commands.iter_mut().try_for_each(|command| command.make(workload, 0))
+}
+
+struct Reader<'a> {
+    names: &'a Names<'a>,
+    workload: &'a mut Workload,
+    events: BTreeMap<String, Event>,
+    /// How many the commands read so far will expand to.
+    expanded: u64,
+}
+
+impl Reader<'_> {
+    /// Reads commands that lie inside `depth` repeats, and so run `times` times.
+    fn list(
+        &mut self,
+        list: &Item,
+        outer: Caller,
+        depth: usize,
+        times: u64,
+    ) -> Result<Vec<Command>, InputError> {
+        if list.list()?.is_empty() {
+            return Err(list.must_be("a list of at least one command"));
+        }
+        let read = |item: &Item| {
+            let table = item.table().map_err(|_| item.must_be("a list of tables"))?;
+            let verb = tasks::verb(table, &FORMS, shared_keys)?;
+            let caller = self.caller(verb, table, outer)?;
+            let action = match &*verb.key {
+                "repeat" => Action::Repeat(self.repeat(verb, table, caller, depth, times)?),
+                _ => self.action(verb, table)?,
+            };
+            let each = match &action {
+                Action::Repeat(_) => 0,
+                Action::Graph(graph) => self.workload.graphs[graph.0.index].size(),
+                _ => 1,
+            };
+            self.expanded = self.expanded.saturating_add(times.saturating_mul(each));
+            if self.expanded > MAX_COMMANDS.into() {
+                return Err(too_many_commands(&verb.place));
+            }
+            let name = table.optional("name", Item::text)?.map(Arc::from);
+            let (at, place) = (table.optional("at", Item::time)?, verb.place.clone());
+            Ok(Command { caller, at, name, place, action })
+        };
+        list.list()?.iter().map(read).collect()
+    }
+
+    fn caller(&self, verb: &Item, table: Table, outer: Caller) -> Result<Caller, InputError> {
+        let synced = (&*verb.key == "sync" && verb.text()? != "device").then_some(verb);
+        let named = table.get("stream").or(synced);
+        let (stream, its_context) = named.map(|it| self.names.streams.get(it)).transpose()?.unzip();
+        let given = table.optional("context", |item| self.names.contexts.get(item))?;
+        if let (Some(item), Some(own), Some(given)) = (named, its_context.flatten(), given)
+            && own != given
+        {
+            let own = &self.workload.contexts[own].name;
+            return Err(item.place.error(format!("this stream belongs to context `{own}`")));
+        }
+        let context = its_context.flatten().or(given).unwrap_or(outer.context);
+        let inherited = if context == outer.context { outer.stream } else { Stream::DEFAULT };
+        let thread = table.optional("thread", |item| item.integer(0..=u8::MAX))?;
+        let (thread, stream) = (thread.unwrap_or(outer.thread), stream.unwrap_or(inherited));
+        Ok(Caller { context, thread, stream })
+    }
+
+    fn action(&mut self, verb: &Item, table: Table) -> Result<Action, InputError> {
+        Ok(match &*verb.key {
+            "graph" => Action::Graph(self.names.graphs.get(verb)?),
+            "record" => Action::Record(self.event(verb.text()?)),
+            "wait" => Action::Wait(self.event(verb.text()?)),
+            "sync_event" => Action::SyncEvent(self.event(verb.text()?)),
+            "sync" if verb.text()? == "device" => Action::Sync(None),
+            "sync" => Action::Sync(Some(self.names.streams.get(verb)?.0)),
+            "host" => Action::Host(verb.time()?),
+            _ => {
+                let [to, from] = ["to_stride", "from_stride"].map(|key| tasks::bytes(table, key));
+                let strides = [to?, from?].map(Option::unwrap_or_default);
+                match tasks::read(verb, table, &self.names.buffers)? {
+                    Task::Transfer(first) if strides != [0; 2] => {
+                        Action::Strided(first.into(), strides)
+                    }
+                    task => Action::Task(self.workload.add_task(task)?),
+                }
+            }
+        })
+    }
+
+    fn event(&mut self, name: &str) -> Event {
+        *self.events.entry(name.into()).or_insert_with(|| self.workload.event(name))
+    }
+
+    fn repeat(
+        &mut self,
+        verb: &Item,
+        table: Table,
+        caller: Caller,
+        depth: usize,
+        times: u64,
+    ) -> Result<Repeat, InputError> {
+        if depth == MAX_NESTING {
+            let message = format!("repeats nest deeper than the limit of {MAX_NESTING}");
+            return Err(verb.key_place.error(message));
+        }
+        let rounds = verb.integer(1..=MAX_COMMANDS)?;
+        let times = times.saturating_mul(rounds.into());
+        let body = self.list(table.required("commands")?, caller, depth + 1, times)?;
+        let threads = body.iter().flat_map(Command::threads).collect();
+        Ok(Repeat { rounds, every: table.optional("every", Item::time)?, body, threads })
+    }
+}
+
+impl Command {
+    fn threads(&self) -> BTreeSet<(usize, u8)> {
+        match &self.action {
+            Action::Repeat(repeat) => repeat.threads.clone(),
+            _ => [(self.caller.context, self.caller.thread)].into(),
+        }
+    }
+
+    /// Makes its calls, inside `depth` repeats.
+    fn make(&mut self, workload: &mut Workload, depth: usize) -> Result<(), InputError> {
+        let Self { caller: Caller { context, thread, stream }, at, ref name, ref place, .. } =
+            *self;
+        if let Action::Repeat(repeat) = &mut self.action {
+            return repeat.make(workload, at, depth, place);
+        }
+        let mut host = Thread::of(workload, context, thread).written(place, name.as_ref());
+        at.into_iter().for_each(|at| host.push(Call::SleepUntil(at)));
+        match &mut self.action {
+            &mut Action::Task(task) => host.submit(stream, task),
+            Action::Strided(next, strides) => {
+                let transfer = (**next).clone();
+                for (end, stride) in [&mut next.to, &mut next.from].into_iter().zip(*strides) {
+                    end.iter_mut().for_each(|end| end.offset += stride);
+                }
+                host.copy(stream, transfer)
+            }
+            &mut Action::Graph(graph) => host.launch_graph(stream, graph),
+            &mut Action::Record(event) => host.record(stream, event),
+            &mut Action::Wait(event) => host.wait(stream, event),
+            Action::Sync(None) => host.synchronize(),
+            &mut Action::Sync(Some(stream)) => host.synchronize_stream(stream),
+            &mut Action::SyncEvent(event) => host.synchronize_event(event),
+            &mut Action::Host(time) => host.work(time.into()),
+            Action::Repeat(_) => unreachable!("it was made above"),
+        }
+    }
+}
+
+impl Repeat {
+    fn make(
+        &mut self,
+        workload: &mut Workload,
+        at: Option<Time>,
+        depth: usize,
+        place: &Place,
+    ) -> Result<(), InputError> {
+        for round in 0..self.rounds {
+            let due =
+                at.unwrap_or(Time::ZERO).after_periods(round, self.every.unwrap_or(Time::ZERO));
+            let due =
+                due.ok_or_else(|| place.error("this repeat goes on past the limit of 24 h"))?;
+            let sleep = match (at, self.every) {
+                (Some(_), _) => {
+                    (round == 0 || self.every.is_some()).then_some(Call::SleepUntil(due))
+                }
+                (None, every) => every.map(|_| Call::Round { depth, after: due }),
+            };
+            for &(context, number) in &self.threads {
+                sleep.into_iter().for_each(|call| Thread::of(workload, context, number).push(call));
+            }
+            self.body.iter_mut().try_for_each(|command| command.make(workload, depth + 1))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Workload files: each table becomes a call of the host's API.
+
+mod buffers;
+mod commands;
+mod graphs;
+mod tasks;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::{Buffer, DEFAULT_STREAM, GraphExec, MAIN_CONTEXT, Stream, StreamSpec, Task, Workload};
+use crate::chip::Setting;
+use crate::source::{InputError, Source};
+use crate::toml_item::{Item, Keys};
+
+const MAX_CONTEXTS: usize = 64;
+
+const KEYS: Keys = Keys::of(
+    "workload key",
+    &["chip", "set", "ptx", "buffers", "contexts", "streams", "graphs", "commands"],
+);
+const CONTEXT_KEYS: Keys = Keys {
+    not_modelled: &[("mps", "MPS"), ("mig", "MIG")],
+    ..Keys::of("context key", &["priority", "launch_overhead"])
+};
+const STREAM_KEYS: Keys = Keys::of("stream key", &["context", "priority", "non_blocking"]);
+
+/// What a file has declared, of one kind.
+pub struct Named<'a, T> {
+    kind: &'static str,
+    things: BTreeMap<&'a str, T>,
+}
+
+impl<'a, T: Copy> Named<'a, T> {
+    pub fn new(kind: &'static str, things: impl IntoIterator<Item = (&'a str, T)>) -> Self {
+        Self { kind, things: things.into_iter().collect() }
+    }
+
+    /// The one that `item` names.
+    pub fn get(&self, item: &Item) -> Result<T, InputError> {
+        let name = item.text()?;
+        let unknown = || InputError::unknown(self.kind, name, self.things.keys().copied());
+        self.things.get(name).copied().ok_or_else(|| unknown().at(&item.place))
+    }
+}
+
+struct Names<'a> {
+    buffers: Named<'a, Buffer>,
+    contexts: Named<'a, usize>,
+    /// With its context, unless it is the default stream.
+    streams: Named<'a, (Stream, Option<usize>)>,
+    graphs: Named<'a, GraphExec>,
+}
+
+impl Workload {
+    /// Reads a workload file, and the files that it names.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self, InputError> {
+        Self::parse(&Source::read(path.as_ref())?, Source::read)
+    }
+
+    /// As [`Self::read`], where `open` supplies each PTX file.
+    pub(crate) fn parse(
+        source: &Source,
+        open: impl Fn(&Path) -> Result<Source, InputError>,
+    ) -> Result<Self, InputError> {
+        let root = Item::parse(source)?;
+        let table = root.table()?;
+        KEYS.check(table.items)?;
+        let folder = source.path().parent().unwrap_or(Path::new(""));
+        let entries = |key| table.get(key).map_or(Ok(&[][..]), |item| Ok(item.table()?.items));
+
+        let mut workload = Self { folder: folder.into(), ..Self::new() };
+        workload.chip = table.optional("chip", |it| Ok((it.text()?.into(), it.place.clone())))?;
+        workload.set = entries("set")?.iter().cloned().map(Setting::from).collect();
+        for file in table.optional("ptx", Item::list)?.unwrap_or_default() {
+            let text = open(&folder.join(file.text()?)).map_err(|error| error.at(&file.place))?;
+            workload.add_ptx(text, &file.place)?;
+        }
+        let mut names = Names {
+            buffers: Named::new("buffer", []),
+            contexts: Named::new("context", [(MAIN_CONTEXT, 0)]),
+            streams: Named::new("stream", [(DEFAULT_STREAM, (Stream::DEFAULT, None))]),
+            graphs: Named::new("graph", []),
+        };
+        let mut files = Vec::new();
+        for item in entries("buffers")? {
+            let (storage, its_files) = buffers::declare(item, folder)?;
+            names.buffers.things.insert(&item.key, workload.add_buffer(storage, &item.key_place)?);
+            files.push(its_files);
+        }
+        entries("contexts")?.iter().try_for_each(|item| names.context(item, &mut workload))?;
+        entries("streams")?.iter().try_for_each(|item| names.stream(item, &mut workload))?;
+        for item in entries("graphs")? {
+            let graph = workload.instantiate(graphs::read(item, &names.buffers)?)?;
+            names.graphs.things.insert(&item.key, graph);
+        }
+        commands::read(table.required("commands")?, &names, &mut workload)?;
+        workload.check_for_ptx()?;
+        // Last, so that no mistake elsewhere waits for gigabytes to be read.
+        files.into_iter().zip(&mut workload.buffers).try_for_each(|(files, it)| files.load(it))?;
+        Ok(workload)
+    }
+
+    fn check_for_ptx(&self) -> Result<(), InputError> {
+        self.tasks.iter().try_for_each(|task| match task {
+            Task::Launch(launch) if launch.duration.is_none() && self.ptx.is_empty() => {
+                let message = format!("there is no PTX for `{}`", launch.kernel);
+                let error = launch.label.place.error(message);
+                Err(error.help("list its file in `ptx`, or give the launch a `duration`"))
+            }
+            _ => Ok(()),
+        })
+    }
+}
+
+fn priority(item: &Item) -> Result<i32, InputError> {
+    item.integer(i32::MIN..=i32::MAX)
+}
+
+impl<'a> Names<'a> {
+    fn context(&mut self, item: &'a Item, workload: &mut Workload) -> Result<(), InputError> {
+        let table = item.table()?;
+        CONTEXT_KEYS.check(table.items)?;
+        // It ranks contexts against each other, and only one has commands.
+        table.optional("priority", priority)?;
+        let name = &*item.key;
+        let context =
+            *self.contexts.things.entry(name).or_insert_with(|| workload.add_context(name));
+        if context == MAX_CONTEXTS {
+            let message = format!("a workload has at most {MAX_CONTEXTS} contexts");
+            return Err(item.key_place.error(message));
+        }
+        workload.contexts[context].launch_overhead =
+            table.optional("launch_overhead", Item::time)?;
+        Ok(())
+    }
+
+    fn stream(&mut self, item: &'a Item, workload: &mut Workload) -> Result<(), InputError> {
+        let table = item.table()?;
+        STREAM_KEYS.check(table.items)?;
+        let context = table.optional("context", |item| self.contexts.get(item))?.unwrap_or(0);
+        let spec = StreamSpec {
+            name: item.key.to_string(),
+            context,
+            priority: table.optional("priority", priority)?.unwrap_or(0),
+            non_blocking: table.optional("non_blocking", Item::boolean)?.unwrap_or(false),
+        };
+        let stream = workload.add_stream(spec, &item.key_place)?;
+        self.streams.things.insert(&item.key, (stream, Some(context)));
+        Ok(())
+    }
+}

@@ -1,0 +1,146 @@
+//! A file's launches, copies and engine jobs, whether commands or a graph's nodes.
+
+use super::Named;
+use crate::source::InputError;
+use crate::toml_item::{Item, Table, Value, refuse_unknown};
+use crate::workload::launch::{BLOCK, Extent, GRID};
+use crate::workload::transfer::MAX_BYTES;
+use crate::workload::work::Label;
+use crate::workload::{Arg, Buffer, Direction, End, Job, Launch, Task, Transfer};
+
+/// The key that says what a table is, and the others that it then may have.
+pub type Form = (&'static str, &'static [&'static str]);
+
+pub const FORMS: [Form; 3] = [
+    (
+        "launch",
+        &["grid", "block", "registers", "shared", "args", "duration", "cooperative", "deadline"],
+    ),
+    (
+        "copy",
+        &[
+            "buffer",
+            "from",
+            "to",
+            "from_offset",
+            "to_offset",
+            "bytes",
+            "duration",
+            "pinned",
+            "deadline",
+        ],
+    ),
+    ("engine", &["duration", "deadline"]),
+];
+
+/// The item that says which of `forms` a table has. Its other keys are checked: they must be that
+/// form's, or among those that `shared` gives for it.
+pub fn verb<'a>(
+    table: Table<'a>,
+    forms: &[Form],
+    shared: impl Fn(&str) -> &'static [&'static str],
+) -> Result<&'a Item, InputError> {
+    let form_of = |item: &'a Item| Some((item, forms.iter().find(|form| form.0 == &*item.key)?));
+    let verbs = || forms.iter().map(|form| form.0);
+    let mut found = table.items.iter().filter_map(form_of);
+    match (found.next(), found.next()) {
+        (Some((first, _)), Some((second, _))) => {
+            let (first, place) = (&first.key, &second.key_place);
+            Err(place.error(format!("`{}` and `{first}` need a table each", second.key)))
+        }
+        (Some((item, &(verb, own))), None) => {
+            let valid = [&[verb], own, shared(verb)].concat();
+            refuse_unknown(table.items, &format!("{verb} key"), &valid).map(|()| item)
+        }
+        (None, _) => {
+            let keys = forms.iter().flat_map(|form| form.1.iter().chain(shared(form.0)));
+            refuse_unknown(table.items, "key", &verbs().chain(keys.copied()).collect::<Vec<_>>())?;
+            let verbs: Vec<_> = verbs().collect();
+            let error = table.place.error("this does not say what to do");
+            Err(error.help(format!("give it one of {}", verbs.join(", "))))
+        }
+    }
+}
+
+/// `verb` is one of [`FORMS`].
+pub fn read(verb: &Item, table: Table, buffers: &Named<Buffer>) -> Result<Task, InputError> {
+    let label = Label {
+        name: table.get("name").unwrap_or(verb).text()?.into(),
+        deadline: table.optional("deadline", Item::time)?,
+        place: verb.place.clone(),
+    };
+    Ok(match &*verb.key {
+        "launch" => Task::Launch(Launch { label, ..launch(verb.text()?, table, buffers)? }),
+        "copy" => Task::Transfer(Transfer { label, ..transfer(verb, table, buffers)? }),
+        _ => {
+            let duration = table.required("duration")?.time()?;
+            Task::Job(Job { label, engine: verb.text()?.into(), duration })
+        }
+    })
+}
+
+fn launch(kernel: &str, table: Table, buffers: &Named<Buffer>) -> Result<Launch, InputError> {
+    let [grid, block] = [("grid", GRID), ("block", BLOCK)]
+        .map(|(key, extent)| sizes(table.required(key)?, &extent));
+    let plain = Launch::new_3d(kernel, grid?, block?);
+    let args = table.optional("args", Item::list)?.unwrap_or_default();
+    let registers = table.optional("registers", |item| item.integer(1..=u32::MAX))?;
+    Ok(Launch {
+        registers: registers.unwrap_or(plain.registers),
+        shared: table.optional("shared", |item| item.integer(0..=u32::MAX))?.unwrap_or(0),
+        args: args.iter().map(|arg| Arg::read(arg, buffers)).collect::<Result<_, _>>()?,
+        duration: table.optional("duration", Item::time)?,
+        cooperative: table.optional("cooperative", Item::boolean)?.unwrap_or(false),
+        ..plain
+    })
+}
+
+fn sizes(item: &Item, extent: &Extent) -> Result<[u32; 3], InputError> {
+    let given = match &item.value {
+        Value::List(axes) if (1..=3).contains(&axes.len()) => axes,
+        Value::Integer(_) => std::slice::from_ref(item),
+        _ => return Err(item.must_be("an integer, [x, y] or [x, y, z]")),
+    };
+    let mut sizes = [1; 3];
+    for (axis, size) in given.iter().enumerate() {
+        sizes[axis] = size.integer(1..=extent.axes[axis])?;
+    }
+    let total: u64 = sizes.iter().copied().map(u64::from).product();
+    if total > extent.total.into() {
+        return Err(item.must_be(format!("at most {} {}, not {total}", extent.total, extent.unit)));
+    }
+    Ok(sizes)
+}
+
+pub fn bytes(table: Table, key: &str) -> Result<Option<u64>, InputError> {
+    table.optional(key, |item| item.integer(0..=MAX_BYTES))
+}
+
+fn transfer(verb: &Item, table: Table, buffers: &Named<Buffer>) -> Result<Transfer, InputError> {
+    let direction = Named::new("direction", Direction::ALL.map(|it| (it.name(), it))).get(verb)?;
+    let end = |key| table.optional(key, |item| buffers.get(item).map(End::of));
+    let needs_both =
+        table.items.iter().find(|it| it.key.starts_with("from") || it.key.starts_with("to"));
+    let (from, to) = match (end("buffer")?, end("from")?, end("to")?, needs_both) {
+        (None, from @ Some(_), to @ Some(_), _) => (from, to),
+        (.., Some(item)) => {
+            let message =
+                format!("`{}` is for a copy with both `from` and `to`, and no `buffer`", item.key);
+            return Err(item.key_place.error(message));
+        }
+        (Some(end), ..) if direction == Direction::HostToDevice => {
+            (Some(End { is_original: true, ..end }), Some(end))
+        }
+        (end, ..) => (end, None),
+    };
+    let transfer = Transfer {
+        from,
+        to,
+        bytes: bytes(table, "bytes")?,
+        duration: table.optional("duration", Item::time)?,
+        pinned: table.optional("pinned", Item::boolean)?.unwrap_or(true),
+        ..Transfer::without_data(direction)
+    };
+    let [to, from] = ["to_offset", "from_offset"].map(|key| bytes(table, key));
+    Ok(transfer.offsets(to?.unwrap_or(0), from?.unwrap_or(0)))
+}

@@ -1,0 +1,68 @@
+//! What a workload hands out for the things that it makes.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::Workload;
+use crate::source::{InputError, Place};
+
+/// Tells workloads apart, so that one refuses another's handles.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle {
+    owner: Owner,
+    pub index: usize,
+}
+
+impl Owner {
+    pub fn new() -> Self {
+        static MADE: AtomicU64 = AtomicU64::new(0);
+        Self(MADE.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn handle(self, index: usize) -> Handle {
+        Handle { owner: self, index }
+    }
+
+    /// `kind` is what the handle is for.
+    pub fn index(self, handle: Handle, kind: &str, place: &Place) -> Result<usize, InputError> {
+        let refusal = || place.error(format!("this {kind} was made for something else"));
+        (handle.owner == self).then_some(handle.index).ok_or_else(refusal)
+    }
+}
+
+/// Memory on the device or on the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    pub(super) handle: Handle,
+    pub(super) on_host: bool,
+}
+
+/// Work in one stream runs in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(pub(super) Option<Handle>);
+
+impl Stream {
+    /// The legacy default stream. Its work waits for all earlier work in blocking streams, and
+    /// their later work waits for it.
+    pub const DEFAULT: Self = Self(None);
+}
+
+/// A point in a stream, once it is recorded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event(pub(super) Handle);
+
+/// A graph that is ready to launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GraphExec(pub(super) Handle);
+
+impl Workload {
+    pub(crate) fn buffer_index(&self, buffer: Buffer, place: &Place) -> Result<usize, InputError> {
+        self.owner.index(buffer.handle, "buffer", place)
+    }
+
+    pub(crate) fn event_index(&self, event: Event, place: &Place) -> Result<usize, InputError> {
+        self.owner.index(event.0, "event", place)
+    }
+}

@@ -1,0 +1,126 @@
+//! The grid scheduler and the block dispatcher.
+
+use insta::assert_snapshot;
+use warpwright_hdl::Bench;
+use warpwright_rtl::Placement;
+use warpwright_rtl::block_dispatcher::{BlockDispatcher, BlockDispatcherPorts};
+use warpwright_rtl::grid_scheduler::GridScheduler;
+use warpwright_rtl::messages::{Done, Kernel};
+
+use crate::front_end::{kernel, notice};
+use crate::{config, keep, set};
+
+#[test]
+fn an_urgent_kernel_takes_over_between_two_blocks() {
+    let (mut tb, grids) = Bench::named("grid_scheduler", GridScheduler(config(|_| {})));
+    set(&mut tb, grids.admit, notice(1));
+    set(&mut tb, grids.kernel, kernel(7, 2, 1));
+    tb.tick().set(grids.admit.valid, 0).run(2);
+    set(&mut tb, grids.admit, notice(2));
+    set(&mut tb, grids.kernel, kernel(8, 1, 1));
+    tb.set(grids.urgency, 1).set(grids.placed, 1).tick().set(grids.admit.valid, 0);
+    for placed in [0, 0, 1, 0, 1] {
+        tb.set(grids.placed, placed).tick();
+    }
+    tb.set(grids.placed, 0);
+    for grid in [0, 1, 0] {
+        set(&mut tb, grids.done, Done { valid: 1, grid });
+        tb.tick();
+    }
+    tb.set(grids.done.valid, 0).run(2);
+    let signals = [
+        "admit_valid",
+        "start_valid",
+        "start_first",
+        "head_stream",
+        "placed",
+        "done_valid",
+        "finished_valid",
+        "finished_stream",
+    ];
+    assert_snapshot!(tb.wave(signals), @"");
+    keep(&tb);
+}
+
+fn dispatcher(placement: Placement) -> (Bench, BlockDispatcherPorts) {
+    let config = config(|config| (config.sms, config.placement) = (3, placement));
+    Bench::named("block_dispatcher", BlockDispatcher(config))
+}
+
+/// Starts a kernel, and returns the SM and the spread of each block placed in the next 16 cycles.
+fn place(tb: &mut Bench, ports: &BlockDispatcherPorts, kernel: Kernel<u64>) -> Vec<(u64, u64)> {
+    set(tb, ports.kernel, kernel);
+    tb.set(ports.start.valid, 1).tick().set(ports.start.valid, 0);
+    let placed = |_| {
+        (tb.tick().get(ports.block.valid) == 1)
+            .then(|| (tb.get(ports.sm), tb.get(ports.block.spread)))
+    };
+    (0..16).filter_map(placed).collect()
+}
+
+#[test]
+fn a_block_waits_for_room_and_takes_the_room_that_frees() {
+    let (mut tb, ports) = dispatcher(Placement::MostRoom);
+    set(&mut tb, ports.kernel, kernel(1, 4, 32));
+    tb.set(ports.start.valid, 1).tick().set(ports.start.valid, 0).run(7);
+    tb.set(ports.ended[1], 0b0001).tick().set(ports.ended[1], 0).run(2);
+    assert_snapshot!(tb.wave(["stalled", "stale", "has_room", "block_valid", "block_index", "sm", "ended1", "done_valid"]), @r"
+    cycle        0    1    2    3    4    5    6    7    8    9    10
+    start_ready ‾‾‾‾‾\_______________________________________/‾‾‾‾‾‾‾‾‾
+    stale       |000 |111 |110 |100 |000
+    has_room    |000 |001 |011 |111 |110 |100 |000      |010 |000
+    block_valid ____________________/‾‾‾‾‾‾‾‾‾‾‾‾‾‾\_________/‾‾‾‾\____
+    block_index |0                       |1   |2             |3
+    sm          |0                       |1   |2             |1
+    ended1      |0000                                   |0001|0000
+    done_valid  _____________________________________________/‾‾‾‾\____
+    ");
+    keep(&tb);
+}
+
+#[test]
+fn most_room_fills_the_emptiest_sm_and_round_robin_takes_turns() {
+    let sms = |placement| {
+        let (mut tb, ports) = dispatcher(placement);
+        place(&mut tb, &ports, kernel(1, 2, 16));
+        place(&mut tb, &ports, kernel(2, 5, 8)).iter().map(|placed| placed.0).collect::<Vec<_>>()
+    };
+    assert_eq!(sms(Placement::MostRoom), [2, 2, 0, 1, 2]);
+    assert_eq!(sms(Placement::RoundRobin), [2, 0, 1, 2, 0]);
+}
+
+#[test]
+fn each_resource_limits_the_blocks_on_an_sm() {
+    let blocks = |threads_per_sm, threads, registers, shared| {
+        let config = config(|config| (config.sms, config.threads) = (1, threads_per_sm));
+        let (mut tb, ports) = Bench::new(BlockDispatcher(config));
+        place(&mut tb, &ports, Kernel { registers, shared, ..kernel(0, 9, threads) }).len()
+    };
+    assert_eq!(blocks(32, 1, 0, 0), 4, "block slots");
+    assert_eq!(blocks(32, 9, 0, 0), 2, "warp slots");
+    assert_eq!(blocks(12, 4, 0, 0), 3, "threads");
+    assert_eq!(blocks(32, 1, 0, 34), 2, "shared memory");
+    assert_eq!(blocks(32, 1, 60, 0), 2, "registers: a pooled file would take 3");
+}
+
+#[test]
+fn warps_go_to_the_partitions_with_the_most_room() {
+    let (mut tb, ports) = Bench::new(BlockDispatcher(config(|config| config.sms = 1)));
+    let spreads: Vec<_> =
+        place(&mut tb, &ports, kernel(0, 2, 12)).iter().map(|placed| placed.1).collect();
+    assert_eq!(spreads, [0x12, 0x21]);
+}
+
+#[test]
+fn a_cooperative_kernel_places_nothing_until_all_of_it_fits() {
+    let (mut tb, ports) = dispatcher(Placement::MostRoom);
+    place(&mut tb, &ports, kernel(1, 1, 32));
+    assert_eq!(place(&mut tb, &ports, Kernel { cooperative: 1, ..kernel(2, 3, 32) }), []);
+    tb.set(ports.ended[0], 1).tick().set(ports.ended[0], 0);
+    let sms = [(); 3].map(|()| {
+        let placed = (tb.get(ports.block.valid), tb.get(ports.sm));
+        tb.tick();
+        placed
+    });
+    assert_eq!(sms, [(1, 0), (1, 1), (1, 2)]);
+}
