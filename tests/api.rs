@@ -85,7 +85,7 @@ fn a_mistake_is_an_error_that_names_the_callers_line() -> Result<(), Error> {
         ),
         (gpu.thread(0).copy(Stream::DEFAULT, Transfer::new(on_host, on_host)), "wrong side"),
         (gpu.thread(0).work(Duration::MAX), "24 h"),
-        (gpu.malloc("h", &[0_u8]).map(drop), "`h`"),
+        (gpu.malloc("a/b", &[0_u8]).map(drop), "a buffer's name"),
         (gpu.set("queues"), "KEY=VALUE"),
     ];
     for (result, cause) in errors {

@@ -196,8 +196,14 @@ impl Prover<'_> {
 
     /// The bounded check.
     fn search(&mut self, among: &[usize], effort: Effort, deadline: Instant) {
-        let most = if matches!(effort, Effort::Glance(_)) { GLANCE_CYCLES } else { usize::MAX };
-        let (model, cycles) = (self.bounded, self.options.depth.min(most));
+        let depth = self.options.depth;
+        // Finding an event is much cheaper than ruling one out, so that search can go further.
+        let cycles = match effort {
+            Effort::Glance(_) => depth.min(GLANCE_CYCLES),
+            Effort::Tidy => depth,
+            Effort::Full => 2 * depth,
+        };
+        let model = self.bounded;
         let search = Search { model, start: Start::Reset, cycles, deadline, effort };
         for (i, cycles) in self.run(search, among) {
             self.questions[i].clear_for = cycles.max(self.questions[i].clear_for);

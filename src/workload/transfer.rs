@@ -133,7 +133,11 @@ impl Transfer {
                 return refuse(format!(
                     "`{name}` is on the {side}, the wrong side for this {direction} copy"
                 ));
-            } else if offset.saturating_add(bytes.max(size.min(1))) > size {
+            } else if offset >= size.max(1) {
+                return refuse(format!(
+                    "this copy starts at byte {offset} of `{name}`, which has {size}"
+                ));
+            } else if offset.saturating_add(bytes) > size {
                 return refuse(format!(
                     "this copy of {bytes} bytes from byte {offset} on does not fit in `{name}`, which has {size}"
                 ));

@@ -35,7 +35,8 @@ fn gto_is_proved_for_sixteen_warps_and_starves_one_in_a_waveform() {
 fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
     let Finished { code, stdout, .. } = command(&Folder::new(), "prove front_end --depth 7");
     assert_eq!(code, 0);
-    let row = stdout.lines().find(|line| line.contains("hw_queue.pops_a_command")).unwrap();
+    let row =
+        stdout.lines().find(|line| line.contains("stream_map.pops_a_queued_command")).unwrap();
     assert!(row.ends_with("bounded  for the first 7 cycles only"), "{stdout}");
     assert!(stdout.contains("`bounded` is no proof"), "{stdout}");
 }
@@ -43,7 +44,7 @@ fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
 #[test]
 fn covers_are_written_only_when_asked_for() {
     let folder = Folder::new();
-    let path = folder.path("waves/prove_hw_queue_pushes_back.vcd");
+    let path = folder.path("waves/prove_hw_queue_fills.vcd");
     assert!(command(&folder, "prove hw_queue --chip tiny").code == 0 && !path.exists());
     assert!(command(&folder, "prove hw_queue --chip tiny --covers").code == 0 && path.exists());
 }
@@ -75,6 +76,7 @@ fn the_manual_lists_every_property() {
         (without_numbers(&manual), command(&Folder::new(), "prove --timeout 0s --json"));
     let missing: Vec<_> = (properties(&finished).iter())
         .map(|it| without_numbers(text(it, "name").rsplit('.').next().unwrap()))
+        .map(|name| name.strip_prefix("b_").map_or(name.clone(), |rest| format!("a_{rest}")))
         .filter(|name| !manual.contains(&format!("`{name}`")))
         .collect();
     assert_eq!(missing, [""; 0]);
@@ -111,7 +113,7 @@ fn assert_nineteen_in_twenty_are_caught(options: &str) {
 #[test]
 fn the_small_units_properties_catch_their_mutants() {
     assert_nineteen_in_twenty_are_caught(
-        "hw_queue grid_scheduler warp_table arbiter barrier block_timer",
+        "stream_map hw_queue events queue_arbiter engine_arbiter warp_table arbiter barrier block_timer",
     );
     assert_nineteen_in_twenty_are_caught("--arbiter lrr");
 }

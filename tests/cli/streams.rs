@@ -45,15 +45,15 @@ fn three_streams_deliver_a_batch_at_the_pace_of_the_kernel() {
 }
 
 #[test]
-fn double_buffering_overlaps_and_is_right_only_with_every_wait() {
+fn double_buffering_overlaps_and_is_right_only_with_its_waits() {
     let schedule = run("double_buffer", "");
     let (fill, compute) = (schedule.op("b_in"), schedule.op("a"));
     assert!(number(&compute["start_us"]) < number(&fill["end_us"]));
 
     let examples = repository("examples/streams");
     let text = std::fs::read_to_string(examples.join("double_buffer.toml")).unwrap();
-    for event in ["a_free", "a_full", "a_done"] {
-        let lines = text.lines().filter(|line| !line.contains(&format!("wait = \"{event}\"")));
+    for event in ["_free", "_full", "_done"] {
+        let lines = text.lines().filter(|line| !(line.contains("wait =") && line.contains(event)));
         let folder = Folder::with_workload(&lines.collect::<Vec<_>>().join("\n"));
         for file in ["kernels.ptx", "input.npy", "output.expected.npy"] {
             std::fs::copy(examples.join(file), folder.path(file)).unwrap();

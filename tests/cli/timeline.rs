@@ -49,5 +49,5 @@ fn the_trace_has_a_named_row_for_every_slice_and_none_overlap() {
 #[test]
 fn a_trace_that_cannot_be_written_is_refused() {
     let run = Schedule::folder("", "{host = '1us'}").run("--timeline w.toml/t.json");
-    assert!(run.code == 2 && run.stderr.contains("w.toml/t.json"), "{}", run.stderr);
+    assert!(run.code == 2 && run.stderr.contains("the folder w.toml"), "{}", run.stderr);
 }

@@ -47,11 +47,8 @@ fn the_default_waveform_shows_what_the_report_counts() {
     let instructions = issued.iter().filter(|(_, text)| text.starts_with('w'));
     assert_eq!(report["warp_instructions"], instructions.count());
     assert!(issued.iter().any(|(_, text)| text == "w0 add.f32 %f3, %f2, %f1"));
-    let states = changes(&mut waveform, "chip.front_end.grid_scheduler.state");
-    assert_eq!(
-        states.iter().map(|change| &change.1).collect::<Vec<_>>(),
-        ["Idle", "Starting", "Running"]
-    );
+    let kinds = changes(&mut waveform, "chip.front_end.host_kind");
+    assert_eq!(kinds, [(0, "Kernel".into())]);
     assert!(
         changes(&mut waveform, "chip.sm0.partition0.warp0")
             .iter()

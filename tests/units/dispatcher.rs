@@ -38,7 +38,17 @@ fn an_urgent_kernel_takes_over_between_two_blocks() {
         "finished_valid",
         "finished_stream",
     ];
-    assert_snapshot!(tb.wave(signals), @"");
+    assert_snapshot!(tb.wave(signals), @r"
+    cycle            0  1  2  3  4  5  6  7  8  9  10 11 12 13
+    admit_valid     ‾‾‾\_____/‾‾\_____________________________
+    start_valid     ___/‾‾\_____/‾‾\__/‾‾\____________________
+    start_first     |0       |1 |0    |1    |2
+    head_stream     |0    |1       |2    |1
+    placed          _________/‾‾\_____/‾‾\__/‾‾\______________
+    done_valid      ___________________________/‾‾‾‾‾‾‾‾\_____
+    finished_valid  _________________________________/‾‾‾‾‾\__
+    finished_stream |0                               |2 |1
+    ");
     keep(&tb);
 }
 
@@ -66,7 +76,7 @@ fn a_block_waits_for_room_and_takes_the_room_that_frees() {
     tb.set(ports.ended[1], 0b0001).tick().set(ports.ended[1], 0).run(2);
     assert_snapshot!(tb.wave(["stalled", "stale", "has_room", "block_valid", "block_index", "sm", "ended1", "done_valid"]), @r"
     cycle        0    1    2    3    4    5    6    7    8    9    10
-    start_ready ‾‾‾‾‾\_______________________________________/‾‾‾‾‾‾‾‾‾
+    stalled     ___________________________________/‾‾‾‾‾‾‾‾‾\_________
     stale       |000 |111 |110 |100 |000
     has_room    |000 |001 |011 |111 |110 |100 |000      |010 |000
     block_valid ____________________/‾‾‾‾‾‾‾‾‾‾‾‾‾‾\_________/‾‾‾‾\____

@@ -164,8 +164,8 @@ fn repeats_have_limits() {
     ]);
     insta::assert_snapshot!(errors, @r"
     error: repeats nest deeper than the limit of 8
-    error: this takes the workload over its limit of 1000000 launches
-    error: this takes the workload over its limit of 1000000 launches
+    error: this takes the workload over its limit of 1000000 commands
+    error: this takes the workload over its limit of 1000000 commands
     error: `repeat` must be an integer from 1 to 1000000
     error: `commands` must be a list of at least one command
     error: this repeat goes on past the limit of 24 h
@@ -193,7 +193,7 @@ fn bad_launches_name_their_cause() {
     insta::assert_snapshot!(errors, @r"
     error: `commands` is missing
     error: `commands` must be a list of tables
-    error: `launch` is missing
+    error: this does not say what to do
     error: there is no PTX for `a`
     error: a launch with a `duration` runs no PTX, so it takes no `args`
     error: `-1ms` is not a valid time: it is negative
@@ -261,7 +261,21 @@ fn bad_streams_and_commands_name_their_cause() {
         commands("{launch = 'a', thread = 256, TIMED}"),
         commands("{engine = 'decoder'}"),
     ]);
-    insta::assert_snapshot!(errors, @"");
+    insta::assert_snapshot!(errors, @r#"
+    error: a stream cannot be called `default`
+    error: unknown context `game`
+    error: `priority` must be an integer from -2147483648 to 2147483647
+    error: `mps` is not supported: this version does not model MPS
+    error: context `game` cannot have commands, since `main` has
+    error: this stream belongs to context `main`
+    error: unknown stream `s2`
+    error: unknown stream `s`
+    error: unknown sync key `stream`
+    error: `wait` and `record` need a table each
+    error: `host` must be a time with its unit, such as "200us"
+    error: `thread` must be an integer from 0 to 255
+    error: `duration` is missing
+    "#);
 }
 
 #[test]
@@ -283,7 +297,20 @@ fn bad_copies_name_their_cause() {
         "{launch = 'a', grid = 1, block = 1, args = ['h']}",
     ];
     let errors = titles(errors.map(|list| format!("{buffers}\n{}", commands(list))));
-    insta::assert_snapshot!(errors, @"");
+    insta::assert_snapshot!(errors, @r"
+    error: unknown direction `up`
+    error: a copy needs a buffer, `bytes` or a `duration`
+    error: `bytes` must be an integer from 0 to 70368744177664
+    error: this copy of 9 bytes from byte 0 on does not fit in `d`, which has 8
+    error: `h` is on the host, the wrong side for this h2d copy
+    error: `d` is on the device, the wrong side for this h2d copy
+    error: `from` is for a copy with both `from` and `to`, and no `buffer`
+    error: this copy starts at byte 8 of `d`, which has 8
+    error: this copy starts at byte 16 of `h`, which has 16
+    error: this copy's source and destination overlap
+    error: a d2d copy has no host memory to be pageable
+    error: `h` is on the host, where a kernel cannot reach it
+    ");
 }
 
 #[test]
@@ -304,7 +331,17 @@ fn bad_graphs_name_their_cause() {
         graph(&[node("a", "")], "order = 'fastest'"),
         graph(&["{record = 'E'}".into()], ""),
     ]);
-    insta::assert_snapshot!(errors, @"");
+    insta::assert_snapshot!(errors, @r"
+    error: unknown graph `g`
+    error: graph `g` has no nodes
+    error: graph `g` has a cycle: `a` waits for `a`
+    error: graph `g` has a cycle: `c` waits for `b` waits for `a` waits for `c`
+    error: unknown node `b`
+    error: more than one node has this name
+    error: `variation` must be from 0 to 1
+    error: unknown order `fastest`
+    error: unknown key `record`
+    ");
 }
 
 #[test]
@@ -331,7 +368,7 @@ fn errors_quote_their_line() {
     13 | gird = [2, 3]
        | ^^^^
        |
-       = help: choose from launch, name, at, grid, block, registers, shared, args, duration, deadline
+       = help: the nearest is `grid`
 
     error: missing comma between array elements, expected `,`
      --> w.toml:3:1
