@@ -119,6 +119,14 @@ fn the_small_units_properties_catch_their_mutants() {
 }
 
 #[test]
+#[ignore = "takes minutes; `.ci/run` runs it"]
+fn the_large_units_properties_catch_their_mutants() {
+    assert_nineteen_in_twenty_are_caught(
+        "grid_scheduler block_dispatcher scoreboard simt_stack allocator",
+    );
+}
+
+#[test]
 fn aiger_has_a_bad_state_for_each_property_and_a_limit_on_its_size() {
     let folder = Folder::new();
     assert_eq!(command(&folder, "export arbiter -o a.aig --arbiter lrr").code, 0);

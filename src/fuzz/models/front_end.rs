@@ -37,6 +37,7 @@ impl Fuzzed {
         let (mut command, mut kernel) =
             (any_command(&self.config, choices), any_kernel(&self.config, choices));
         command.count = self.pushed[command.after].saturating_sub(choices.amount(0, 4));
+        command.count *= usize::from(choices.happens("an event"));
         kernel.blocks = kernel.blocks.min(3 * self.config.sms);
         (command, kernel)
     }
