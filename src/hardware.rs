@@ -2,12 +2,16 @@
 
 use warpwright_hdl::Design;
 use warpwright_rtl::arbiter::{BUILT_IN, Policy};
-use warpwright_rtl::{Config, Timing, UNITS};
+use warpwright_rtl::{Config, MAX_POOLS, Timing, UNITS};
 
 use crate::chip::{ArbiterName, Chip, Reconvergence, WARP_SIZE};
 use crate::source::InputError;
 
 pub const SHIPPED_STREAMS: usize = 128;
+const SHIPPED_CONTEXTS: usize = 2;
+const SHIPPED_MASKS: usize = 2;
+/// The registers of a warp whose threads have 32 each.
+const BURST_BYTES: usize = 4096;
 
 pub fn arbiter(chip: &Chip) -> Result<&'static dyn Policy, InputError> {
     let ArbiterName { name, place } = &chip.arbiter;
@@ -29,9 +33,18 @@ pub fn design(unit: &str, config: Config) -> Result<Design, InputError> {
     built.map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
 }
 
-/// The hardware for `chip` when no workload says how many registers and streams it uses.
+/// The hardware for `chip` when no workload says what it needs.
 pub fn shipped(chip: &Chip) -> Result<Config, InputError> {
-    config(chip, (chip.registers_per_thread as usize).next_multiple_of(64), SHIPPED_STREAMS)
+    let entries = (chip.registers_per_thread as usize).next_multiple_of(64);
+    let mut config = config(chip, entries, SHIPPED_STREAMS)?;
+    (config.contexts, config.masks) =
+        (SHIPPED_CONTEXTS, if chip.migrate { 0 } else { SHIPPED_MASKS });
+    Ok(config)
+}
+
+pub fn engines(chip: &Chip) -> [u8; MAX_POOLS] {
+    let pools = chip.pools();
+    std::array::from_fn(|i| pools.get(i).map_or(0, |pool| pool.count as u8))
 }
 
 /// The hardware for `chip`, which tells `entries` registers and `streams` streams apart.
@@ -46,8 +59,11 @@ pub fn config(chip: &Chip, entries: usize, streams: usize) -> Result<Config, Inp
     config.streams = streams;
     config.queues = chip.queues as usize;
     config.queue_depth = chip.queue_depth as usize;
-    let pools = chip.pools();
-    config.engines = std::array::from_fn(|i| pools.get(i).map_or(0, |pool| pool.count as u8));
+    config.engines = engines(chip);
+    config.granularity = chip.preemption;
+    config.migrates = chip.migrate;
+    config.burst = BURST_BYTES;
+    config.pipeline_bytes = chip.graphics_state_bytes as usize;
     config.kernels = chip.concurrent_kernels as usize;
     config.passing = chip.kernel_passing;
     config.placement = chip.placement;

@@ -53,6 +53,6 @@ pub use cli::main;
 pub use results::Results;
 pub use source::InputError as Error;
 pub use workload::{
-    Arg, Buffer, Direction, Element, Event, Graph, GraphExec, Job, Launch, Node, Stream, Thread,
-    Transfer, Work, Workload,
+    Arg, Buffer, Context, Direction, Element, Event, Graph, GraphExec, Job, Launch, Node, Process,
+    Stream, Thread, Transfer, Work, Workload,
 };

@@ -3,8 +3,9 @@
 use warpwright_rtl::{Config, Placement, Timing};
 
 /// Units that join others. Their properties are checked on a small one, for a number of cycles.
-const COMPOSITES: [(&str, usize); 4] =
-    [("front_end", 11), ("partition", 6), ("sm", 8), ("chip", 13)];
+const COMPOSITES: [(&str, usize); 5] =
+    [("context", 11), ("front_end", 11), ("partition", 6), ("sm", 8), ("chip", 13)];
+const PROVED_CONTEXTS: usize = 8;
 const LEAF_DEPTH: usize = 12;
 const LEAF_MUTANT_DEPTH: usize = 4;
 
@@ -21,14 +22,20 @@ impl Size {
         match COMPOSITES.iter().find(|(name, _)| *name == unit) {
             Some(&(_, depth)) => {
                 let mut config = shrunk(chip, 2);
+                // The checks of the units inside cover how these meet.
+                if ["front_end", "chip"].contains(&unit) {
+                    (config.streams, config.queues, config.kernels, config.masks) = (1, 1, 1, 0);
+                }
                 if unit == "chip" {
-                    // The front end's own check covers how these meet.
-                    (config.streams, config.queues, config.kernels) = (1, 1, 1);
-                    config.engines[1] = 0;
+                    (config.contexts, config.engines[1]) = (1, 0);
                 }
                 Self { config, depth, is_composite: true }
             }
-            None => Self { config: chip, depth: LEAF_DEPTH, is_composite: false },
+            None => {
+                let mut config = chip;
+                config.contexts = PROVED_CONTEXTS;
+                Self { config, depth: LEAF_DEPTH, is_composite: false }
+            }
         }
     }
 
@@ -39,8 +46,7 @@ impl Size {
             size if size.is_composite => Self { depth: size.depth - 2, ..size },
             size => {
                 let mut config = shrunk(chip, 3);
-                // Passing only adds logic.
-                config.passing = true;
+                config.contexts = 3;
                 Self { config, depth: LEAF_MUTANT_DEPTH, ..size }
             }
         }
@@ -50,7 +56,8 @@ impl Size {
     pub fn describe(&self, unit: &str) -> String {
         let Config { queues, queue_depth, sms, blocks, partitions, warps, lanes, .. } = self.config;
         let Config { stack_depth, scoreboard_entries: entries, arbiter, .. } = self.config;
-        let Config { streams, kernels, passing, .. } = self.config;
+        let Config { streams, kernels, passing, contexts, granularity, .. } = self.config;
+        let granularity = format!("{granularity:?}").to_lowercase();
         let engines = self.config.pool_of_each_engine().count();
         let placement =
             if self.config.placement == Placement::MostRoom { "most_room" } else { "round_robin" };
@@ -64,7 +71,9 @@ impl Size {
             "grid_scheduler" if passing => format!("{kernels} kernels, passing"),
             "grid_scheduler" => format!("{kernels} kernels"),
             "block_dispatcher" => format!("{sms} SMs of {sm}, {placement}"),
-            "front_end" => {
+            "runlist" => format!("{contexts} contexts, {sms} SMs, by {granularity}"),
+            "front_end" => format!("{contexts} contexts, {sms} SMs of {blocks} blocks"),
+            "context" => {
                 format!("{streams} streams, {queues} queues, {sms} SMs of {blocks} blocks")
             }
             "warp_table" => format!("{warps} warps"),
@@ -96,6 +105,7 @@ fn shrunk(chip: Config, few: usize) -> Config {
     (small.queue_depth, small.scoreboard_entries) = (2 * few - 3, few - 1);
     (small.partitions, small.lanes, small.link_latency) = (chip.partitions.min(2), 2, 1);
     small.engines = std::array::from_fn(|pool| [1, few as u8 - 1].get(pool).copied().unwrap_or(0));
+    (small.masks, small.burst, small.pipeline_bytes) = (chip.masks.min(few - 1), 3 * few, 4 * few);
     // Each of these can be the first to run out.
     small.threads = (small.partitions * small.warps * small.lanes).max(4) - 2;
     (small.shared, small.registers) = (4 * few - 6, 4 * few - 6);

@@ -29,7 +29,7 @@ impl Workload {
 impl Results {
     /// What went wrong, in words, unless the run finished.
     pub fn failure(&self) -> Option<String> {
-        self.outcome.ending.diagnosis(&self.plan, self.outcome.cycles)
+        self.outcome.diagnosis(&self.plan)
     }
 
     /// How long it took on the simulated GPU and host.

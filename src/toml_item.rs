@@ -190,24 +190,14 @@ pub struct Keys {
     /// What a key is called in messages.
     pub kind: &'static str,
     pub valid: &'static [&'static str],
-    /// Keys of hardware that is not built yet, each with the name of that hardware.
-    pub not_modelled: &'static [(&'static str, &'static str)],
 }
 
 impl Keys {
     pub const fn of(kind: &'static str, valid: &'static [&'static str]) -> Self {
-        Self { kind, valid, not_modelled: &[] }
+        Self { kind, valid }
     }
 
     pub fn check(&self, items: &[Item]) -> Result<(), InputError> {
-        for item in items {
-            if let Some((key, what)) = self.not_modelled.iter().find(|(key, _)| *key == &*item.key)
-            {
-                let message =
-                    format!("`{key}` is not supported: this version does not model {what}");
-                return Err(item.key_place.error(message));
-            }
-        }
         refuse_unknown(items, self.kind, self.valid)
     }
 }

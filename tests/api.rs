@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use warpwright::{Error, Graph, Job, Launch, Stream, Transfer, Workload};
+use warpwright::{Context, Error, Graph, Job, Launch, Process, Stream, Transfer, Workload};
 
 const MICROSECOND: Duration = Duration::from_micros(1);
 
@@ -92,5 +92,33 @@ fn a_mistake_is_an_error_that_names_the_callers_line() -> Result<(), Error> {
         let text = result.expect_err(cause).to_string();
         assert!(text.contains(cause) && text.contains("tests/api.rs:"), "{text}");
     }
+    Ok(())
+}
+
+#[test]
+fn contexts_keep_their_own_things_and_the_urgent_one_preempts() -> Result<(), Error> {
+    let mut gpu = tiny();
+    let background = gpu.stream("background")?;
+    gpu.set_sm_mask(background, [1])?;
+    let game = gpu.create_context(Process::new("game").priority(-1))?;
+    let drawn = gpu.event("drawn");
+    let mut host = gpu.thread(0);
+    host.sleep_until(20 * MICROSECOND)?;
+    host.holding("submission").launch(Stream::DEFAULT, Launch::new("frame", 1, 32).timed(MICROSECOND))?;
+    host.record(Stream::DEFAULT, drawn)?;
+    assert!(host.synchronize_stream(background).unwrap_err().to_string().contains("context `main`"));
+
+    gpu.set_context(Context::MAIN)?;
+    let start = gpu.event("start");
+    let mut host = gpu.thread(0);
+    host.record(background, start)?;
+    host.launch(background, Launch::new("long", 2, 512).timed(40 * MICROSECOND).slices(2))?;
+    host.holding("submission").work(30 * MICROSECOND)?;
+    assert!(host.wait(background, drawn).unwrap_err().to_string().contains("context `game`"));
+    assert!(tiny().set_context(game).is_err());
+
+    let results = gpu.run()?;
+    assert_eq!(results.elapsed(start, drawn).map(|time| time.as_micros()), Some(33));
+    assert_eq!(results.time().as_micros(), 85);
     Ok(())
 }

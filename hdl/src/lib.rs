@@ -51,7 +51,7 @@ pub use build::bundle::{Bundle, Ports};
 pub use build::control::{When, past, stable, when};
 pub use build::design::Design;
 pub use build::error::BuildErrors;
-pub use build::logic::{all, any, concat, mux, select, sum};
+pub use build::logic::{all, any, concat, mux, select, select_record, sum};
 pub use build::property::Claim;
 pub use build::scope::{Module, Scope};
 pub use build::shape::Shape;

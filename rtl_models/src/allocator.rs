@@ -4,6 +4,8 @@
 //! - A block's warps go to the partitions in turn, as many to each as its `spread` says, and take
 //!   the lowest free warp slot there.
 //! - A block ends, and frees what it holds, when its last warp retires. One ends a cycle.
+//! - A saved block leaves in the same way, but its end is not shown. A restored warp is adopted in
+//!   the slot that it had, and the first of a block brings the block along.
 
 mod properties;
 
@@ -36,12 +38,32 @@ impl Started {
     }
 }
 
+record! {
+    /// A restored warp.
+    pub struct Adopted {
+        /// There is one this cycle.
+        valid,
+        /// Its partition.
+        partition,
+        /// Its warp slot there.
+        warp,
+        /// Its block's slot.
+        slot,
+    }
+}
+
 ports! {
     /// The ports of [`Allocator`].
     pub struct AllocatorPorts {
         /// A new block. It must fit.
         pub block: Block<In>,
-        /// That block, a cycle later.
+        /// A restored warp. With it, `block` is its block if that is not here yet.
+        pub adopted: Adopted<In>,
+        /// Blocks leave for a save.
+        pub is_saving: In,
+        /// It has nothing to launch or to end.
+        pub is_settled: Bit,
+        /// A new block, a cycle later.
         pub started: Started,
         /// A new warp.
         pub launch: Launch,
@@ -78,6 +100,11 @@ impl Module for Allocator {
         let retired = (0..partitions).map(|p| m.input(format!("retired{p}"), Retired::of(config)));
         let retired: Vec<_> = retired.collect();
 
+        let Retired { valid, warp, slot } = Retired::of(config);
+        let adopted =
+            m.input("adopted", Adopted { valid, partition: Shape::below(partitions), warp, slot });
+        let is_saving = m.input("is_saving", 1);
+
         let plans = m.mem("plans", blocks, Plan::of(shape));
         let warps_left = m.mem("warps_left", blocks, config.warp_count());
         let taken: Vec<_> = (0..partitions).map(|p| m.reg(format!("taken{p}"), warps)).collect();
@@ -92,7 +119,7 @@ impl Module for Allocator {
             });
         }
         let ending = emptied.latest().lowest();
-        ended.next(ending);
+        ended.next(mux(is_saving, 0, ending));
         when(ending.any(), || emptied.clear(ending));
 
         // Block slots in order of arrival, waiting for their warps to launch.
@@ -107,9 +134,15 @@ impl Module for Allocator {
         let started = m.reg("started", arrived.map(|_, field| field.shape()));
         let block_warps = sum(config.warp_count(), unspread(config, *block.spread));
         started.valid.next(false);
-        when(block.valid, || {
+        when(block.valid, || plans.write(block.slot, Plan::of(block)));
+        when(adopted.valid, || {
+            warps_left.write(adopted.slot, mux(block.valid, 0, warps_left.read(adopted.slot)) + 1);
+            for (p, taken) in taken.iter().enumerate() {
+                when(adopted.partition.eq(p), || taken.set_bit(adopted.warp, true));
+            }
+        })
+        .else_when(block.valid, || {
             started.next(arrived);
-            plans.write(block.slot, Plan::of(block));
             warps_left.write(block.slot, block_warps);
             waiting.write(head.add_mod(level, blocks), block.slot);
             level.next(level + 1);
@@ -157,6 +190,10 @@ impl Module for Allocator {
 
         let ports = AllocatorPorts {
             block,
+            adopted,
+            is_saving,
+            is_settled: m
+                .output("is_settled", level.none() & !launch.valid & (emptied | ended).none()),
             started: m.output("started", started),
             launch: m.output("launch", launch),
             partition: m.output("partition", partition),
@@ -180,7 +217,7 @@ impl Module for Allocator {
             launch: launch.map(|_, field| field.latest()),
             partition: partition.latest(),
             index: index.latest(),
-            ended: ended.latest(),
+            ended: ending,
         };
         properties::state(m, config, &ports, &state, &next);
         ports

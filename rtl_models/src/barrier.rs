@@ -4,6 +4,7 @@
 //! - A thread that exits is no longer waited for, so an exit can release the others.
 //! - The barrier is ready for its next use in the cycle that completes it.
 //! - A release waits while the block is on `hold`.
+//! - A save reads a block's counts, and a restore starts the block with them.
 
 use warpwright_hdl::*;
 
@@ -48,12 +49,18 @@ impl Report<Shape> {
 ports! {
     /// The ports of [`Barrier`].
     pub struct BarrierPorts {
-        /// A block starts.
+        /// A block starts or, with no threads, leaves for a save.
         pub start: In,
         /// Its block slot.
         pub slot: In,
-        /// Its threads.
+        /// Its live threads.
         pub threads: In,
+        /// Those of them that have arrived.
+        pub arrived: In,
+        /// The live threads in `slot` at the start of the cycle.
+        pub shown_threads: Bits,
+        /// Those of them that had arrived.
+        pub shown_arrived: Bits,
         /// From each partition.
         pub reports: Vec<Report<In>>,
         /// A bit for each block slot that may not be released yet.
@@ -71,6 +78,7 @@ impl Module for Barrier {
         let (blocks, count) = (config.blocks, config.thread_count());
         let (start, slot) = (m.input("start", 1), m.input("slot", config.slot()));
         let (threads, hold) = (m.input("threads", count), m.input("hold", blocks));
+        let arrived = m.input("arrived", count);
         let reports =
             (0..config.partitions).map(|p| m.input(format!("report{p}"), Report::of(config)));
         let reports: Vec<_> = reports.collect();
@@ -105,13 +113,33 @@ impl Module for Barrier {
             });
             steps.push(counts());
         }
-        when(start, || missing.write(slot, threads));
         release.next(complete.latest() & !hold);
         complete.next(complete.latest() & hold);
+        when(start, || {
+            let all_wait = arrived.eq(threads);
+            missing.write(slot, mux(all_wait, threads, threads - arrived));
+            waiting.write(slot, mux(all_wait, 0, arrived));
+            complete.set_bit(slot, all_wait & threads.any());
+        });
+        let shown_threads = m.output("shown_threads", missing.read(slot) + waiting.read(slot));
+        let shown_arrived = mux(complete.bit_at(slot), missing.read(slot), waiting.read(slot));
+        let shown_arrived = m.output("shown_arrived", shown_arrived);
 
-        m.require("a_block_starts_in_an_empty_slot").given(start).holds(missing.read(slot).none());
+        m.require("a_block_starts_in_an_empty_slot")
+            .given(start)
+            .holds(arrived.le(threads) & (threads.none() | missing.read(slot).none()));
         let release = m.output("release", release);
-        let ports = BarrierPorts { start, slot, threads, reports, hold, release };
+        let ports = BarrierPorts {
+            start,
+            slot,
+            threads,
+            arrived,
+            shown_threads,
+            shown_arrived,
+            reports,
+            hold,
+            release,
+        };
         promises(m, &ports, block, &steps);
         ports
     }
@@ -127,7 +155,7 @@ struct Counts {
 /// The contract from plain totals. `steps` has `block`'s counts before any report and after each.
 fn promises(m: &Scope, ports: &BarrierPorts, block: Bits, steps: &[Counts]) {
     let count = ports.threads.shape();
-    let (live, arrived) = (m.reg("live", count), m.reg("arrived", count));
+    let (live, arrived) = (m.reg("live", count), m.reg("here", count));
     let all_wait = || arrived.latest().any() & arrived.latest().eq(live.latest());
     let agree = |counts: &Counts| {
         let (live, arrived) = (live.latest(), arrived.latest());
@@ -137,6 +165,9 @@ fn promises(m: &Scope, ports: &BarrierPorts, block: Bits, steps: &[Counts]) {
             & counts.waiting.eq(mux(all_wait(), 0, arrived))
     };
     m.lemma("counts_agree").holds(agree(&steps[0]));
+    m.assert("shows_what_a_start_would_restore")
+        .given(ports.slot.eq(block))
+        .holds(ports.shown_threads.eq(live) & ports.shown_arrived.eq(arrived));
     for (p, report) in ports.reports.iter().enumerate() {
         let threads = mux(report.slot.eq(block), report.threads.resize(count), 0);
         when(report.event.eq(Event::Exit), || live.next(live.latest() - threads));
@@ -150,5 +181,8 @@ fn promises(m: &Scope, ports: &BarrierPorts, block: Bits, steps: &[Counts]) {
     m.assert("releases_no_sooner").given(ports.release.bit_at(block)).holds(past(due));
     m.cover("an_exit_releases", due & live.latest().ne(live));
     when(due, || arrived.next(0));
-    when(ports.start & ports.slot.eq(block), || live.next(ports.threads));
+    when(ports.start & ports.slot.eq(block), || {
+        live.next(ports.threads);
+        arrived.next(ports.arrived);
+    });
 }

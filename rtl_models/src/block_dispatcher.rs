@@ -5,7 +5,9 @@
 //! - A block needs a block slot, threads and shared memory on one SM, and for each warp a warp slot
 //!   and registers in one partition.
 //! - It drops its kernel whenever it is given another, and places nothing in that cycle.
-//! - A cooperative kernel's first block waits until there is room for all.
+//! - A cooperative kernel's first block waits until there is room for all. Once it has begun, it
+//!   goes on whether or not the runlist lets it.
+//! - It uses only the SMs that are `allowed`.
 //!
 //! It keeps each SM's room, the number of this kernel's blocks that would still fit there. One set
 //! of dividers works that out for one SM a cycle: for all of them when a kernel arrives, which
@@ -32,6 +34,14 @@ ports! {
         pub start: Start<In>,
         /// The kernel.
         pub kernel: Kernel<In>,
+        /// The SMs that its blocks may go to.
+        pub allowed: In,
+        /// It may place a kernel's first block.
+        pub may_begin: In,
+        /// It may place later ones.
+        pub may_continue: In,
+        /// It places a block now, or could place one next without `may_begin`.
+        pub is_placing: Bit,
         /// The block placed in the last cycle.
         pub block: Block,
         /// The SM that it goes to.
@@ -66,6 +76,9 @@ impl Module for BlockDispatcher {
         let start = m.input("start", Start::of(config));
         let next_kernel = m.input("start_kernel", Kernel::of(config));
         let ended: Vec<In> = (0..sms).map(|sm| m.input(format!("ended{sm}"), blocks)).collect();
+
+        let allowed = m.input("allowed", sms);
+        let [may_begin, may_continue] = ["may_begin", "may_continue"].map(|name| m.input(name, 1));
 
         let ledger = Ledger::new(m, config, sms);
         let holdings = m.mem("holdings", sms * blocks, Holding::of(Block::of(config)));
@@ -114,14 +127,15 @@ impl Module for BlockDispatcher {
         let (block, last_sm) = (m.reg("block", Block::of(config)), m.reg("sm", Shape::below(sms)));
         let turn = m.reg("turn", sms);
         let surveyed = m.name("surveyed", active & stale.latest().none());
-        let has_room = m.name("has_room", room.latest().nonzero());
+        let has_room = m.name("has_room", room.latest().nonzero() & allowed);
         let sm = match placement {
             Placement::MostRoom => break_tie(config, room.latest().largest(has_room)),
             Placement::RoundRobin => has_room.next_after(turn).lowest_index(),
         };
-        let all_fit = room.latest().total().resize(BLOCK).ge(kernel.blocks);
+        let all_fit = room.latest().only(*allowed).total().resize(BLOCK).ge(kernel.blocks);
         let fits = mux(kernel.cooperative & placed.none(), all_fit, has_room.any());
-        let (tries, room_there) = (surveyed & !start.valid, room.latest().of(sm));
+        let may_place = mux(placed.any(), may_continue | kernel.cooperative, may_begin);
+        let (tries, room_there) = (surveyed & !start.valid & may_place, room.latest().of(sm));
         let stalled = m.flag("stalled", false);
         stalled.next(tries & !fits);
         let warps = warps_of(config, *kernel.threads).resize(config.warp_count());
@@ -164,7 +178,13 @@ impl Module for BlockDispatcher {
             stale.next(Bits::ones(sms));
         });
 
+        let is_midway = placed.latest().any() & placed.latest().ne(kernel.blocks.latest());
+        let goes_on = is_midway & (may_continue | kernel.cooperative.latest());
         let ports = BlockDispatcherPorts {
+            allowed,
+            may_begin,
+            may_continue,
+            is_placing: m.output("is_placing", block.valid.latest() | goes_on),
             start,
             kernel: next_kernel,
             block: m.output("block", block),

@@ -2,12 +2,12 @@
 //!
 //! A timed kernel's warps wait at a barrier and then exit. The SM holds that barrier while the
 //! block's timer runs, so the block takes its resources through the same hardware as any other.
+//! The timers stand still while the SM is halted, so time spent preempted does not count.
 
 use warpwright_hdl::*;
 
 use crate::Config;
 use crate::messages::DURATION;
-use crate::spec::nth;
 
 /// A timer for each block slot.
 #[derive(PartialEq)]
@@ -24,6 +24,10 @@ ports! {
         pub duration: In,
         /// A bit for each block slot, set for `duration` cycles after its start.
         pub running: Bits,
+        /// No timer counts in this cycle or the next.
+        pub pause: In,
+        /// After a cycle with `pause`: the `duration` that would restore `slot`.
+        pub left: Bits,
     }
 }
 
@@ -36,29 +40,64 @@ impl Module for BlockTimer {
         let duration = m.input("duration", DURATION);
 
         let timers: Vec<_> = (0..blocks).map(|_| m.timer(DURATION.width())).collect();
-        let running = m.reg("running", blocks);
+        let (pause, was_paused) = (m.input("pause", 1), m.flag("was_paused", false));
+        let (armed, held) = (m.reg("armed", blocks), m.mem("held", blocks, DURATION));
+        let each = || timers.iter().enumerate();
+        was_paused.next(pause);
         // Nothing looks at the timers unless one runs.
-        when(running.any(), || running.clear(Bits::from_fn(blocks, |i| timers[i].expired())));
+        when(armed.any(), || {
+            when(!was_paused, || {
+                armed.clear(Bits::from_fn(blocks, |i| timers[i].expired()));
+                when(pause, || each().for_each(|(i, timer)| held.write(i, timer.remaining())));
+            })
+            .else_when(!pause, || each().for_each(|(i, timer)| timer.load(held.read(i))));
+        });
+        let running = m.output("running", armed.latest());
+        let left = m.output("left", mux(armed.bit_at(slot), held.read(slot), 0));
         // A block may have ended without waiting for its timer, so a start ends that one.
-        when(start, || running.set_bit(slot, duration.any()));
+        when(start, || armed.set_bit(slot, duration.any()));
         when(start & duration.any(), || {
-            for (i, timer) in timers.iter().enumerate() {
-                when(slot.eq(i), || timer.load(duration - 1));
-            }
+            held.write(slot, duration);
+            each().for_each(|(i, timer)| _ = when(slot.eq(i), || timer.load(duration)));
         });
 
         m.require("a_block_starts_in_a_slot").given(start).holds(slot.le(blocks - 1));
         let block = m.any_index("block", blocks);
-        let reference = m.timer(DURATION.width());
-        when(start & slot.eq(block), || reference.load(duration));
-        let count = nth(block, timers.iter().map(|timer| timer.remaining()));
-        m.lemma("a_timer_runs_out_a_cycle_early")
+        let (reference, kept) = (m.timer(DURATION.width()), m.reg("kept", DURATION));
+        when(pause & !past(pause), || kept.next(reference.remaining()));
+        when(past(pause) & !pause, || reference.load(kept));
+        when(start & slot.eq(block), || {
+            reference.load(duration);
+            kept.next(duration);
+        });
+        m.only_when(was_paused, left);
+        m.lemma("a_paused_timer_keeps_its_count").after(&["a_running_timer_has_the_count"]).holds(
+            was_paused.eq(past(pause))
+                & was_paused.implies(armed.bit_at(block).eq(kept.any()))
+                & (was_paused & kept.any()).implies(held.read(block).eq(kept)),
+        );
+        let agrees = |(i, timer): (usize, &Timer)| {
+            block.eq(i).implies(reference.remaining().eq(mux(armed.bit(i), timer.remaining(), 0)))
+        };
+        m.lemma("a_running_timer_has_the_count")
             .only_in_proofs()
-            .given(running.bit_at(block))
-            .holds((reference.remaining() - 1).eq(count));
-        m.assert("runs_for_its_duration").holds(running.bit_at(block).ne(reference.expired()));
+            .after(&["a_paused_timer_keeps_its_count"])
+            .holds(all(each().map(|slot| was_paused | agrees(slot))));
+        m.assert("runs_for_its_duration").holds(running.bit_at(block).eq(mux(
+            was_paused,
+            kept.any(),
+            !reference.expired(),
+        )));
+        m.assert("shows_what_is_left").given(was_paused & slot.eq(block)).holds(left.eq(kept));
         m.cover("runs_out", past(running.any()) & running.none());
 
-        BlockTimerPorts { start, slot, duration, running: m.output("running", running) }
+        BlockTimerPorts {
+            start,
+            slot,
+            duration,
+            running: m.output("running", running),
+            pause,
+            left,
+        }
     }
 }

@@ -1,25 +1,26 @@
-//! The chip: a front end and its SMs.
+//! The chip: a front end and its SMs, or one of those for each MIG instance.
 //!
 //! Each SM is behind a link of [`Config::link_latency`] cycles each way, and SMs have no link to
-//! each other. So they can be simulated apart for that long.
+//! each other. So they can be simulated apart for that long. Instances share no logic at all.
 
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::front_end::{FrontEnd, HostPorts};
+use crate::front_end::{FrontEnd, ModelPorts};
+use crate::messages::Verb;
 use crate::sm::{Sm, SmPorts};
 use crate::spec::nth;
 
-/// The whole chip.
+/// The whole chip, under one front end.
 #[derive(PartialEq)]
 pub struct Chip(pub Config);
 
 ports! {
     /// What models drive and read in a [`Chip`].
     pub struct ChipPorts {
-        /// The host's side.
-        pub host: HostPorts,
-        /// Each SM's side.
+        /// Each front end's side.
+        pub front_ends: Vec<ModelPorts>,
+        /// Each SM's side, front end by front end.
         pub sms: Vec<SmPorts>,
     }
 }
@@ -28,34 +29,72 @@ impl Module for Chip {
     type Ports = ChipPorts;
 
     fn build(&self, m: &Scope) -> ChipPorts {
-        let config = &self.0;
-        let front_end = m.instance("front_end", FrontEnd(*config));
-        let sm = |i| m.remote_instance(format!("sm{i}"), Sm(*config), config.link_latency);
-        let sms: Vec<_> = (0..config.sms).map(sm).collect();
-
-        when(front_end.block.valid, || {
-            for (i, sm) in sms.iter().enumerate() {
-                when(front_end.sm.eq(i), || sm.block.send(front_end.block));
-            }
-        });
-        front_end.ended.iter().zip(&sms).for_each(|(input, sm)| input.drive(sm.ended));
-
-        let watched = m.any_index("watched", config.sms);
-        let sent = front_end
-            .block
-            .map(|_, field| mux(front_end.block.valid & front_end.sm.eq(watched), field, 0));
-        let due = (0..config.link_latency).fold(concat(sent.leaves()), |sent, _| past(sent));
-        let arriving = |sm: &SmPorts| concat(sm.block.leaves().iter().map(|field| field.peek()));
-        m.assert("a_block_reaches_its_sm_and_no_other")
-            .only_in_proofs()
-            .holds(nth(watched, sms.iter().map(arriving)).eq(due));
-        m.assert("each_end_reaches_the_front_end").holds(all(front_end
-            .ended
-            .iter()
-            .zip(&sms)
-            .map(|(heard, sm)| heard.eq(sm.ended))));
-        m.cover("a_block_ends", any(sms.iter().map(|sm| sm.ended.any())));
-
-        ChipPorts { host: front_end.host, sms }
+        partitioned::Chip(vec![self.0]).build(m)
     }
+}
+
+/// A chip that MIG has divided.
+pub mod partitioned {
+    use super::*;
+
+    /// Its instances. Their SMs are all built as the first one's are.
+    #[derive(PartialEq)]
+    pub struct Chip(pub Vec<Config>);
+
+    impl Module for Chip {
+        type Ports = ChipPorts;
+
+        fn build(&self, m: &Scope) -> ChipPorts {
+            let mut ports = ChipPorts { front_ends: Vec::new(), sms: Vec::new() };
+            for (index, config) in self.0.iter().enumerate() {
+                let suffix = if self.0.len() > 1 { index.to_string() } else { String::new() };
+                add_instance(m, &suffix, config, &self.0[0], &mut ports);
+            }
+            m.cover("a_block_ends", any(ports.sms.iter().map(|sm| sm.ended.any())));
+            ports
+        }
+    }
+}
+
+fn add_instance(m: &Scope, suffix: &str, config: &Config, of_sms: &Config, ports: &mut ChipPorts) {
+    let front_end = m.instance(format!("front_end{suffix}"), FrontEnd(*config));
+    let sm = |i| {
+        m.remote_instance(format!("sm{}", ports.sms.len() + i), Sm(*of_sms), config.link_latency)
+    };
+    let sms: Vec<_> = (0..config.sms).map(sm).collect();
+
+    let (block, order) = (front_end.block, front_end.order);
+    let is_order = order.verb.ne(Verb::None);
+    when(block.valid | is_order, || {
+        for (i, sm) in sms.iter().enumerate() {
+            when(is_order | front_end.sm.eq(i), || {
+                sm.block.send(block);
+                sm.order.send(order);
+            });
+        }
+    });
+    front_end.ended.iter().zip(&sms).for_each(|(input, sm)| input.drive(sm.ended));
+    front_end.answered.drive(concat(sms.iter().map(|sm| sm.answered)));
+    front_end.faulted.drive(any(sms.iter().map(|sm| sm.faulted)));
+
+    let watched = m.any_index(format!("watched{suffix}"), config.sms);
+    let is_sent = is_order | block.valid & front_end.sm.eq(watched);
+    let sent = mux(is_sent, concat([block.leaves(), order.leaves()].concat()), 0);
+    let due = (0..config.link_latency).fold(sent, |sent, _| past(sent));
+    let arriving = |sm: &SmPorts| {
+        concat([sm.block.leaves(), sm.order.leaves()].concat().iter().map(|field| field.peek()))
+    };
+    m.assert(format!("an_sm_gets_only_what_its_own_front_end{suffix}_sends_it"))
+        .only_in_proofs()
+        .holds(nth(watched, sms.iter().map(arriving)).eq(due));
+    let is_heard = |(i, sm): (usize, &SmPorts)| {
+        front_end.ended[i].eq(sm.ended) & front_end.answered.bit(i).eq(sm.answered)
+    };
+    m.assert(format!("each_end_reaches_the_front_end{suffix}")).holds(
+        all(sms.iter().enumerate().map(is_heard))
+            & front_end.faulted.eq(concat(sms.iter().map(|sm| sm.faulted)).any()),
+    );
+
+    ports.front_ends.push(front_end.models);
+    ports.sms.extend(sms);
 }

@@ -17,6 +17,18 @@ pub enum Placement {
     RoundRobin,
 }
 
+/// The points at which a context can be made to give up the SMs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Granularity {
+    /// When the kernels that it has begun have ended.
+    Kernel,
+    /// When the blocks that it has placed have ended.
+    Block,
+    /// Between any two instructions.
+    Instruction,
+}
+
 /// A pipelined execution unit of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -30,9 +42,21 @@ pub struct Timing {
 #[derive(Clone, Copy, PartialEq)]
 #[non_exhaustive]
 pub struct Config {
+    /// Contexts that take turns on the SMs, at most 64.
+    pub contexts: usize,
+    /// How soon one can be stopped.
+    pub granularity: Granularity,
+    /// A restore gives each SM's state to the other SM of its pair. It overrides `masks`.
+    pub migrates: bool,
+    /// The most bytes of an SM's state in one request to memory.
+    pub burst: usize,
+    /// What each SM saves for a graphics context.
+    pub pipeline_bytes: usize,
+    /// Sets of SMs that a kernel can be kept to, besides all.
+    pub masks: usize,
     /// Streams whose commands can be told apart.
     pub streams: usize,
-    /// Hardware queues.
+    /// Hardware queues of each context.
     pub queues: usize,
     /// Commands that each queue holds, and jobs that can wait for each pool.
     pub queue_depth: usize,
@@ -46,7 +70,7 @@ pub struct Config {
     pub placement: Placement,
     /// Of SMs with the most room the lowest even one wins, if there is one. Otherwise the lowest.
     pub evens_first: bool,
-    /// SMs on the chip.
+    /// SMs under one front end.
     pub sms: usize,
     /// Cycles that each link to or from an SM takes.
     pub link_latency: u64,
@@ -78,6 +102,12 @@ impl Default for Config {
     fn default() -> Self {
         let timing = |latency, interval| Timing { latency, interval };
         Self {
+            contexts: 2,
+            granularity: Granularity::Instruction,
+            migrates: false,
+            burst: 64,
+            pipeline_bytes: 100,
+            masks: 0,
             streams: 4,
             queues: 2,
             queue_depth: 2,
@@ -120,6 +150,11 @@ impl Config {
 
     pub(crate) fn stream(&self) -> Shape {
         Shape::below(self.streams)
+    }
+
+    /// The engines serve every context, so they know a stream by its context too, in higher bits.
+    pub(crate) fn for_engines(self) -> Self {
+        Self { streams: self.contexts << self.stream().width(), ..self }
     }
 
     /// A kernel's slot in the grid scheduler.

@@ -7,6 +7,8 @@
 //!   kernel that has begun, since all of that one's blocks must be resident together.
 //! - With [`Config::passing`], a head that has no room lets the next kernel try. Once a block has
 //!   ended, and the kernel whose turn it is has had one try, the turn goes back to the front.
+//! - Otherwise a head that has no room lets the next try only on SMs outside its mask, if there are
+//!   any. The turn goes back at the first stall after a block has ended or a kernel has come.
 
 mod properties;
 
@@ -37,6 +39,10 @@ ports! {
         pub start_kernel: Kernel,
         /// The stream of the kernel that the dispatcher has.
         pub head: Notice,
+        /// For each mask from the first: the SMs in it.
+        pub masks: Vec<In>,
+        /// The SMs that the dispatcher may use now.
+        pub allowed: Bits,
         /// The dispatcher placed one of its blocks in the last cycle.
         pub placed: In,
         /// The dispatcher found no room for it in the last cycle.
@@ -70,6 +76,13 @@ struct Line {
 /// A place as a one-hot mask.
 fn first_of(place: Bits) -> Bits {
     place & !(place << 1)
+}
+
+/// The SMs of a kernel's `mask`.
+fn sms_of(config: &Config, masks: &[In], mask: Bits) -> Bits {
+    let numbered = (1_usize..).zip(masks);
+    numbered
+        .fold(Bits::ones(config.sms), |others, (number, &sms)| mux(mask.eq(number), sms, others))
 }
 
 impl Line {
@@ -125,14 +138,26 @@ impl Module for GridScheduler {
         let finished = m.reg("finished", Notice::of(config));
 
         let at_start = properties::View::of(&line);
-        if config.passing {
-            when(done.valid, || freed.next(true));
-            when(freed.latest() & (placed | stalled | !head.valid), || {
+        // The SMs that kernels which have let others pass are waiting for.
+        let fence = m.reg("fence", config.sms);
+        let masks: Vec<_> =
+            (1..=config.masks).map(|it| m.input(format!("mask{it}"), config.sms)).collect();
+        let own = sms_of(config, &masks, table.kernels.mask.read(slot));
+        if config.passing || config.masks > 0 {
+            when(done.valid | admit.valid & !config.passing, || freed.next(true));
+            let round_ends = freed.latest() & (placed & config.passing | stalled | !head.valid);
+            when(round_ends, || {
                 freed.next(false);
                 line.passed.next(0);
+                fence.next(0);
             });
-            when(stalled, || line.passed.set(first_of(*place)));
+            when(stalled & (!round_ends & (!(fence | own)).any() | config.passing), || {
+                line.passed.set(first_of(*place));
+                fence.set(mux(config.passing, 0, own));
+            });
         }
+        let is_fenced = (line.passed.latest() & first_of(*place)).none();
+        let allowed = if config.masks > 0 { own & !mux(is_fenced, fence.latest(), 0) } else { own };
         when(placed, || {
             let count = table.placed.read(slot) + 1;
             table.placed.write(slot, count);
@@ -185,6 +210,8 @@ impl Module for GridScheduler {
             start,
             start_kernel,
             head: m.output("head", head),
+            masks,
+            allowed: m.output("allowed", allowed),
             placed,
             stalled,
             done,
@@ -195,6 +222,7 @@ impl Module for GridScheduler {
             slot,
             place,
             freed,
+            fence,
             free_slot,
             at_start,
             choice,

@@ -2,15 +2,16 @@
 //!
 //! ```text
 //! chip
-//! |- front_end: stream_map, hw_queue, events, queue_arbiter, engine_arbiter, grid_scheduler,
-//! |             block_dispatcher
-//! `- sm x N, each behind a link: allocator, barrier, block_timer
+//! |- front_end, one for each MIG instance: runlist, engine_arbiter
+//! |  `- context x C: stream_map, hw_queue, events, queue_arbiter, grid_scheduler, block_dispatcher
+//! `- sm x N, each behind a link: preemption, allocator, barrier, block_timer
 //!    `- partition x P: warp_table, scoreboard, arbiter, simt_stack
 //! ```
 //!
 //! Each unit is one file: its contract at the head, its properties at the foot or, if they are long,
 //! in a folder of its name. All take their sizes from one [`Config`].
 
+mod age;
 pub mod allocator;
 pub mod arbiter;
 pub mod barrier;
@@ -18,6 +19,7 @@ pub mod block_dispatcher;
 pub mod block_timer;
 pub mod chip;
 mod config;
+pub mod context;
 pub mod engine_arbiter;
 pub mod events;
 mod fifos;
@@ -30,7 +32,9 @@ pub mod messages;
 pub mod partition;
 mod pipeline;
 mod planes;
+pub mod preemption;
 pub mod queue_arbiter;
+pub mod runlist;
 pub mod scoreboard;
 pub mod simt_stack;
 pub mod sm;
@@ -39,5 +43,5 @@ pub mod stream_map;
 mod units;
 pub mod warp_table;
 
-pub use config::{Config, MAX_POOLS, Placement, Timing};
+pub use config::{Config, Granularity, MAX_POOLS, Placement, Timing};
 pub use units::{UNITS, design};

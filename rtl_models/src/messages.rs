@@ -23,6 +23,9 @@ pub const URGENCY: Shape = Shape::number(12);
 /// A command's urgency has this many more bits, at the low end. They only order the queues' heads.
 pub const TIE_BITS: usize = 8;
 
+/// A context's number under its front end.
+pub const CONTEXT: Shape = Shape::number(6);
+
 const VALID: Shape = Shape::bits(1);
 
 states! {
@@ -123,6 +126,8 @@ record! {
         shared,
         /// All its blocks must be resident together. They must fit on an empty chip.
         cooperative,
+        /// The number of its SM mask, from 1. With 0 it may use every SM.
+        mask,
     }
 }
 
@@ -130,7 +135,8 @@ impl Kernel<Shape> {
     pub(crate) fn of(config: &Config) -> Self {
         let Block { threads, registers, shared, .. } = Block::of(config);
         let (tag, blocks, entry, duration) = (KERNEL_TAG, BLOCK, PC, DURATION);
-        Self { tag, blocks, entry, duration, threads, registers, shared, cooperative: VALID }
+        let (cooperative, mask) = (VALID, Shape::up_to(config.masks));
+        Self { tag, blocks, entry, duration, threads, registers, shared, cooperative, mask }
     }
 }
 
@@ -265,5 +271,87 @@ record! {
 impl Done<Shape> {
     pub(crate) fn of(config: &Config) -> Self {
         Self { valid: VALID, grid: config.grid() }
+    }
+}
+
+states! {
+    /// What the runlist tells the SMs to do.
+    #[non_exhaustive]
+    pub enum Verb {
+        /// Nothing.
+        None,
+        /// Stop, and move the state out.
+        Save,
+        /// Stop, and throw the state away.
+        Discard,
+        /// Bring a context's state back.
+        Restore,
+        /// Run.
+        Resume,
+    }
+}
+
+record! {
+    /// From the runlist to every SM.
+    pub struct Order {
+        /// A [`Verb`].
+        verb,
+        /// The context whose state it is.
+        context,
+        /// That context has a pipeline state.
+        is_graphics,
+        /// Each SM has the state that the dispatcher gave to the other of its pair.
+        is_swapped,
+    }
+}
+
+impl Order<Shape> {
+    pub(crate) const SHAPE: Self =
+        Self { verb: Verb::SHAPE, context: CONTEXT, is_graphics: VALID, is_swapped: VALID };
+}
+
+record! {
+    /// A piece of a warp's control state on its way out of a partition, or back: the top entry of
+    /// its SIMT stack or, under the last of those, the warp itself.
+    pub struct Piece {
+        /// There is one this cycle.
+        valid,
+        /// It is an entry.
+        is_entry,
+        /// The warp's slot.
+        warp,
+        /// Its block's slot.
+        slot,
+        /// A call left the entry, or the warp waits at a barrier.
+        flag,
+        /// The entry's path, or the warp's running one: its next instruction,
+        pc,
+        /// its lanes,
+        lanes,
+        /// and where it stops.
+        join,
+        /// The warp's lanes that have not exited.
+        live,
+        /// Those that wait for the rest of their call to return.
+        returned,
+    }
+}
+
+impl Piece<Shape> {
+    pub(crate) fn of(config: &Config) -> Self {
+        let Launch { warp, slot, pc, lanes, .. } = Launch::of(config);
+        let [valid, is_entry, flag] = [VALID; 3];
+        Self {
+            valid,
+            is_entry,
+            warp,
+            slot,
+            flag,
+            pc,
+            lanes,
+            join: pc,
+            live: lanes,
+            returned: lanes,
+        }
     }
 }

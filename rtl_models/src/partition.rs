@@ -8,16 +8,19 @@
 //! ```
 //!
 //! The models behind these ports supply values and delays. They choose nothing.
+//!
+//! While it is halted nothing is granted. Once it is quiet, a save can take its warps piece by piece,
+//! youngest first. A restored warp is launched like a new one, and fetches its instruction again.
 
 mod properties;
 
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::arbiter::Arbiter;
+use crate::arbiter::restartable::Arbiter;
 use crate::barrier::{Event, Report};
 use crate::isa::{Decoded, Executed, Flow, PC};
-use crate::messages::{Launch, Retired};
+use crate::messages::{Launch, Piece, Retired};
 use crate::scoreboard::{Scoreboard, Writeback};
 use crate::simt_stack::{Outcome, SimtStack, StackState};
 use crate::warp_table::{Progress, WarpTable};
@@ -69,6 +72,8 @@ record! {
         blocked,
         /// That hazard is on global memory.
         loading,
+        /// A single bit: the partition was halted.
+        halted,
     }
 }
 
@@ -79,6 +84,18 @@ ports! {
         pub launch: Launch<In>,
         /// From the SM: a bit for each block slot whose barrier opens.
         pub release: In,
+        /// From the SM: grant nothing.
+        pub halt: In,
+        /// To the SM: it was halted in the last cycle, with nothing in flight or changing.
+        pub is_quiet: Bit,
+        /// To the SM: its warps.
+        pub resident: Bits,
+        /// From the SM: give up a piece.
+        pub take: In,
+        /// To the SM: that piece, a cycle later.
+        pub taken: Piece,
+        /// From the SM: a piece that comes back.
+        pub put: Piece<In>,
         /// To the SM: threads that arrive at a barrier or exit.
         pub report: Report,
         /// To the SM: a warp that has left.
@@ -115,6 +132,8 @@ impl Module for Partition {
         let (warps, valid, warp) = (config.warps, Shape::bits(1), config.warp());
         let launch = m.input("launch", Launch::of(config));
         let release = m.input("release", config.blocks);
+        let (halt, take, put) =
+            (m.input("halt", 1), m.input("take", 1), m.input("put", Piece::of(config)));
         let executed = m.model_input("executed", Executed::of(config));
         let next = m.model_input("next", Decoded::of(config));
         let fetched = m.model_input("fetched", Decoded::of(config));
@@ -135,7 +154,17 @@ impl Module for Partition {
         let arrives = executed.flow.eq(Flow::Barrier) & executed.taken.any();
         let exits = executed.flow.eq(Flow::Exit) & executed.taken.any();
         let table = m.instance("warp_table", WarpTable(*config));
-        table.launch.drive(launch);
+        let returns = put.valid & !put.is_entry;
+        let returning = Launch {
+            valid: put.valid,
+            warp: put.warp,
+            slot: put.slot,
+            pc: put.pc,
+            lanes: put.lanes,
+        };
+        let new_warp = returning.zip(launch).map(|_, (old, new)| mux(returns, old, new));
+        table.launch.drive(new_warp);
+        table.launch_waits.drive(returns & put.flag);
         table.release.drive(release);
         table.unsettled.drive(stack.unsettled);
         table.progress.drive(Progress {
@@ -169,12 +198,36 @@ impl Module for Partition {
         scoreboard.memory_busy.drive(memory_busy);
         table.in_flight.drive(scoreboard.in_flight);
 
+        let (taken, evicts) = (m.reg("taken", Piece::of(config)), take & !stack.top.is_entry);
+        stack.spill.drive(take);
+        stack.spill_warp.drive(table.youngest);
+        stack.fill.drive(put);
+        table.halt.drive(halt);
+        table.evict.drive(evicts);
+        scoreboard.evicted.drive(mux(evicts, table.youngest.to_onehot(warps), 0));
+        taken.valid.next(take);
+        when(take, || {
+            let flag = mux(evicts, table.at_barrier.bit_at(table.youngest), stack.top.flag);
+            taken.next(Piece { slot: table.youngest_slot, flag, ..stack.top });
+        });
+        let (halted, is_quiet) = (m.flag("halted", false), m.flag("is_quiet", false));
+        when(halt | halted, || {
+            let is_changing = issue.valid | new_warp.valid | evicts;
+            let is_waiting = scoreboard.in_flight
+                | stack.unsettled
+                | table.resident & !(scoreboard.buffered | stack.overflowed);
+            halted.next(halt);
+            is_quiet.next(halt & !is_changing & (is_waiting | table.finished).none());
+        });
+
         // One of them issues.
-        let request = m.name("request", scoreboard.ready & !table.waiting);
-        let clocked = request.any() | launch.valid;
+        let request = m.name("request", mux(halt, 0, scoreboard.ready & !table.waiting));
+        let clocked = request.any() | new_warp.valid | evicts;
         let arbiter = m.gated_instance("arbiter", Arbiter(*config), clocked);
+        arbiter.restart.drive(evicts);
+        let (restart, arbiter) = (*arbiter.restart, arbiter.plain);
         arbiter.warps.request.drive(request);
-        arbiter.warps.launch.drive(mux(launch.valid, launch.warp.to_onehot(warps), 0));
+        arbiter.warps.launch.drive(mux(new_warp.valid, new_warp.warp.to_onehot(warps), 0));
         arbiter.warps.resident.drive(table.resident);
         arbiter.warps.long_stall.drive(scoreboard.long_stall);
         arbiter.warps.at_barrier.drive(table.waiting);
@@ -203,10 +256,17 @@ impl Module for Partition {
             buffered: scoreboard.buffered,
             blocked: scoreboard.blocked,
             loading: scoreboard.loading,
+            halted: *halted,
         };
         let ports = PartitionPorts {
             launch,
             release,
+            halt,
+            is_quiet: m.output("is_quiet", is_quiet),
+            resident: m.output("resident", table.resident),
+            take,
+            taken: m.output("taken", taken),
+            put,
             report: m.output("report", report),
             retired: m.output("retired", table.retired),
             issue: m.model_output("issue", issue),
@@ -223,6 +283,8 @@ impl Module for Partition {
         let inside = properties::Inside {
             arbiter: arbiter.warps,
             is_clocked: clocked,
+            restart,
+            top: stack.top,
             grant: arbiter.grant,
             in_flight: scoreboard.in_flight,
             unsettled: stack.unsettled,

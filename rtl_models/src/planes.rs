@@ -40,6 +40,11 @@ impl Planes {
         })
     }
 
+    /// With zeros but `among` these.
+    pub fn only(&self, among: Bits) -> Self {
+        Self(self.0.iter().map(|&plane| plane & among).collect())
+    }
+
     pub fn total(&self) -> Bits {
         let shape = Shape::up_to(self.0[0].width() << self.0.len());
         let part = |(bit, plane): (usize, &Bits)| plane.count_ones().resize(shape) << bit;

@@ -58,6 +58,8 @@ ports! {
         pub issue: In,
         /// That warp.
         pub issue_warp: In,
+        /// Warps that leave for a save, and lose their instruction.
+        pub evicted: In,
         /// Warps that still await a result at the start of this cycle.
         pub in_flight: Bits,
         /// Warps that have an instruction at the start of this cycle.
@@ -179,6 +181,9 @@ impl Module for Scoreboard {
             }
         });
 
+        let evicted = m.input("evicted", warps);
+        when(evicted.any(), || buffered.clear(evicted));
+
         let in_flight = m.output("in_flight", in_flight);
         let ports = ScoreboardPorts {
             decoded,
@@ -188,6 +193,7 @@ impl Module for Scoreboard {
             long_stall,
             issue,
             issue_warp,
+            evicted,
             in_flight,
             buffered: m.output("buffered", buffered),
             blocked: m.output("blocked", blocked),

@@ -10,16 +10,19 @@
 //!   that one.
 //! - Lanes that exit vanish from every entry. The warp finishes with its last lane.
 //! - A push onto a full stack is a fault, and the warp never runs again.
+//! - A save spills a warp's entries from the top, and then the warp. Filling them in again in the
+//!   opposite order, here or in another stack, gives the same warp.
 //!
 //! Lanes that wait make no progress, so a lock contended within a warp never gets released.
 
 mod properties;
+mod round_trip;
 
 use warpwright_hdl::*;
 
 use crate::Config;
 use crate::isa::{Executed, Flow, NO_JOIN, PC};
-use crate::messages::Launch;
+use crate::messages::{Launch, Piece};
 
 /// The SIMT stacks of a partition's warps.
 #[derive(PartialEq)]
@@ -81,6 +84,14 @@ ports! {
         pub fetch_warp: In,
         /// Its next instruction.
         pub fetch_pc: Bits,
+        /// `top` leaves.
+        pub spill: In,
+        /// The warp that `top` describes.
+        pub spill_warp: In,
+        /// Its next piece to leave. The block slot and a warp's flag are not known here, and are zero.
+        pub top: Piece,
+        /// A piece that comes back.
+        pub fill: Piece<In>,
         /// The state, for diagnosing a hang.
         pub state: StackState,
     }
@@ -204,6 +215,46 @@ impl Module for SimtStack {
             depth.write(launch.warp, 0);
         });
 
+        let (spill, leaving) = (m.input("spill", 1), m.input("spill_warp", config.warp()));
+        let (is_entry, top_at) = (depth.read(leaving).any(), at(*leaving, depth.read(leaving) - 1));
+        let top = entries.read(top_at).zip(running.read(leaving));
+        let top = top.map(|_, (entry, running)| mux(is_entry, entry, running));
+        let top = Piece {
+            valid: *spill,
+            is_entry,
+            warp: *leaving,
+            slot: Bits::lit(config.slot(), 0),
+            flag: is_entry & is_call.read(top_at),
+            pc: top.pc,
+            lanes: top.lanes,
+            join: top.join,
+            live: live.read(leaving),
+            returned: returned.read(leaving),
+        };
+        when(spill, || {
+            when(is_entry, || depth.write(leaving, depth.read(leaving) - 1)).otherwise(|| {
+                live.write(leaving, 0);
+                running.lanes.write(leaving, 0);
+                overflowed.set_bit(leaving, false);
+            });
+        });
+        let fill = m.input("fill", Piece::of(config));
+        when(fill.valid, || {
+            let (path, level) =
+                (Path { pc: fill.pc, lanes: fill.lanes, join: fill.join }, depth.read(fill.warp));
+            when(fill.is_entry, || {
+                entries.write(at(*fill.warp, level), path);
+                is_call.write(at(*fill.warp, level), fill.flag);
+                depth.write(fill.warp, level + 1);
+            })
+            .otherwise(|| {
+                running.write(fill.warp, path);
+                live.write(fill.warp, fill.live);
+                returned.write(fill.warp, fill.returned);
+                depth.write(fill.warp, 0);
+            });
+        });
+
         let (issue_warp, fetch_warp) =
             (m.input("issue_warp", config.warp()), m.input("fetch_warp", config.warp()));
         let ports = ReconvergencePorts {
@@ -220,9 +271,14 @@ impl Module for SimtStack {
             issue_lanes: m.output("issue_lanes", running.lanes.latest(issue_warp)),
             fetch_warp,
             fetch_pc: m.output("fetch_pc", running.pc.latest(fetch_warp)),
+            spill,
+            spill_warp: leaving,
+            top: m.output("top", top),
+            fill,
             state: StackState { running, live, returned, depth, entries, is_call },
         };
         properties::state(m, config, &ports, *unsettled);
+        round_trip::state(m, config, &ports, *unsettled);
         ports
     }
 }

@@ -29,6 +29,8 @@ units! {
     engine_arbiter::EngineArbiter,
     grid_scheduler::GridScheduler,
     block_dispatcher::BlockDispatcher,
+    context::Context,
+    runlist::Runlist,
     front_end::FrontEnd,
     warp_table::WarpTable,
     scoreboard::Scoreboard,
@@ -38,6 +40,7 @@ units! {
     allocator::Allocator,
     barrier::Barrier,
     block_timer::BlockTimer,
+    preemption::Preemption,
     sm::Sm,
     chip::Chip,
 }

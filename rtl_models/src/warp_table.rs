@@ -5,13 +5,16 @@
 //! - A warp that reaches a barrier waits until its block is released.
 //! - A finished warp retires once no result is on its way to it, so that none reaches the slot's
 //!   next warp. One retires each cycle.
+//! - It keeps the order of launch. A save evicts the youngest warp, which then retires like any other.
+
+mod properties;
 
 use warpwright_hdl::*;
 
 use crate::Config;
+use crate::age::AgeMatrix;
 use crate::arbiter::BLOCK_SLOT_BITS;
 use crate::messages::{Launch, Retired};
-use crate::spec::equals;
 
 /// A partition's warp table.
 #[derive(PartialEq)]
@@ -38,6 +41,16 @@ ports! {
     pub struct WarpTablePorts {
         /// A new warp.
         pub launch: Launch<In>,
+        /// It is a restored one that waits at a barrier.
+        pub launch_waits: In,
+        /// The partition is halted.
+        pub halt: In,
+        /// After a halted cycle without a launch: the warp that was launched last.
+        pub youngest: Bits,
+        /// Its block slot.
+        pub youngest_slot: Bits,
+        /// It leaves.
+        pub evict: In,
         /// What became of the warp that issued.
         pub progress: Progress<In>,
         /// That warp's block slot.
@@ -81,6 +94,10 @@ impl Module for WarpTable {
         let release = m.input("release", config.blocks);
         let (unsettled, in_flight) = (m.input("unsettled", warps), m.input("in_flight", warps));
 
+        let [launch_waits, halt, evict] =
+            ["launch_waits", "halt", "evict"].map(|it| m.input(it, 1));
+
+        let (age, youngest) = (AgeMatrix::new(m, warps), m.reg("youngest", config.warp()));
         let slots = m.mem("slot", warps, config.slot());
         let [resident, needs_fetch, at_barrier, finished] =
             ["resident", "needs_fetch", "at_barrier", "finished"].map(|name| m.reg(name, warps));
@@ -102,7 +119,14 @@ impl Module for WarpTable {
             when(progress.arrives, || at_barrier.set_bit(progress.warp, true));
             when(progress.finishes, || finished.set_bit(progress.warp, true));
         });
+        when(evict, || {
+            finished.set_bit(youngest, true);
+            at_barrier.set_bit(youngest, false);
+        });
+        when(halt, || youngest.next(age.youngest_of(resident.latest()).lowest_index()));
         when(launch.valid, || {
+            age.update(launch.warp.to_onehot(warps));
+            at_barrier.set_bit(launch.warp, launch_waits);
             slots.write(launch.warp, launch.slot);
             resident.set_bit(launch.warp, true);
             needs_fetch.set_bit(launch.warp, true);
@@ -113,6 +137,11 @@ impl Module for WarpTable {
         let block_slots = concat((0..warps).map(|w| slots.read(w).resize(BLOCK_SLOT_BITS)));
         let ports = WarpTablePorts {
             launch,
+            launch_waits,
+            halt,
+            youngest: m.output("youngest", youngest),
+            youngest_slot: m.output("youngest_slot", slots.read(youngest)),
+            evict,
             progress,
             progress_slot: m.output("progress_slot", slots.read(progress.warp)),
             release,
@@ -127,71 +156,7 @@ impl Module for WarpTable {
             at_barrier: m.output("at_barrier", at_barrier),
             finished: m.output("finished", finished),
         };
-        properties(m, config, &ports, *needs_fetch, slots);
+        properties::state(m, config, &ports, *needs_fetch, slots, &age);
         ports
     }
-}
-
-fn properties(m: &Scope, config: &Config, ports: &WarpTablePorts, needs_fetch: Bits, slots: Mem) {
-    let &WarpTablePorts { launch, progress, retired, resident, at_barrier, finished, .. } = ports;
-    m.only_when(progress.valid, ports.progress_slot);
-    m.only_when(ports.fetch, ports.fetch_warp);
-    m.require("a_warp_starts_in_an_empty_slot")
-        .given(launch.valid)
-        .holds((!resident).bit_at(launch.warp));
-    m.require("only_a_running_warp_progresses")
-        .given(progress.valid)
-        .holds((resident & !finished & !at_barrier & !needs_fetch).bit_at(progress.warp));
-    m.require("a_finished_warp_does_nothing_more")
-        .given(progress.valid & progress.finishes)
-        .holds(!progress.refetch & !progress.arrives);
-    m.lemma("only_resident_warps_have_a_state")
-        .holds(finished.within(resident) & (needs_fetch | at_barrier).within(resident & !finished));
-
-    // Follow one warp slot.
-    let warp = m.any_index("warp", config.warps);
-    let (launches, moves) =
-        (launch.valid & launch.warp.eq(warp), progress.valid & progress.warp.eq(warp));
-    let (block, unfetched) = (m.reg("block", config.slot()), m.flag("unfetched", false));
-    let fetches = ports.fetch & ports.fetch_warp.eq(warp);
-    let wants_fetch = unfetched | launches | moves & progress.refetch;
-    when(launches, || block.next(launch.slot));
-    unfetched.next(wants_fetch & !fetches);
-    m.lemma("the_table_is_up_to_date")
-        .holds(needs_fetch.bit_at(warp).eq(unfetched) & slots.read(warp).eq(block));
-
-    let can_fetch = wants_fetch & !ports.unsettled.bit_at(warp);
-    m.assert("fetches_for_the_lowest_warp_that_can")
-        .given(can_fetch)
-        .holds(ports.fetch & ports.fetch_warp.le(warp));
-    m.assert("fetches_once_for_each_need")
-        .given(ports.fetch)
-        .holds(ports.fetch_warp.le(config.warps - 1) & fetches.implies(can_fetch));
-    m.assert("shows_each_warps_block").holds(
-        moves.implies(ports.progress_slot.eq(block))
-            & equals(
-                (ports.block_slots >> (warp.resize(16) * BLOCK_SLOT_BITS)).resize(BLOCK_SLOT_BITS),
-                block,
-            ),
-    );
-    let waits = at_barrier.bit_at(warp) & !ports.release.bit_at(block) | moves & progress.arrives;
-    m.assert("a_barrier_holds_until_its_own_release")
-        .holds(ports.waiting.bit_at(warp).eq(waits) & at_barrier.bit_at(warp).eq(past(waits)));
-
-    let (drained, left) =
-        ((finished & !ports.in_flight).bit_at(warp), retired.valid & retired.warp.eq(warp));
-    m.assert("the_lowest_drained_warp_retires")
-        .given(drained)
-        .holds_next(retired.valid & retired.warp.le(warp));
-    m.assert("retires_with_nothing_in_flight").given(retired.valid).holds(
-        retired.warp.le(config.warps - 1)
-            & left.implies(past(drained) & retired.slot.eq(past(block))),
-    );
-    m.assert("a_warp_stays_until_it_retires").holds(
-        resident.bit_at(warp).eq(past(resident.bit_at(warp) | launches) & !left)
-            & finished
-                .bit_at(warp)
-                .eq(past(finished.bit_at(warp) | moves & progress.finishes) & !left),
-    );
-    m.cover("waits_to_retire", (finished & ports.in_flight).any());
 }

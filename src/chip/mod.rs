@@ -2,26 +2,36 @@
 
 mod engines;
 mod file;
+mod mig;
 mod setting;
 mod spelling;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
+use std::time::Duration;
 
 pub use engines::Pool;
+pub use mig::{MEMORY_SLICES, Profile, place};
 pub use setting::Setting;
-use warpwright_rtl::Placement;
+use warpwright_rtl::{Granularity, Placement};
 
 use self::spelling::Spelling;
 use crate::source::{InputError, Place};
 use crate::time::Time;
-use crate::toml_item::{Item, Keys};
+use crate::toml_item::{Item, Keys, Value};
 
 pub const WARP_SIZE: u32 = crate::lanes::LANES as u32;
 /// Each placement under its name.
 pub const PLACEMENTS: [(&str, Placement); 2] =
     [("most_room", Placement::MostRoom), ("round_robin", Placement::RoundRobin)];
+pub const GRANULARITIES: [(&str, Granularity); 3] = [
+    ("kernel", Granularity::Kernel),
+    ("block", Granularity::Block),
+    ("instruction", Granularity::Instruction),
+];
+/// What Windows allows.
+const USUAL_WATCHDOG: Duration = Duration::from_secs(2);
 const MAX_WARPS_PER_PARTITION: u32 = 64;
 const MAX_SM_STORAGE: u32 = 1 << 24;
 const MIN_CACHE_BYTES: u32 = 1 << 10;
@@ -37,11 +47,12 @@ macro_rules! chip_keys {
             pub arbiter: ArbiterName,
             /// The fixed-function engines.
             pub engines: Vec<Pool>,
+            pub mig: Vec<Profile>,
             $($(#[$doc])* pub $key: $type,)*
         }
 
         /// Only a file may have the first.
-        const KEY_NAMES: &[&str] = &["extends", "name", "arbiter", "engines", $(stringify!($key)),*];
+        const KEY_NAMES: &[&str] = &["extends", "name", "arbiter", "engines", "mig", $(stringify!($key)),*];
 
         impl Chip {
             fn from_layers(layers: &Layers) -> Result<Self, InputError> {
@@ -49,6 +60,7 @@ macro_rules! chip_keys {
                     name: layers.last("name").map_or(Ok(&*layers.stem), Item::text)?.to_owned(),
                     arbiter: ArbiterName::read(layers.last("arbiter"))?,
                     engines: engines::read(layers)?,
+                    mig: mig::read(layers)?,
                     $($key: layers.required(stringify!($key))?.$read($($range)?)?,)*
                 })
             }
@@ -57,7 +69,8 @@ macro_rules! chip_keys {
             pub fn to_toml(&self) -> String {
                 let keys = [$(format!("{} = {}\n", stringify!($key), self.$key.spelling())),*];
                 let pool = |Pool { name, count }: &Pool| format!("engines.'{name}' = {count}\n");
-                keys.into_iter().chain(self.engines.iter().map(pool)).collect()
+                let tables = self.engines.iter().map(pool).chain(self.mig.iter().map(Profile::to_toml));
+                keys.into_iter().chain(tables).collect()
             }
         }
     };
@@ -93,7 +106,7 @@ chip_keys! {
     concurrent_kernels: u32 = integer(1..=128),
     /// A kernel that has no room lets a later one place blocks.
     kernel_passing: bool = boolean(),
-    placement: Placement = placement(),
+    placement: Placement = one_of(&PLACEMENTS),
     /// Of SMs with the most room, even ones win.
     even_sms_first: bool = boolean(),
     reconvergence: Reconvergence = reconvergence(),
@@ -101,6 +114,17 @@ chip_keys! {
     launch_overhead: Time = time(),
     /// For each of a graph's nodes after the first.
     graph_overhead: Time = time(),
+    preemption: Granularity = one_of(&GRANULARITIES),
+    time_slice: Time = time(),
+    /// The fixed part of a context switch.
+    switch_overhead: Time = time(),
+    /// Zero for none.
+    watchdog: Time = watchdog(),
+    /// A restore gives each SM's state to the other SM of its pair.
+    migrate: bool = boolean(),
+    /// What each SM saves for a graphics context.
+    graphics_state_bytes: u32 = integer(0..=MAX_SM_STORAGE),
+    mps_clients: u32 = integer(0..=64),
     copy_engines: u32 = integer(1..=8),
     /// Each way.
     host_link_gb_per_s: u32 = integer(1..=1_000_000),
@@ -133,17 +157,7 @@ chip_keys! {
     dram_gb_per_s: u32 = integer(1..=1_000_000),
 }
 
-const FILE_KEYS: Keys = Keys {
-    kind: "chip key",
-    valid: KEY_NAMES,
-    not_modelled: &[
-        ("preemption", "preemption"),
-        ("time_slice", "time slicing"),
-        ("switch_overhead", "context switches"),
-        ("watchdog", "the watchdog"),
-    ],
-};
-
+const FILE_KEYS: Keys = Keys::of("chip key", KEY_NAMES);
 const SETTING_KEYS: Keys = Keys { valid: KEY_NAMES.split_at(1).1, ..FILE_KEYS };
 
 /// How a warp's lanes come together after a divergent branch.
@@ -167,10 +181,19 @@ impl ArbiterName {
 }
 
 impl Item {
-    fn placement(&self) -> Result<Placement, InputError> {
-        let (text, names) = (self.text()?, PLACEMENTS.map(|(name, _)| name));
-        let known = PLACEMENTS.iter().find(|(name, _)| *name == text).map(|known| known.1);
-        known.ok_or_else(|| InputError::unknown("placement", text, names).at(&self.place))
+    fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T, InputError> {
+        let (text, names) = (self.text()?, choices.iter().map(|choice| choice.0));
+        let known = choices.iter().find(|(name, _)| *name == text).map(|known| known.1);
+        known.ok_or_else(|| InputError::unknown(&self.key, text, names).at(&self.place))
+    }
+
+    fn watchdog(&self) -> Result<Time, InputError> {
+        match &self.value {
+            Value::Boolean(true) => Ok(USUAL_WATCHDOG.into()),
+            Value::Boolean(false) => Ok(Time::ZERO),
+            Value::Text(text) if &**text == "off" => Ok(Time::ZERO),
+            _ => self.time(),
+        }
     }
 
     fn reconvergence(&self) -> Result<Reconvergence, InputError> {

@@ -1,8 +1,8 @@
 //! How a chip file spells each type of value.
 
-use warpwright_rtl::Placement;
+use warpwright_rtl::{Granularity, Placement};
 
-use super::{PLACEMENTS, Reconvergence};
+use super::{GRANULARITIES, PLACEMENTS, Reconvergence};
 use crate::time::Time;
 
 pub trait Spelling {
@@ -27,10 +27,20 @@ impl Spelling for Time {
     }
 }
 
+fn name_among<T: PartialEq>(value: T, choices: &[(&str, T)]) -> String {
+    let (name, _) = choices.iter().find(|known| known.1 == value).expect("it has a name");
+    format!("\"{name}\"")
+}
+
 impl Spelling for Placement {
     fn spelling(self) -> String {
-        let (name, _) = PLACEMENTS.iter().find(|known| known.1 == self).expect("it has a name");
-        format!("\"{name}\"")
+        name_among(self, &PLACEMENTS)
+    }
+}
+
+impl Spelling for Granularity {
+    fn spelling(self) -> String {
+        name_among(self, &GRANULARITIES)
     }
 }
 

@@ -55,6 +55,9 @@ pub struct Run {
     /// Stop after this many cycles
     #[arg(long, value_name = "N")]
     max_cycles: Option<u64>,
+    /// Save and restore the running context whenever it has run for this many cycles
+    #[arg(long, value_name = "CYCLES", value_parser = clap::value_parser!(u64).range(1..))]
+    preempt_every: Option<u64>,
     #[command(flatten)]
     waves: WaveArgs,
 }
@@ -80,8 +83,8 @@ struct WaveArgs {
     /// Leave out what comes after this time or cycle
     #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
     to: Option<Moment>,
-    /// Keep only the cycles around a failure, or around a kernel's start
-    #[arg(long, value_name = "failure|kernel=NAME", value_parser = parse_trigger, conflicts_with_all = ["from", "to"])]
+    /// Keep only the cycles around a failure, the first context switch, or a kernel's start
+    #[arg(long, value_name = "failure|switch|kernel=NAME", value_parser = parse_trigger, conflicts_with_all = ["from", "to"])]
     trigger: Option<Trigger>,
     /// How many cycles to keep on each side of the trigger
     #[arg(long, value_name = "CYCLES", default_value_t = 500, requires = "trigger")]
@@ -110,9 +113,9 @@ impl Moment {
 fn parse_trigger(text: &str) -> Result<Trigger, String> {
     match (text, text.strip_prefix("kernel=")) {
         ("failure", _) => Ok(Trigger::Failure),
-        ("switch", _) => Err("this version does not model context switches".into()),
+        ("switch", _) => Ok(Trigger::Switch),
         (_, Some(name)) => Ok(Trigger::Kernel(name.into())),
-        _ => Err("expected `failure` or `kernel=NAME`".into()),
+        _ => Err("expected `failure`, `switch` or `kernel=NAME`".into()),
     }
 }
 
@@ -164,10 +167,8 @@ fn create_timeline(path: &Path) -> Result<(Output, BufWriter<File>), InputError>
 
 /// Shows a long run's progress on standard error, if that is a terminal.
 pub fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
-    let blocks = (0..plan.op_count())
-        .filter_map(|op| plan.kernel(op))
-        .map(|op| u64::from(op.launch.blocks()))
-        .sum();
+    let blocks =
+        (0..plan.op_count()).filter_map(|op| plan.kernel(op)).map(|op| u64::from(op.blocks)).sum();
     let style =
         ProgressStyle::with_template("{bar:30} {human_pos}/{human_len} blocks, {msg}, {elapsed}");
     let bar = ProgressBar::new(blocks).with_style(style.expect("the template is valid"));
@@ -195,6 +196,7 @@ impl Run {
             check: self.check,
             threads: self.threads.into(),
             max_cycles: self.max_cycles,
+            preempt_every: self.preempt_every,
             spans: self.blocks || self.timeline.is_some(),
             waves: self.waves.options(&self.workload, &plan)?,
         };
@@ -231,7 +233,7 @@ impl Run {
 /// Tells the user what went wrong in a run, if anything did.
 pub fn conclude(plan: &Plan, outcome: &Outcome) -> ExitCode {
     outcome.warnings.iter().for_each(|warning| tell(format!("\nwarning: {warning}")));
-    let diagnosis = outcome.ending.diagnosis(plan, outcome.cycles);
+    let diagnosis = outcome.diagnosis(plan);
     diagnosis
         .iter()
         .for_each(|diagnosis| tell(format!("\n{}: {diagnosis}", outcome.ending.status())));

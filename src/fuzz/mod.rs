@@ -31,6 +31,8 @@ const FUZZERS: &[(&str, Fuzzer)] = &[
     ("engine_arbiter", unit::fuzz::<models::engine_arbiter::Fuzzed>),
     ("grid_scheduler", unit::fuzz::<models::grid_scheduler::Fuzzed>),
     ("block_dispatcher", unit::fuzz::<models::block_dispatcher::Fuzzed>),
+    ("context", unit::fuzz::<models::context::Fuzzed>),
+    ("runlist", unit::fuzz::<models::runlist::Fuzzed>),
     ("front_end", unit::fuzz::<models::front_end::Fuzzed>),
     ("warp_table", unit::fuzz::<models::warp_table::Fuzzed>),
     ("scoreboard", unit::fuzz::<models::scoreboard::Fuzzed>),
@@ -40,6 +42,7 @@ const FUZZERS: &[(&str, Fuzzer)] = &[
     ("allocator", unit::fuzz::<models::allocator::Fuzzed>),
     ("barrier", unit::fuzz::<models::barrier::Fuzzed>),
     ("block_timer", unit::fuzz::<models::block_timer::Fuzzed>),
+    ("preemption", unit::fuzz::<models::preemption::Fuzzed>),
     ("sm", unit::fuzz::<models::sm::Fuzzed>),
     ("chip", chip::fuzz),
 ];

@@ -22,6 +22,12 @@ impl Value for bool {
     }
 }
 
+impl Value for Vec<u64> {
+    fn words(&self) -> Vec<u64> {
+        self.clone()
+    }
+}
+
 /// A bit for each member.
 impl Value for BTreeSet<usize> {
     fn words(&self) -> Vec<u64> {
@@ -142,6 +148,10 @@ impl Rig {
     /// What the unit says, for a choice that its contract leaves open. It is slow.
     pub fn peek(&self, port: Bits) -> usize {
         self.bench.get(port) as usize
+    }
+
+    pub fn peek_words(&self, port: Bits) -> Vec<u64> {
+        self.bench.get_words(port)
     }
 
     /// Names a corner that the stimulus should reach.

@@ -113,11 +113,20 @@ fn a_failure_of_the_chip_leaves_a_workload_that_repeats_it() {
         let chip = Chip::load(&workload.chip.as_ref().unwrap().0, &workload.folder, []).unwrap();
         let (mut plan, memory) = Plan::new(workload, chip).unwrap();
         plan.config.arbiter = arbiter;
+        let period = finding.rerun.as_ref().unwrap().1.split_once("--preempt-every ");
+        let preempt_every = period.map(|(_, period)| period.parse().unwrap());
         let (engine, max_cycles, waves) = (Engine::Jit, None, None);
-        let options =
-            run::Options { engine, check: true, threads: 1, max_cycles, spans: false, waves };
+        let options = run::Options {
+            engine,
+            check: true,
+            threads: 1,
+            max_cycles,
+            preempt_every,
+            spans: false,
+            waves,
+        };
         let outcome = run::run(&plan, memory, &options, |_, _| {}).unwrap();
-        outcome.ending.diagnosis(&plan, outcome.cycles)
+        outcome.diagnosis(&plan)
     };
     assert_eq!(diagnosis(wrong), Some(finding.cause.clone()));
     assert_eq!(diagnosis(&Lowest { slips: false }), None);

@@ -7,13 +7,13 @@ use std::path::Path;
 use warpwright_hdl::sim::Engine;
 use warpwright_hdl::wave::SaveFile;
 use warpwright_hdl::{Bench, Design, Module};
-use warpwright_rtl::{Config, Placement};
+use warpwright_rtl::{Config, Granularity, Placement};
 
 use super::case::{Case, Choices, mix};
 use super::rig::{Rig, note};
 use super::sizes::{self, Size};
 use super::{Campaign, Finding, Tally};
-use crate::chip::PLACEMENTS;
+use crate::chip::{GRANULARITIES, PLACEMENTS};
 use crate::output::Output;
 use crate::source::InputError;
 
@@ -51,6 +51,8 @@ pub enum Varies {
     Placement,
     /// Placement and passing, in step.
     Both,
+    /// With migration beside one of them.
+    Granularity,
     Arbiter,
 }
 
@@ -112,6 +114,14 @@ fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String,
             (format!(" with {name}{}", if passing { " and passing" } else { "" }), with(&change))
         })
         .collect(),
+        Varies::Granularity => GRANULARITIES
+            .map(|(name, it)| {
+                let change = |config: &mut Config| {
+                    (config.granularity, config.migrates) = (it, it == Granularity::Instruction)
+                };
+                (format!(" with preemption by {name}"), with(&change))
+            })
+            .into(),
         Varies::Arbiter => (campaign.arbiters.iter())
             .map(|&it| (format!(" with {}", it.name()), with(&|config| config.arbiter = it)))
             .collect(),

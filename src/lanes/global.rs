@@ -2,10 +2,14 @@
 //!
 //! It is cut into regions 64 GiB apart. Region 0 is null, three are windows on other spaces, and
 //! each later one holds one allocation. So a lookup is a shift, and an overrun hits nothing.
+//! Each context's allocations are numbered apart, under its own number in the highest bits.
 
 use crate::ptx::op::Space;
 
 const REGION_BITS: u32 = 36;
+/// An address has its context's number from this bit up.
+pub const CONTEXT_SHIFT: u32 = 54;
+const REGIONS: u64 = 1 << (CONTEXT_SHIFT - REGION_BITS);
 const WINDOWS: [Space; 3] = [Space::Shared, Space::Local, Space::Parameter];
 const FIRST_ALLOCATION: u64 = 1 + WINDOWS.len() as u64;
 /// Bytes past this many in one allocation cannot be addressed.
@@ -33,10 +37,24 @@ pub struct Allocation {
 
 #[derive(Clone, Default)]
 pub struct GlobalMemory {
-    allocations: Vec<Allocation>,
+    /// By context.
+    allocations: Vec<Vec<Allocation>>,
+    current: usize,
 }
 
 impl GlobalMemory {
+    /// Later allocations are this context's.
+    pub fn enter(&mut self, context: usize) {
+        self.current = context;
+    }
+
+    /// The current context can have no more allocations.
+    pub fn is_full(&self) -> bool {
+        self.allocations
+            .get(self.current)
+            .is_some_and(|own| FIRST_ALLOCATION + own.len() as u64 == REGIONS)
+    }
+
     /// Returns the address of `bytes`. Faults call them `name`.
     pub fn allocate(&mut self, name: &str, bytes: Vec<u8>) -> u64 {
         self.push(Allocation { name: name.into(), bytes, constant: false })
@@ -47,29 +65,31 @@ impl GlobalMemory {
     }
 
     fn push(&mut self, allocation: Allocation) -> u64 {
-        let region = FIRST_ALLOCATION + self.allocations.len() as u64;
-        self.allocations.push(allocation);
-        region << REGION_BITS
+        self.allocations.resize_with(self.allocations.len().max(self.current + 1), Vec::new);
+        let own = &mut self.allocations[self.current];
+        let region = FIRST_ALLOCATION + own.len() as u64;
+        own.push(allocation);
+        (self.current as u64) << CONTEXT_SHIFT | region << REGION_BITS
     }
 
     /// The whole allocation at `address`, which must have come from this memory.
     pub fn bytes(&self, address: u64) -> &[u8] {
-        &self.allocations[index(address)].bytes
+        &self.allocations[context_of(address)][index(address)].bytes
     }
 
     pub fn bytes_mut(&mut self, address: u64) -> &mut [u8] {
-        &mut self.allocations[index(address)].bytes
+        &mut self.allocations[context_of(address)][index(address)].bytes
     }
 
     /// Gives the allocation at `address` other contents, and returns those that it had.
     pub fn replace(&mut self, address: u64, bytes: Vec<u8>) -> Vec<u8> {
-        std::mem::replace(&mut self.allocations[index(address)].bytes, bytes)
+        std::mem::replace(&mut self.allocations[context_of(address)][index(address)].bytes, bytes)
     }
 
-    /// Both ranges must lie within allocations.
+    /// Both ranges must lie within allocations of one context.
     pub fn copy(&mut self, to: u64, from: u64, bytes: usize) {
         let [at, start] = [to, from].map(|address| (address - region_start(address)) as usize);
-        match self.allocations.get_disjoint_mut([to, from].map(index)) {
+        match self.allocations[context_of(to)].get_disjoint_mut([to, from].map(index)) {
             Ok([to, from]) => {
                 to.bytes[at..][..bytes].copy_from_slice(&from.bytes[start..][..bytes])
             }
@@ -78,7 +98,7 @@ impl GlobalMemory {
     }
 
     pub(super) fn nearest(&self, address: u64) -> Option<&Allocation> {
-        self.allocations.get(index(address))
+        self.allocations.get(context_of(address))?.get(index(address))
     }
 
     /// The space that a generic address points into, or near.
@@ -92,6 +112,11 @@ impl GlobalMemory {
     }
 }
 
+#[inline(always)]
+pub fn context_of(address: u64) -> usize {
+    (address >> CONTEXT_SHIFT) as usize
+}
+
 fn index(address: u64) -> usize {
-    (region_start(address) >> REGION_BITS).wrapping_sub(FIRST_ALLOCATION) as usize
+    ((region_start(address) >> REGION_BITS) % REGIONS).wrapping_sub(FIRST_ALLOCATION) as usize
 }

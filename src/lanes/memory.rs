@@ -4,7 +4,7 @@ use multiversion::multiversion;
 
 use super::access::{Access, Rows};
 use super::execute::Fault;
-use super::global::{GlobalMemory, window};
+use super::global::{GlobalMemory, context_of, window};
 use super::registers::{Lanes, Registers, each, lanes_of, mask_where};
 use super::state::{Block, Launch, Warp};
 use crate::ptx::op::{AccessKind, Base, Op, Operand, Space, Transfer};
@@ -106,6 +106,13 @@ pub fn issue(
                     return Err(fault(access, group, "is not in or near any buffer"));
                 };
                 let region = Region::Buffer(&allocation.name);
+                if context_of(start) != memories.launch.context {
+                    return Err(fault(
+                        access,
+                        group,
+                        &format!("is in {region}, which belongs to another context"),
+                    ));
+                }
                 check(access, group, start, allocation.bytes.len(), region)?;
                 if allocation.constant {
                     check_read_only(access, group, region)?;

@@ -22,6 +22,6 @@ pub use crate::ptx::op::AccessKind;
 pub use access::Access;
 pub use collective::members;
 pub use execute::{Context, Fault, execute};
-pub use global::{GlobalMemory, window};
+pub use global::{CONTEXT_SHIFT, GlobalMemory, window};
 pub use registers::{LANES, lanes_of};
 pub use state::{Block, Launch, Warp};

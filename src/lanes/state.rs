@@ -13,6 +13,8 @@ pub struct Launch {
     /// The kernel's `parameter_bytes`, laid out as its parameters say.
     pub parameters: Vec<u8>,
     pub dynamic_shared_bytes: u32,
+    /// Whose allocations it may touch.
+    pub context: usize,
 }
 
 impl Launch {

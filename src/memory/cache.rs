@@ -1,5 +1,12 @@
 //! The tags of a sectored, set-associative cache that evicts the least recently used line.
 
+use super::LINE_BYTES;
+use crate::lanes::CONTEXT_SHIFT;
+
+/// The bits of a line's number that say whose it is. They do not choose its set, so how a context's
+/// lines collide does not depend on which other contexts there are.
+const CONTEXT: u64 = (63 << CONTEXT_SHIFT) / LINE_BYTES;
+
 const WAYS: usize = 8;
 
 /// This many lines in a row go to sets in a row.
@@ -35,7 +42,7 @@ impl Cache {
     fn set(&mut self, line: u64) -> &mut [Line] {
         // Multiplying by 2^64 over the golden ratio spreads any stride evenly over the sets.
         // Neighbouring lines stay in neighbouring sets, which the host's own caches like.
-        let hash = (line / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let hash = ((line & !CONTEXT) / RUN).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let first = ((u128::from(hash) * u128::from(self.sets)) >> 64) as u64;
         let set = ((first + line % RUN) as u32 % self.sets as u32) as usize;
         &mut self.lines[set * self.ways..][..self.ways]

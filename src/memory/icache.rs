@@ -1,13 +1,20 @@
 //! An SM's instruction cache.
 
+use super::LINE_BYTES;
 use super::cache::Cache;
 use crate::chip::Chip;
+use crate::lanes::CONTEXT_SHIFT;
 
 /// An instruction is taken to be as large as one of NVIDIA's, from Volta on.
-const INSTRUCTION_BYTES: u32 = 16;
+const INSTRUCTION_BYTES: u64 = 16;
 
 /// A miss brings in this many instructions: a 128-byte line, and three more as a prefetch.
-const GROUP: u32 = 32;
+const GROUP: u64 = 32;
+
+/// What to add to a PC, with wrapping, for its place in the cache. `first` is the context's first.
+pub fn code_offset(context: usize, first: usize) -> u64 {
+    (((context as u64) << CONTEXT_SHIFT) / LINE_BYTES * GROUP).wrapping_sub(first as u64)
+}
 
 /// A miss always hits in L2, and takes none of its bandwidth.
 pub struct InstructionCache {
@@ -17,14 +24,15 @@ pub struct InstructionCache {
 
 impl InstructionCache {
     pub fn new(chip: &Chip) -> Self {
-        let groups = Cache::new((chip.icache_bytes / (INSTRUCTION_BYTES * GROUP)) as usize);
+        let groups =
+            Cache::new((u64::from(chip.icache_bytes) / (INSTRUCTION_BYTES * GROUP)) as usize);
         Self { groups, miss_latency: chip.l2_latency.into() }
     }
 
     /// The cycle from which the instruction at `pc` is in the cache: `now`, if it hits.
     #[inline]
-    pub fn fetch(&mut self, pc: u32, now: u64) -> u64 {
-        let (group, _) = self.groups.touch((pc / GROUP).into());
+    pub fn fetch(&mut self, pc: u64, now: u64) -> u64 {
+        let (group, _) = self.groups.touch(pc / GROUP);
         if std::mem::replace(&mut group.present, 1) == 0 {
             group.ready = now + self.miss_latency;
         }
@@ -33,7 +41,7 @@ impl InstructionCache {
 
     /// The instruction after the one at `pc` is there now.
     #[inline]
-    pub fn has_next(&mut self, pc: u32, now: u64) -> bool {
+    pub fn has_next(&mut self, pc: u64, now: u64) -> bool {
         !(pc + 1).is_multiple_of(GROUP) || self.fetch(pc + 1, now) == now
     }
 }

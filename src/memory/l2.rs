@@ -24,9 +24,9 @@ impl Channel {
     }
 
     /// How many whole cycles after `now` the last of these sectors starts to move.
-    fn delay(&mut self, sectors: u8, now: u64) -> u64 {
+    fn delay(&mut self, sectors: u32, now: u64) -> u64 {
         let start = self.free_at.max(u128::from(now) << Self::FRACTION_BITS);
-        self.free_at = start + self.per_sector * u128::from(sectors.count_ones());
+        self.free_at = start + self.per_sector * u128::from(sectors);
         ((self.free_at - self.per_sector) >> Self::FRACTION_BITS) as u64 - now
     }
 }
@@ -38,6 +38,8 @@ pub struct L2 {
     dram: Channel,
     latency: u64,
     dram_latency: u64,
+    /// How long copies keep DRAM busy in a window, as of the one that ended in this cycle.
+    copying: (u128, u64),
 }
 
 impl L2 {
@@ -48,15 +50,27 @@ impl L2 {
             dram: Channel::new(1000 * u64::from(chip.dram_gb_per_s), chip.clock_mhz.into()),
             latency: chip.l2_latency.into(),
             dram_latency: chip.dram_latency.into(),
+            copying: (0, 0),
         }
     }
 
-    /// A copy engine moves `bytes` to or from DRAM during `window`, or as many as DRAM can.
+    /// Copy engines move `bytes` to or from DRAM during `window`, or as many as DRAM can. In the
+    /// windows since the last call they have gone on as they were.
     pub fn share_dram(&mut self, bytes: u64, window: &Range<u64>) {
-        let [start, end] =
-            [window.start, window.end].map(|it| u128::from(it) << Channel::FRACTION_BITS);
+        let (length, (was_busy, since)) = (window.end - window.start, self.copying);
         let busy = self.dram.per_sector * u128::from(bytes) / u128::from(SECTOR_BYTES);
-        self.dram.free_at = self.dram.free_at.max(start) + busy.min(end - start);
+        self.copying = (busy.min(u128::from(length) << Channel::FRACTION_BITS), window.end);
+        let skipped = u128::from((window.start - since) / length);
+        for (start, busy) in [(since, skipped * was_busy), (window.start, self.copying.0)] {
+            self.dram.free_at =
+                self.dram.free_at.max(u128::from(start) << Channel::FRACTION_BITS) + busy;
+        }
+    }
+
+    /// As [`Self::access`], for an SM's state, which goes straight to DRAM or comes from it.
+    pub fn stream(&mut self, sectors: u32, now: u64) -> u64 {
+        now + self.crossbar.delay(sectors, now).max(self.dram.delay(sectors, now))
+            + self.dram_latency
     }
 
     /// The cycle in which the SM that asked in cycle `now` has the answer. Requests must come in
@@ -69,14 +83,16 @@ impl L2 {
         now: u64,
         traffic: &mut Traffic,
     ) -> u64 {
-        let mut answer = now + self.crossbar.delay(sectors.mask, now) + self.latency;
+        let mut answer = now + self.crossbar.delay(sectors.mask.count_ones(), now) + self.latency;
         let (line, evicted) = self.cache.touch(sectors.line);
         let missing = if reads { sectors.mask & !line.present } else { 0 };
         if evicted != 0 {
-            answer = answer.max(now + self.dram.delay(evicted, now) + self.latency);
+            answer = answer.max(now + self.dram.delay(evicted.count_ones(), now) + self.latency);
         }
         if missing != 0 {
-            line.ready = line.ready.max(now + self.dram.delay(missing, now) + self.dram_latency);
+            line.ready = line
+                .ready
+                .max(now + self.dram.delay(missing.count_ones(), now) + self.dram_latency);
         }
         if reads {
             answer = answer.max(line.ready);

@@ -10,9 +10,9 @@ mod port;
 mod tests;
 
 pub use due::Due;
-pub use icache::InstructionCache;
+pub use icache::{InstructionCache, code_offset};
 pub use l2::L2;
-pub use port::{MemoryPort, Request, Route};
+pub use port::{MemoryPort, Request, Route, local_base};
 
 const LINE_BYTES: u64 = 128;
 const SECTOR_BYTES: u64 = 32;

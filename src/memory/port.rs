@@ -12,11 +12,18 @@ use super::cache::Cache;
 use super::coalesce::{bank_passes, coalesce, distinct_addresses, fewest_passes, interleave};
 use super::{Due, L2, LINE_BYTES, SECTOR_BYTES, Sectors, Traffic};
 use crate::chip::Chip;
-use crate::lanes::{Access, AccessKind, LANES, lanes_of};
+use crate::lanes::{Access, AccessKind, CONTEXT_SHIFT, LANES, lanes_of};
 use crate::ptx::MAX_LOCAL_BYTES;
 
 /// Where local memory lies, as far as the caches know: above every allocation.
 const LOCAL_BASE: u64 = 1 << 60;
+
+/// The local memory of the warp slot with this number in its instance.
+pub fn local_base(context: usize, warp: usize) -> u64 {
+    LOCAL_BASE
+        + ((context as u64) << CONTEXT_SHIFT)
+        + (warp * LANES) as u64 * u64::from(MAX_LOCAL_BYTES)
+}
 
 /// What L2 must do for one instruction. A fence has no lines.
 pub struct Request {
@@ -98,6 +105,27 @@ impl MemoryPort {
         (self.queue.len() >= self.queue_depth).then(|| self.queue.next())
     }
 
+    /// `None` if all that it was given has been done by cycle `now`, as [`Self::busy_until`] last
+    /// found. Otherwise when to ask again.
+    pub fn idle_at(&self, now: u64) -> Option<u64> {
+        (self.outstanding > 0)
+            .then(|| self.answers.next())
+            .or((self.free_at > now).then_some(self.free_at))
+    }
+
+    /// Takes `bytes` of the SM's state. They are outstanding until [`Self::serve_stream`] says.
+    pub fn stream(&mut self, bytes: u64) {
+        self.outstanding += bytes.div_ceil(SECTOR_BYTES) as u32;
+    }
+
+    /// Has L2 move what [`Self::stream`] took in cycle `now`, and returns when that is done.
+    pub fn serve_stream(&mut self, bytes: u64, now: u64, l2: &mut L2) -> u64 {
+        let sectors = bytes.div_ceil(SECTOR_BYTES) as u32;
+        let done = l2.stream(sectors, now);
+        self.answers.push(done, sectors);
+        done
+    }
+
     /// Queues `passes` cycles of work, and returns the last of them.
     #[inline]
     fn occupy(&mut self, now: u64, passes: u64) -> u64 {
@@ -118,13 +146,12 @@ impl MemoryPort {
         })
     }
 
-    /// An access that issued in cycle `now`; one without lanes is a shuffle. `warp` is a number
-    /// that no other warp slot of the chip has.
+    /// An access that issued in cycle `now`; one without lanes is a shuffle.
     #[inline(always)]
     pub fn access(
         &mut self,
         access: &Access,
-        warp: usize,
+        local_base: u64,
         now: u64,
         traffic: &mut Traffic,
     ) -> Route {
@@ -143,14 +170,14 @@ impl MemoryPort {
         if access.global | access.local == 0 {
             return Route::Done(self.occupy(now, passes) + self.shared_latency);
         }
-        self.through_l1(access, warp, now, passes, traffic)
+        self.through_l1(access, local_base, now, passes, traffic)
     }
 
     #[inline(always)]
     fn through_l1(
         &mut self,
         access: &Access,
-        warp: usize,
+        local_base: u64,
         now: u64,
         passes: u64,
         traffic: &mut Traffic,
@@ -160,8 +187,10 @@ impl MemoryPort {
         coalesce(lanes_of(access.global).map(|lane| access.addresses[lane]), &mut touched);
         let global_lines = touched.len();
         if access.local != 0 {
-            let base = LOCAL_BASE + (warp * LANES) as u64 * u64::from(MAX_LOCAL_BYTES);
-            coalesce(interleave(base, &access.addresses, access.local, access.bytes), &mut touched);
+            coalesce(
+                interleave(local_base, &access.addresses, access.local, access.bytes),
+                &mut touched,
+            );
         }
         let leaves = self.occupy(now, passes + touched.len() as u64);
 

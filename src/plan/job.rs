@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::chip::{Chip, Pool};
+use crate::chip::Chip;
 use crate::lanes::GlobalMemory;
 use crate::source::InputError;
 use crate::workload::{self, Direction, End, Task, Transfer, Workload};
@@ -14,8 +14,10 @@ pub struct Job {
     pub bytes: u64,
     /// The addresses that it copies to and from, if it moves data.
     pub route: Option<[u64; 2]>,
-    /// It reads and writes DRAM, so it needs all of its bandwidth.
-    pub is_within_device: bool,
+    /// For a copy: its way, what it takes of that way's bandwidth, and what there is.
+    pub direction: Option<Direction>,
+    pub gb_per_s: u32,
+    pub channel_gb_per_s: u32,
     pub holds_its_thread: bool,
 }
 
@@ -27,11 +29,16 @@ pub struct Buffers {
 }
 
 /// Moves the workload's buffers into `memory`.
-pub fn allocate(workload: &mut Workload, memory: &mut GlobalMemory) -> Result<Buffers, InputError> {
-    let allocate = |buffer: &mut workload::Storage| {
+pub fn allocate(
+    workload: &mut Workload,
+    owners: &[usize],
+    memory: &mut GlobalMemory,
+) -> Result<Buffers, InputError> {
+    let allocate = |(buffer, &owner): (&mut workload::Storage, _)| {
+        memory.enter(owner);
         memory.allocate(&buffer.name, std::mem::take(&mut buffer.initial))
     };
-    let addresses: Vec<u64> = workload.buffers.iter_mut().map(allocate).collect();
+    let addresses: Vec<u64> = workload.buffers.iter_mut().zip(owners).map(allocate).collect();
     let mut originals = BTreeMap::new();
     for task in &workload.tasks {
         if let Task::Transfer(Transfer { from: Some(end @ End { is_original: true, .. }), .. }) =
@@ -40,6 +47,7 @@ pub fn allocate(workload: &mut Workload, memory: &mut GlobalMemory) -> Result<Bu
         {
             let buffer = &workload.buffers[end.index()];
             let data = memory.replace(addresses[end.index()], buffer.zeros()?);
+            memory.enter(owners[end.index()]);
             originals.insert(end.index(), memory.allocate(&buffer.name, data));
         }
     }
@@ -71,16 +79,18 @@ impl Job {
             cycles: transfer.duration.map_or(at_that_rate, |time| time.cycles(chip.clock_mhz)),
             bytes,
             route: transfer.to.zip(transfer.from).map(|(to, from)| [to, from].map(address)),
-            is_within_device,
+            direction: Some(transfer.direction),
+            gb_per_s,
+            channel_gb_per_s: if is_within_device { gb_per_s } else { chip.host_link_gb_per_s },
             holds_its_thread: !transfer.pinned,
         }
     }
 
-    pub fn fixed(job: &workload::Job, pools: &[Pool], chip: &Chip) -> Result<Self, InputError> {
+    pub fn fixed(job: &workload::Job, chip: &Chip) -> Result<Self, InputError> {
         let (place, names) = (&job.label.place, chip.engines.iter().map(|pool| &*pool.name));
         match names.clone().position(|name| name == job.engine) {
             Some(kind) => Ok(Self {
-                pool: pools.len() - chip.engines.len() + kind,
+                pool: chip.pools().len() - chip.engines.len() + kind,
                 cycles: job.duration.cycles(chip.clock_mhz),
                 ..Self::default()
             }),

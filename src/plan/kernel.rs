@@ -26,6 +26,7 @@ pub struct Launch {
     lanes: lanes::Launch,
     footprint: Footprint,
     occupancy: Occupancy,
+    code_offset: u64,
     /// On an empty chip.
     pub expected_cycles: u64,
 }
@@ -38,9 +39,37 @@ pub struct Op<'a> {
     pub lanes: &'a lanes::Launch,
     pub footprint: &'a Footprint,
     pub occupancy: &'a Occupancy,
+    /// From a PC to its place in an instruction cache.
+    pub code_offset: u64,
+    /// Its run of the launch's blocks: all of them, unless it is a slice.
+    pub first_block: u32,
+    pub blocks: u32,
+}
+
+/// The context that a launch is for.
+#[derive(Clone, Copy)]
+pub struct Home<'a> {
+    pub context: usize,
+    pub code_offset: u64,
+    /// Its instance.
+    pub chip: &'a Chip,
 }
 
 impl Op<'_> {
+    /// A cooperative launch must fit on the `sms` that it may use.
+    pub(super) fn check_room(&self, sms: usize, chip: &Chip) -> Result<(), InputError> {
+        let (Self { launch, blocks, .. }, each) = (self, self.occupancy.blocks_per_sm);
+        let (name, most) = (&launch.kernel, each * sms as u32);
+        if launch.cooperative && *blocks > most {
+            let holds = format!("{} holds {most} at once: {each} on each of {sms} SMs", chip.name);
+            return Err(launch
+                .label
+                .place
+                .error(format!("`{name}` is cooperative and has {blocks} blocks, but {holds}")));
+        }
+        Ok(())
+    }
+
     pub fn is_timed(&self) -> bool {
         self.launch.duration.is_some()
     }
@@ -52,7 +81,7 @@ impl Launch {
         loader: &mut Loader,
         memory: &mut GlobalMemory,
         addresses: &[u64],
-        chip: &Chip,
+        Home { context, code_offset, chip }: Home,
     ) -> Result<Self, InputError> {
         let (name, threads, place) =
             (&launch.kernel, launch.threads_per_block(), &launch.label.place);
@@ -78,11 +107,6 @@ impl Launch {
             return refuse(format!("can never run: {reason}"));
         }
         let (blocks, each, sms) = (launch.blocks(), occupancy.blocks_per_sm, chip.sms);
-        if launch.cooperative && blocks > each * sms {
-            let holds =
-                format!("{} holds {} at once: {each} on each of {sms} SMs", chip.name, each * sms);
-            return refuse(format!("is cooperative and has {blocks} blocks, but {holds}"));
-        }
         let (wanted, given) = (kernel.parameters.len(), launch.args.len());
         if wanted != given {
             let plural = if wanted == 1 { "" } else { "s" };
@@ -94,16 +118,35 @@ impl Launch {
         let wave = launch.duration.unwrap_or(GUESS.into()).cycles(chip.clock_mhz);
         Ok(Self {
             kernel: id,
-            lanes: lanes::Launch { grid, block, parameters, dynamic_shared_bytes },
+            lanes: lanes::Launch { grid, block, parameters, dynamic_shared_bytes, context },
             footprint: Footprint::of(chip, threads, launch.registers, shared),
             occupancy,
+            code_offset,
             expected_cycles: wave.saturating_mul(blocks.div_ceil(each * sms).into()),
         })
     }
 
-    pub fn op<'a>(&'a self, launch: &'a workload::Launch, program: &'a Program) -> Op<'a> {
-        let Self { kernel, lanes, footprint, occupancy, .. } = self;
-        Op { launch, kernel: &program.kernels[*kernel], lanes, footprint, occupancy }
+    pub fn op<'a>(
+        &'a self,
+        launch: &'a workload::Launch,
+        slice: u32,
+        program: &'a Program,
+    ) -> Op<'a> {
+        let &Self { kernel, ref lanes, ref footprint, ref occupancy, code_offset, .. } = self;
+        let first_of = |slice| {
+            (u64::from(launch.blocks()) * u64::from(slice) / u64::from(launch.slices)) as u32
+        };
+        let (first_block, blocks) = (first_of(slice), first_of(slice + 1) - first_of(slice));
+        Op {
+            launch,
+            kernel: &program.kernels[kernel],
+            lanes,
+            footprint,
+            occupancy,
+            code_offset,
+            first_block,
+            blocks,
+        }
     }
 }
 

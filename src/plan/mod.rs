@@ -3,15 +3,20 @@
 mod graph;
 mod job;
 mod kernel;
+mod owners;
+mod sharing;
 
 pub use graph::Schedule;
 pub use job::Job;
 pub use kernel::Op;
+pub use sharing::{Instance, Sharing};
 use warpwright_rtl::Config;
 
-use self::kernel::{Launch, TIMED_PTX};
+use self::kernel::{Home, Launch, TIMED_PTX};
+use self::owners::Owners;
 use crate::chip::Chip;
 use crate::lanes::GlobalMemory;
+use crate::memory::code_offset;
 use crate::ptx::{Loader, Program};
 use crate::run::InstructionMemory;
 use crate::source::{InputError, Source};
@@ -20,7 +25,9 @@ use crate::workload::{Action, Task, Workload};
 /// Everything that a run reads and never changes.
 pub struct Plan {
     pub chip: Chip,
+    /// The undivided chip's, from which `sharing` derives each instance's.
     pub config: Config,
+    pub sharing: Sharing,
     pub workload: Workload,
     pub program: Program,
     pub instructions: InstructionMemory,
@@ -28,6 +35,7 @@ pub struct Plan {
     tasks: Vec<Prepared>,
     pub graphs: Vec<Schedule>,
     pub addresses: Vec<u64>,
+    pub buffer_owners: Vec<usize>,
 }
 
 enum Prepared {
@@ -38,25 +46,42 @@ enum Prepared {
 impl Plan {
     /// Also returns the device's and the host's memory as the run finds it.
     pub fn new(mut workload: Workload, chip: Chip) -> Result<(Plan, GlobalMemory), InputError> {
+        let (sharing, owners) = (Sharing::new(&workload, &chip)?, Owners::of(&workload)?);
         let mut memory = GlobalMemory::default();
-        let buffers = job::allocate(&mut workload, &mut memory)?;
+        let buffers = job::allocate(&mut workload, &owners.buffers, &mut memory)?;
 
         let mut sources = workload.ptx.clone();
         let is_timed = |task: &Task| matches!(task, Task::Launch(it) if it.duration.is_some());
         let any_timed = workload.tasks.iter().any(is_timed);
         sources.extend(any_timed.then(|| Source::new("(timed kernel)", TIMED_PTX)));
-        let (mut loader, pools) = (Loader::new(&sources)?, chip.pools());
-        let prepare = |task: &Task| match task {
-            Task::Launch(launch) => {
-                Launch::new(launch, &mut loader, &mut memory, &buffers.addresses, &chip)
-                    .map(Prepared::Launch)
+        let (mut loader, mut tasks) = (Loader::new(&sources)?, Vec::new());
+        // A task that is never submitted is still checked, as one more context's.
+        for owner in (0..workload.contexts.len()).map(Some).chain([None]) {
+            let context = owner.unwrap_or(0);
+            let chip = owner.and_then(|it| sharing.instance_of(it)).map_or(&chip, |it| &it.chip);
+            let code_offset = code_offset(context, loader.program().instructions.len());
+            let home = Home { context, code_offset, chip };
+            memory.enter(context);
+            for index in (0..workload.tasks.len()).filter(|&task| owners.tasks[task] == owner) {
+                let prepared = match &workload.tasks[index] {
+                    Task::Launch(it) => Prepared::Launch(Launch::new(
+                        it,
+                        &mut loader,
+                        &mut memory,
+                        &buffers.addresses,
+                        home,
+                    )?),
+                    Task::Transfer(it) => {
+                        Prepared::Job(Job::copying(it, &workload, &buffers, chip))
+                    }
+                    Task::Job(job) => Prepared::Job(Job::fixed(job, chip)?),
+                };
+                tasks.push((index, prepared));
             }
-            Task::Transfer(transfer) => {
-                Ok(Prepared::Job(Job::copying(transfer, &workload, &buffers, &chip)))
-            }
-            Task::Job(job) => Job::fixed(job, &pools, &chip).map(Prepared::Job),
-        };
-        let tasks: Vec<_> = workload.tasks.iter().map(prepare).collect::<Result<_, _>>()?;
+            loader.next_context();
+        }
+        tasks.sort_by_key(|task| task.0);
+        let tasks: Vec<_> = tasks.into_iter().map(|task| task.1).collect();
         let program = loader.finish();
         let instructions = InstructionMemory::new(&program);
 
@@ -68,11 +93,39 @@ impl Plan {
         let schedule = |graph| Schedule::new(graph, &mut streams, chip.clock_mhz, cycles);
         let graphs = workload.graphs.iter().map(schedule).collect();
         let config = crate::hardware::config(&chip, instructions.entries(), streams)?;
-        let addresses = buffers.addresses;
-        Ok((
-            Plan { chip, config, workload, program, instructions, tasks, graphs, addresses },
-            memory,
-        ))
+        let (addresses, buffer_owners) = (buffers.addresses, owners.buffers);
+        let plan = Plan {
+            chip,
+            config,
+            sharing,
+            workload,
+            program,
+            instructions,
+            tasks,
+            graphs,
+            addresses,
+            buffer_owners,
+        };
+        for (op, kernel) in (0..plan.op_count()).filter_map(|op| Some((op, plan.kernel(op)?))) {
+            let instance =
+                &plan.sharing.instances[plan.sharing.tenants[plan.tenant_of(op)].instance];
+            kernel.check_room(instance.sms_in(plan.mask(op)), &instance.chip)?;
+        }
+        Ok((plan, memory))
+    }
+
+    /// The SMs that are in an instance.
+    pub fn sms(&self) -> usize {
+        self.sharing.instances.last().map_or(0, |last| last.sms.end)
+    }
+
+    pub fn tenant_of(&self, op: usize) -> usize {
+        self.sharing.tenant_of[self.workload.context_of(op)].expect("it has a command")
+    }
+
+    /// The number of an op's SM mask.
+    pub fn mask(&self, op: usize) -> usize {
+        self.workload.ops[op].stream.map_or(0, |stream| self.sharing.mask_of[stream])
     }
 
     pub fn op_count(&self) -> usize {
@@ -91,7 +144,9 @@ impl Plan {
     pub fn kernel(&self, op: usize) -> Option<Op<'_>> {
         let task = self.workload.task_of(op)?;
         match (&self.workload.tasks[task], &self.tasks[task]) {
-            (Task::Launch(launch), Prepared::Launch(it)) => Some(it.op(launch, &self.program)),
+            (Task::Launch(launch), Prepared::Launch(it)) => {
+                Some(it.op(launch, self.workload.ops[op].slice, &self.program))
+            }
             _ => None,
         }
     }
@@ -116,8 +171,12 @@ impl Plan {
     }
 
     /// A stream's priority as the hardware takes it, with room below for ordering a graph's nodes.
+    /// MPS clients share their schedulers, so there a client's own priority is added.
     pub fn urgency(&self, stream: usize) -> u32 {
-        let wanted = self.workload.streams[stream].priority.min(0).unsigned_abs();
+        let spec = &self.workload.streams[stream];
+        let client = Some(&self.workload.contexts[spec.context]).filter(|it| it.mps.is_some());
+        let wanted =
+            spec.priority.saturating_add(client.map_or(0, |it| it.priority)).min(0).unsigned_abs();
         wanted.min(self.chip.priorities - 1) << graph::NODE_BITS
     }
 
@@ -128,7 +187,14 @@ impl Plan {
             Some((schedule, graph)) => {
                 format!("{}.{}", graph.name, 1 + stream - schedule.branches.start)
             }
-            None => self.workload.streams[stream].name.clone(),
+            None => match &self.workload.streams[stream] {
+                spec if spec.context > 0
+                    && stream == self.workload.contexts[spec.context].default_stream =>
+                {
+                    format!("{}.{}", self.workload.contexts[spec.context].name, spec.name)
+                }
+                spec => spec.name.clone(),
+            },
         }
     }
 
@@ -151,8 +217,9 @@ impl Plan {
             }
         }
         let unrecorded = events.iter().zip(is_recorded).filter(|(_, is_recorded)| !is_recorded);
-        let unrecorded = unrecorded
-            .map(|(name, _)| format!("event `{name}` is never recorded, so nothing waits for it"));
+        let unrecorded = unrecorded.map(|((name, _), _)| {
+            format!("event `{name}` is never recorded, so nothing waits for it")
+        });
         clamped.chain(unrecorded).collect()
     }
 }

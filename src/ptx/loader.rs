@@ -29,6 +29,8 @@ pub struct Loader {
     modules: Vec<Module>,
     globals: Vec<Globals>,
     program: Program,
+    /// The first kernel of the context that is being loaded.
+    first_kernel: usize,
 }
 
 impl Loader {
@@ -37,7 +39,14 @@ impl Loader {
             modules: sources.iter().map(Module::parse).collect::<Result<_, _>>()?,
             globals: sources.iter().map(|_| Globals::default()).collect(),
             program: Program::default(),
+            first_kernel: 0,
         })
+    }
+
+    /// Goes on to another context, which gets its own copies of kernels and variables.
+    pub fn next_context(&mut self) {
+        self.globals.fill_with(Globals::default);
+        self.first_kernel = self.program.kernels.len();
     }
 
     /// Loads a kernel, unless it is loaded already. `memory` must be the same in every call.
@@ -48,7 +57,9 @@ impl Loader {
     ) -> Result<KernelId, InputError> {
         let (file, function) = find_kernel(&self.modules, name)?;
         let Program { instructions, kernels } = &mut self.program;
-        if let Some(id) = kernels.iter().position(|kernel| kernel.name == function.name.text()) {
+        if let Some(id) =
+            (self.first_kernel..kernels.len()).find(|&id| kernels[id].name == function.name.text())
+        {
             return Ok(id);
         }
         let globals = &mut self.globals[file];

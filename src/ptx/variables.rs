@@ -90,6 +90,9 @@ impl Globals {
             let cause = format!("`{name}` takes this file's variables past {limit} MiB");
             return Err(variable.name.error(cause));
         }
+        if memory.is_full() {
+            return Err(variable.name.error(format!("there is no address left for `{name}`")));
+        }
         self.bytes += bytes;
         let zeros = vec![0; bytes as usize];
         let address = match variable.space {

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::tracks::{Track, tracks};
 use super::{duration, text_table};
-use crate::plan::Plan;
-use crate::run::Outcome;
+use crate::plan::{Plan, Sharing};
+use crate::run::{Outcome, Turn};
 use crate::workload::Action;
 
 const COLUMNS: usize = 72;
@@ -24,6 +24,46 @@ impl Chart<'_> {
         (((u128::from(cycle) * COLUMNS as u128 + whole / 2) / whole) as usize).min(COLUMNS)
     }
 
+    fn draw(&self, cells: &mut [char; COLUMNS], cycles: &Range<u64>, name: &str, fill: char) {
+        let first = self.column(cycles.start).min(COLUMNS - 1);
+        let bar = &mut cells[first..self.column(cycles.end).max(first + 1)];
+        let letters = "|".chars().chain(name.escape_debug()).chain(std::iter::repeat(fill));
+        bar.iter_mut().zip(letters).for_each(|(cell, letter)| *cell = letter);
+    }
+
+    /// For each context that shares its SMs in time: when it has them.
+    fn turns(&self) -> impl Iterator<Item = [String; 2]> {
+        let Sharing { instances, tenants, .. } = &self.plan.sharing;
+        let shared = instances.iter().filter(|it| it.tenants.len() > 1);
+        shared.flat_map(|instance| instance.tenants.clone()).take(MOST_STREAMS).map(|tenant| {
+            let mut held = [0; COLUMNS];
+            let start = |column: usize| {
+                (u128::from(self.outcome.cycles) * column as u128 / COLUMNS as u128) as u64
+            };
+            for Turn { cycles, .. } in self.outcome.turns.iter().filter(|it| it.tenant == tenant) {
+                for column in self.column(cycles.start).saturating_sub(1)
+                    ..(self.column(cycles.end) + 1).min(COLUMNS)
+                {
+                    held[column] += cycles
+                        .end
+                        .min(start(column + 1))
+                        .saturating_sub(cycles.start.max(start(column)));
+                }
+            }
+            let shade = |(column, held): (usize, u64)| match 10 * u128::from(held)
+                / u128::from((start(column + 1) - start(column)).max(1))
+            {
+                0 => ' ',
+                1..5 => '-',
+                _ => '#',
+            };
+            [
+                format!("{} has SMs", tenants[tenant].name.escape_debug()),
+                held.into_iter().enumerate().map(shade).collect(),
+            ]
+        })
+    }
+
     /// `None` if the track has nothing to show.
     fn row(&self, track: Track, ops: &[(usize, Range<u64>)]) -> Option<String> {
         let mut cells = [' '; COLUMNS];
@@ -38,15 +78,9 @@ impl Chart<'_> {
             }
         }
         for (op, cycles) in ops.iter().filter(is_shown) {
-            let first = self.column(cycles.start).min(COLUMNS - 1);
-            let bar = &mut cells[first..self.column(cycles.end).max(first + 1)];
             let is_call = !matches!(self.plan.workload.ops[*op].action, Action::Host(_));
             let fill = if matches!(track, Track::Thread(_)) && is_call { '.' } else { '=' };
-            let letters = "|"
-                .chars()
-                .chain(self.plan.name(*op).escape_debug())
-                .chain(std::iter::repeat(fill));
-            bar.iter_mut().zip(letters).for_each(|(cell, letter)| *cell = letter);
+            self.draw(&mut cells, cycles, self.plan.name(*op), fill);
         }
         Some(String::from_iter(cells)).filter(|row| !row.trim().is_empty())
     }
@@ -63,6 +97,7 @@ impl fmt::Display for Chart<'_> {
                 rows.push([track.name(self.plan).escape_debug().to_string(), row]);
             }
         }
+        rows.extend(self.turns());
         let tick = |quarters: u64| {
             let time = duration(self.outcome.cycles * quarters / 4, self.plan);
             format!("|{time:width$}", width = COLUMNS / 4 - 1)

@@ -4,6 +4,7 @@ mod chart;
 mod op;
 mod perfetto;
 mod schedule;
+mod sharing;
 mod summary;
 mod table;
 mod tracks;
@@ -18,6 +19,7 @@ pub use summary::Summary;
 pub use table::{table, text_table};
 
 use self::op::OpReport;
+use self::sharing::{ContextReport, DeadlineReport, Sharing, SwitchReport};
 use crate::lanes::LANES;
 use crate::memory::Traffic;
 use crate::plan::Plan;
@@ -43,8 +45,9 @@ pub struct Report<'a> {
     figures: Figures,
     ops: Ops<'a>,
     events: Vec<EventReport<'a>>,
-    /// With one context there are none.
-    switches: [(); 0],
+    contexts: Vec<ContextReport<'a>>,
+    switches: Vec<SwitchReport<'a>>,
+    deadlines: Vec<DeadlineReport<'a>>,
 }
 
 /// The ops, made one at a time as they are written.
@@ -56,8 +59,10 @@ struct Ops<'a> {
 
 impl Serialize for Ops<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (&Self { plan, outcome, with_spans }, engines) = (self, self.plan.chip.engine_names());
-        let op = |op| OpReport::new(plan, outcome, &engines, op, with_spans);
+        let (&Self { plan, outcome, with_spans }, engines) =
+            (self, self.plan.sharing.engine_names());
+        let statuses = outcome.statuses(plan);
+        let op = |op| OpReport::new(plan, outcome, &engines, &statuses, op, with_spans);
         serializer.collect_seq(outcome.in_order(plan).into_iter().map(op))
     }
 }
@@ -80,11 +85,11 @@ struct Figures {
     achieved_occupancy: f64,
     lane_use: f64,
     #[serde(serialize_with = "by_name")]
-    stalls: [u64; 7],
+    stalls: [u64; Stall::COUNT],
     traffic: Traffic,
 }
 
-fn by_name<S: Serializer>(stalls: &[u64; 7], serializer: S) -> Result<S::Ok, S::Error> {
+fn by_name<S: Serializer>(stalls: &[u64; Stall::COUNT], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(Stall::ALL.map(Stall::name).into_iter().zip(stalls))
 }
 
@@ -184,19 +189,25 @@ impl<'a> Report<'a> {
                 elapsed_us: before.map(|&(_, then)| time(cycle) - time(then)),
             }
         };
+        let (sharing, mut endings) =
+            (Sharing { plan, outcome }, [&outcome.ending].into_iter().chain(&outcome.further));
+        let waiters =
+            |ending: &'a Ending| if let Ending::Deadlock(it) = ending { Some(&**it) } else { None };
         Self {
             format: FORMAT,
             chip: &plan.chip.name,
             arbiter: plan.config.arbiter.name(),
             status: outcome.ending.status(),
-            diagnosis: outcome.ending.diagnosis(plan, outcome.cycles),
-            waiting: if let Ending::Deadlock(waiters) = &outcome.ending { waiters } else { &[] },
+            diagnosis: outcome.diagnosis(plan),
+            waiting: endings.find_map(waiters).unwrap_or_default(),
             warnings: &outcome.warnings,
             time_us: time(outcome.cycles),
             figures: Figures::new(&outcome.total(), outcome.cycles, plan),
             ops: Ops { plan, outcome, with_spans },
             events: records.iter().enumerate().map(event).collect(),
-            switches: [],
+            contexts: sharing.contexts(),
+            switches: sharing.switches(),
+            deadlines: sharing.deadlines(),
         }
     }
 }

@@ -17,6 +17,8 @@ pub struct OpReport<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     graph: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    slice: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     queue: Option<u8>,
     #[serde(skip_serializing_if = "Option::is_none")]
     engine: Option<&'a str>,
@@ -57,6 +59,7 @@ impl<'a> OpReport<'a> {
         plan: &'a Plan,
         outcome: &Outcome,
         engines: &'a [String],
+        statuses: &[&'static str],
         op: usize,
         with_spans: bool,
     ) -> Self {
@@ -90,12 +93,13 @@ impl<'a> OpReport<'a> {
                 }
                 _ => None,
             },
+            slice: plan.task(op).filter(|task| task.slices() > 1).map(|_| spec.slice),
             queue: record.queue,
             engine: record.engine.map(|engine| &*engines[usize::from(engine)]),
             bytes: plan.job(op).filter(|_| is_copy).map(|job| job.bytes),
             status: match record.active {
                 _ if record.is_finished => "finished",
-                Some(_) => outcome.ending.status(),
+                Some(_) => statuses[thread.context],
                 None => "not_started",
             },
             submit_us: record.submitted.filter(|&cycle| cycle <= outcome.cycles).map(time),

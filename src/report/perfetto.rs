@@ -8,12 +8,13 @@ use serde::Serializer;
 use serde_json::{Value, json};
 
 use super::schedule::waits_in_words;
+use super::sharing::cause_name;
 use super::tracks::{Track, tracks};
-use crate::plan::Plan;
+use crate::plan::{Plan, Sharing};
 use crate::run::Outcome;
 
 /// The format's processes, numbered from 1. Each SM is one more.
-const GROUPS: [&str; 3] = ["Host", "Streams", "Engines"];
+const GROUPS: [&str; 4] = ["Host", "Streams", "Engines", "Contexts"];
 
 /// A process, and a thread in it. No two threads may have one number.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +51,31 @@ impl Row {
 pub fn write_timeline(plan: &Plan, outcome: &Outcome, out: impl Write) -> io::Result<()> {
     // Whole nanoseconds, so that no slice overlaps the next by a rounding.
     let nanoseconds = |cycle: u64| u128::from(cycle) * 1000 / u128::from(plan.chip.clock_mhz);
-    let slice = |Row { pid, tid }, op: usize, cycles: &Range<u64>, args: Value| {
+    let named = |Row { pid, tid }, name: &str, cat: &str, cycles: &Range<u64>, args: Value| {
         let [start, end] = [cycles.start, cycles.end].map(nanoseconds);
         let (ts, dur) = (start as f64 / 1e3, (end - start) as f64 / 1e3);
-        let (name, cat) = (plan.name(op), plan.workload.kind_of(op));
         json!({ "ph": "X", "name": name, "cat": cat, "pid": pid, "tid": tid, "ts": ts, "dur": dur, "args": args })
     };
+
+    let slice = |row, op: usize, cycles: &Range<u64>, args| {
+        named(row, plan.name(op), plan.workload.kind_of(op), cycles, args)
+    };
+
+    let Sharing { instances, tenants, .. } = &plan.sharing;
+    let runlist = |tenant: usize| Row::new(3, tenants[tenant].instance);
+    let runlists = instances.iter().flat_map(|it| {
+        runlist(it.tenants.start)
+            .names(GROUPS[3], format!("SMs {} to {}", it.sms.start, it.sms.end - 1))
+    });
+    let turns = outcome.turns.iter().map(|it| {
+        named(runlist(it.tenant), &tenants[it.tenant].name, "turn", &it.cycles, json!({}))
+    });
+    let switches = outcome.switches.iter().map(|it| {
+        let args = json!({ "cause": cause_name(it.cause), "saved_bytes": it.saved_bytes, "restored_bytes": it.restored_bytes });
+        named(runlist(it.to), "switch", "switch", &(it.stopped..it.done), args)
+    });
+    let is_shared = tenants.len() > 1 || !outcome.switches.is_empty();
+    let contexts = runlists.chain(turns).chain(switches).filter(|_| is_shared);
 
     let tracks = tracks(plan, outcome);
     let ops = tracks.iter().flat_map(|(&track, ops)| {
@@ -89,6 +109,7 @@ pub fn write_timeline(plan: &Plan, outcome: &Outcome, out: impl Write) -> io::Re
 
     let mut out = out;
     write!(out, r#"{{"displayTimeUnit":"ns","traceEvents":"#)?;
-    serde_json::Serializer::new(&mut out).collect_seq(ops.chain(names).chain(blocks))?;
+    serde_json::Serializer::new(&mut out)
+        .collect_seq(ops.chain(contexts).chain(names).chain(blocks))?;
     writeln!(out, "}}")
 }

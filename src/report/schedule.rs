@@ -9,12 +9,20 @@ use crate::plan::Plan;
 use crate::run::{Outcome, Reason, Wait};
 
 /// With more ops than this, those of one name and stream share a row.
-const MOST_ROWS: usize = 32;
+pub const MOST_ROWS: usize = 32;
 const MOST_REASONS: usize = 3;
 
 pub struct Schedule<'a> {
     pub plan: &'a Plan,
     pub outcome: &'a Outcome,
+}
+
+/// The foot of a table that has this many `rows` to show.
+pub fn more(f: &mut fmt::Formatter, rows: usize) -> fmt::Result {
+    match rows.saturating_sub(MOST_ROWS) {
+        0 => Ok(()),
+        more => writeln!(f, "and {more} more, which --json lists"),
+    }
 }
 
 fn counted(name: &str, count: usize) -> String {
@@ -95,10 +103,6 @@ impl Schedule<'_> {
 impl fmt::Display for Schedule<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { plan, outcome } = self;
-        let more = |f: &mut fmt::Formatter, rows: usize| match rows.saturating_sub(MOST_ROWS) {
-            0 => Ok(()),
-            more => writeln!(f, "and {more} more, which --json lists"),
-        };
         let groups = self.groups();
         if !groups.is_empty() {
             let rows = groups.iter().take(MOST_ROWS).map(|ops| self.row(ops));

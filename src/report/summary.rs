@@ -6,6 +6,7 @@ use indicatif::HumanCount;
 
 use super::chart::Chart;
 use super::schedule::Schedule;
+use super::sharing::Sharing;
 use super::{Figures, duration, grouped, ratio, table};
 use crate::plan::Plan;
 use crate::run::{Ending, Outcome, Stall, Tally};
@@ -81,15 +82,12 @@ impl fmt::Display for Summary<'_> {
         writeln!(f, "{} ({} {sms}, {arbiter}): {}", chip.name, chip.sms, self.verdict())?;
         let time = duration(outcome.cycles, plan);
         writeln!(f, "{} cycles, {time} at {} MHz", count(outcome.cycles), chip.clock_mhz)?;
-        if let missed @ 1.. =
-            (0..plan.op_count()).filter(|&op| outcome.missed_deadline(plan, op)).count()
-        {
-            writeln!(f, "missed deadlines: {missed}")?;
-        }
 
         if plan.op_count() > 1 || (0..plan.op_count()).any(|op| plan.kernel(op).is_none()) {
             write!(f, "\n{}{}", Chart { plan, outcome }, Schedule { plan, outcome })?;
         }
+
+        write!(f, "{}", Sharing { plan, outcome })?;
 
         let rows = self.rows();
         if rows.len() == 1 {
@@ -140,9 +138,11 @@ impl fmt::Display for Summary<'_> {
         if ran().next().is_none() {
             return Ok(());
         }
-        let header = [&["warp cycles", "issued"], &Stall::ALL.map(Stall::name)[..]].concat();
+        let stalls =
+            if outcome.switches.is_empty() { Stall::Switching as usize } else { Stall::COUNT };
+        let header = [&["warp cycles", "issued"], &Stall::ALL.map(Stall::name)[..stalls]].concat();
         let states = |Row { figures, .. }: &Row| {
-            let parts = [&[figures.warp_instructions], &figures.stalls[..]].concat();
+            let parts = [&[figures.warp_instructions], &figures.stalls[..stalls]].concat();
             parts.iter().map(|&part| share(part, parts.iter().sum())).collect()
         };
         writeln!(f, "\n{}", table(&header, ran().map(|row| (&*row.name, states(row)))))?;

@@ -17,9 +17,15 @@ pub enum Track {
 impl Track {
     pub fn name(self, plan: &Plan) -> String {
         match self {
-            Self::Thread(index) => format!("thread {}", plan.workload.threads[index].number),
+            Self::Thread(index) => match &plan.workload.threads[index] {
+                thread if thread.context == 0 => format!("thread {}", thread.number),
+                thread => format!(
+                    "{} thread {}",
+                    plan.workload.contexts[thread.context].name, thread.number
+                ),
+            },
             Self::Stream(stream) => format!("stream {}", plan.stream_name(stream)),
-            Self::Engine(engine) => plan.chip.engine_names().swap_remove(engine),
+            Self::Engine(engine) => plan.sharing.engine_names().swap_remove(engine),
         }
     }
 }

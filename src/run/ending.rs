@@ -1,5 +1,7 @@
 //! How a run ends.
 
+use std::collections::BTreeSet;
+
 use warpwright_hdl::sim::Failure;
 
 use super::hang::Waiter;
@@ -13,12 +15,22 @@ pub enum Ending {
     Finished,
     Mismatch(Vec<Mismatch>),
     Deadlock(Vec<Waiter>),
-    Fault(Fault),
+    Fault(Vec<Reset>),
     PropertyFailed(Failure),
     Limit,
 }
 
-/// Something a thread did that ends the run.
+/// A tenant that has died.
+pub struct Reset {
+    pub tenant: usize,
+    pub cycle: u64,
+    /// What killed it, unless that was the watchdog,
+    pub fault: Option<Fault>,
+    /// and in that case the ops that it was running.
+    pub kernels: Vec<usize>,
+}
+
+/// Something a thread did that ends its context.
 #[derive(Clone, Debug)]
 pub struct Fault {
     pub cycle: u64,
@@ -32,6 +44,44 @@ pub struct Fault {
 
 fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x}, {y}, {z})")
+}
+
+impl Fault {
+    fn in_words(&self, plan: &Plan) -> String {
+        let Self { cycle, sm, op, block, thread, pc, cause } = self;
+        let kernel = &plan.kernel(*op).expect("only a kernel faults").launch.kernel;
+        let (name, instruction) = (plan.name(*op), &plan.program.instructions[*pc as usize]);
+        let alias = if name == kernel { String::new() } else { format!(" (`{name}`)") };
+        format!(
+            "{cause}\n  in kernel `{kernel}`{alias}, block {}, thread {}, on SM {sm} in cycle {cycle}\n  at {}: {}",
+            triple(*block),
+            triple(*thread),
+            instruction.place,
+            instruction.text(),
+        )
+    }
+}
+
+impl Reset {
+    fn in_words(&self, plan: &Plan) -> String {
+        let Self { tenant, cycle, fault, kernels } = self;
+        let tenant = &plan.sharing.tenants[*tenant];
+        let name = tenant.name.escape_debug();
+        let Some(fault) = fault else {
+            let names: BTreeSet<_> =
+                kernels.iter().map(|&op| format!("`{}`", plan.name(op).escape_debug())).collect();
+            let (names, limit) = (Vec::from_iter(names).join(", "), plan.chip.watchdog);
+            return format!(
+                "the watchdog reset context `{name}` in cycle {cycle}: {names} neither ended nor yielded within {limit}"
+            );
+        };
+        fault.in_words(plan)
+            + &match (tenant.contexts.len(), plan.sharing.tenants.len()) {
+                (2.., _) => format!("\n  which takes down the MPS clients `{name}`"),
+                (_, 2..) => format!("\n  which resets context `{name}`"),
+                _ => String::new(),
+            }
+    }
 }
 
 impl Ending {
@@ -51,7 +101,7 @@ impl Ending {
     pub fn sm(&self) -> Option<usize> {
         match self {
             Self::Deadlock(waiters) => waiters.first().map(|waiter| waiter.sm),
-            Self::Fault(fault) => Some(fault.sm),
+            Self::Fault(resets) => resets.iter().find_map(|reset| Some(reset.fault.as_ref()?.sm)),
             _ => None,
         }
     }
@@ -65,18 +115,8 @@ impl Ending {
             }
             Self::PropertyFailed(failure) => failure.to_string(),
             Self::Limit => format!("the run reached its limit of {cycles} cycles"),
-            Self::Fault(Fault { cycle, sm, op, block, thread, pc, cause }) => {
-                let kernel = &plan.kernel(*op).expect("only a kernel faults").launch.kernel;
-                let (name, instruction) =
-                    (plan.name(*op), &plan.program.instructions[*pc as usize]);
-                let alias = if name == kernel { String::new() } else { format!(" (`{name}`)") };
-                format!(
-                    "{cause}\n  in kernel `{kernel}`{alias}, block {}, thread {}, on SM {sm} in cycle {cycle}\n  at {}: {}",
-                    triple(*block),
-                    triple(*thread),
-                    instruction.place,
-                    instruction.text(),
-                )
+            Self::Fault(resets) => {
+                resets.iter().map(|reset| reset.in_words(plan)).collect::<Vec<_>>().join("\n")
             }
             Self::Deadlock(waiters) => {
                 let mut lines = vec![format!("no warp can make progress by cycle {cycles}")];

@@ -2,10 +2,11 @@
 
 use serde::Serialize;
 use warpwright_hdl::sim::Domain;
+use warpwright_rtl::partition::Status;
+use warpwright_rtl::preemption::Mode;
 
 use super::host::Host;
 use super::sm::{Sm, WarpSlot};
-use super::spin::Watch;
 use super::tally::Stall;
 use super::wiring::read;
 use crate::ptx::{Flow, Program};
@@ -19,41 +20,58 @@ const MOST_WATCHED_SMS: usize = 16;
 /// A warp that could issue, but has not for this long while all others spin, is taken to starve.
 const STARVING_CYCLES: u64 = 1 << 15;
 
-#[derive(Default)]
+/// A tenant, and the cycle since which it has got nowhere.
+pub type Spell = (usize, u64);
+
+/// For one tenant.
+#[derive(Clone, Default)]
 pub struct HangDetector {
-    progress: u64,
+    host_progress: u64,
     quiet_since: u64,
+    is_watching: bool,
+    has_spoken: bool,
 }
 
 impl HangDetector {
-    /// Looks at the SMs between windows. True if none of their warps can ever get anywhere.
-    pub fn is_hung(&mut self, sms: &mut [Sm], domains: &[Domain], host: &Host, now: u64) -> bool {
-        let progress = sms.iter().map(|sm| sm.progress).sum::<u64>() + host.progress;
-        if std::mem::replace(&mut self.progress, progress) != progress {
+    /// Looks at the SMs that `tenant` has, after a window in which they made `progress`. True, once,
+    /// if none of their warps can ever get anywhere.
+    pub fn is_hung(
+        &mut self,
+        tenant: usize,
+        progress: u64,
+        sms: &mut [Sm],
+        domains: &[Domain],
+        host: &Host,
+        now: u64,
+    ) -> bool {
+        let was = std::mem::replace(&mut self.host_progress, host.progress(tenant));
+        if progress > 0 || was != self.host_progress {
             self.quiet_since = now;
-            for sm in sms.iter_mut().filter(|sm| sm.watched) {
-                sm.watched = false;
-                let warps = sm.partitions.iter_mut().flat_map(|partition| &mut partition.warps);
-                warps.for_each(|warp| warp.watch = Watch::default());
+            if std::mem::take(&mut self.is_watching) {
+                sms.iter_mut().for_each(|sm| sm.watched = None);
             }
         }
-        if now - self.quiet_since < QUIET_CYCLES
-            || host.may_help(sms.iter().flat_map(Sm::residents))
+        if self.has_spoken
+            || now - self.quiet_since < QUIET_CYCLES
+            || !sms.iter().all(|sm| sm.switching.is_whole)
+            || host.may_help(tenant, sms.iter().flat_map(Sm::residents))
         {
             return false;
         }
-        let (mut free, mut any_warp) = (0, false);
+        let (spell, mut free, mut any_warp) = (Some((tenant, self.quiet_since)), 0, false);
+        self.is_watching = true;
         for (sm, domain) in sms.iter_mut().zip(domains) {
-            let warps: Vec<_> = residents(sm, domain).collect();
+            let was_watched = std::mem::replace(&mut sm.watched, spell) == spell;
+            let warps: Vec<_> = residents(sm, domain, now).collect();
             any_warp |= !warps.is_empty();
-            if !warps.iter().all(|warp| warp.is_stuck(&warps, &sm.plan.program, now)) {
-                (sm.watched, free) = (true, free + 1);
-            }
+            let is_stuck = warps.iter().all(|warp| warp.is_stuck(&warps, &sm.plan.program));
+            free += usize::from(!is_stuck || !was_watched && !warps.is_empty());
             if free == MOST_WATCHED_SMS {
                 break;
             }
         }
-        any_warp && free == 0
+        self.has_spoken = any_warp && free == 0;
+        self.has_spoken
     }
 }
 
@@ -62,10 +80,14 @@ struct Resident<'a> {
     slot: usize,
     warp: &'a WarpSlot,
     stall: Option<Stall>,
+    /// For how long it has not issued while its SM ran.
+    idle: u64,
+    is_watched: bool,
 }
 
-fn residents<'a>(sm: &'a Sm, domain: &'a Domain) -> impl Iterator<Item = Resident<'a>> {
-    sm.partitions.iter().enumerate().flat_map(|(partition, here)| {
+fn residents<'a>(sm: &'a Sm, domain: &'a Domain, now: u64) -> impl Iterator<Item = Resident<'a>> {
+    let now = if sm.switching.is(Mode::Running) { now } else { sm.switching.halted_at };
+    sm.partitions.iter().enumerate().flat_map(move |(partition, here)| {
         let (status, issue) = (read(domain, here.wires.status), read(domain, here.wires.issue));
         let present =
             here.warps.iter().enumerate().filter(move |(slot, _)| status.resident >> slot & 1 != 0);
@@ -73,30 +95,35 @@ fn residents<'a>(sm: &'a Sm, domain: &'a Domain) -> impl Iterator<Item = Residen
             partition,
             slot,
             warp,
-            stall: Stall::of(slot, status, issue.valid << issue.warp),
+            stall: Stall::of(slot, Status { halted: 0, ..status }, issue.valid << issue.warp),
+            idle: now.saturating_sub(warp.last_issue),
+            is_watched: warp.watched_in == sm.watched,
         })
     })
 }
 
 impl Resident<'_> {
-    fn starves(&self, now: u64) -> bool {
+    fn endless_loop(&self) -> Option<impl Iterator<Item = u32> + Clone> {
+        self.warp.watch.endless_loop().filter(|_| self.is_watched)
+    }
+
+    fn starves(&self) -> bool {
         matches!(self.stall, Some(Stall::NotSelected | Stall::UnitBusy))
-            && now - self.warp.last_issue >= STARVING_CYCLES
+            && self.idle >= STARVING_CYCLES
     }
 
-    fn never_arrives(&self, program: &Program, now: u64) -> bool {
+    fn never_arrives(&self, program: &Program) -> bool {
         let is_barrier = |pc: u32| program.instructions[pc as usize].flow == Flow::Barrier;
-        self.starves(now)
-            || self.warp.watch.endless_loop().is_some_and(|mut pcs| !pcs.any(is_barrier))
+        self.starves() || self.endless_loop().is_some_and(|mut pcs| !pcs.any(is_barrier))
     }
 
-    fn is_stuck(&self, neighbours: &[Resident], program: &Program, now: u64) -> bool {
+    fn is_stuck(&self, neighbours: &[Resident], program: &Program) -> bool {
         let holds_it_up = |other: &Resident| {
-            other.warp.block_slot == self.warp.block_slot && other.never_arrives(program, now)
+            other.warp.block_slot == self.warp.block_slot && other.never_arrives(program)
         };
-        let spins = |resident: &Resident| resident.warp.watch.endless_loop().is_some();
+        let spins = |resident: &Resident| resident.endless_loop().is_some();
         spins(self)
-            || self.starves(now) && neighbours.iter().any(spins)
+            || self.starves() && neighbours.iter().any(spins)
             || self.stall == Some(Stall::Barrier) && neighbours.iter().any(holds_it_up)
     }
 }
@@ -121,15 +148,15 @@ pub struct Waiter {
 pub fn waiters(sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waiter> {
     let (mut starved, mut others) = (Vec::new(), Vec::new());
     for (sm, domain) in sms.iter().zip(domains) {
-        let mut warps: Vec<_> = residents(sm, domain).collect();
+        let mut warps: Vec<_> = residents(sm, domain, now).collect();
         warps.sort_by_key(|resident| (resident.warp.block_slot, resident.warp.index));
         for resident in warps {
-            let waiters = if resident.starves(now) { &mut starved } else { &mut others };
+            let waiters = if resident.starves() { &mut starved } else { &mut others };
             let mut listed = 0;
             for path in sm.partitions[resident.partition].wires.paths(domain, resident.slot) {
                 let lanes = path.lanes & !listed;
                 let (pc, waits_on) = match listed {
-                    0 => resident.cause(path.pc as u32, &sm.plan.program, now),
+                    0 => resident.cause(path.pc as u32, &sm.plan.program),
                     _ => (
                         path.pc as u32,
                         "the warp's running lanes, which a SIMT stack lets finish first".into(),
@@ -139,7 +166,7 @@ pub fn waiters(sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waiter> {
                 let instruction =
                     sm.plan.program.instructions.get(pc as usize).filter(|_| lanes != 0);
                 waiters.extend(instruction.map(|instruction| Waiter {
-                    kernel: sm.plan.name(sm.tenants[resident.warp.tenant].number).into(),
+                    kernel: sm.plan.name(sm.guests[resident.warp.guest].number).into(),
                     sm: sm.index,
                     block: sm.block_id(resident.warp),
                     warp: resident.warp.index,
@@ -157,8 +184,8 @@ pub fn waiters(sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waiter> {
 
 impl Resident<'_> {
     /// The instruction that best explains its running path at `pc`, and what that waits on.
-    fn cause(&self, pc: u32, program: &Program, now: u64) -> (u32, String) {
-        if let Some(mut pcs) = self.warp.watch.endless_loop() {
+    fn cause(&self, pc: u32, program: &Program) -> (u32, String) {
+        if let Some(mut pcs) = self.endless_loop() {
             let polls = |&pc: &u32| program.instructions[pc as usize].polls_memory();
             return match pcs.clone().filter(polls).min() {
                 Some(pc) => {
@@ -174,8 +201,8 @@ impl Resident<'_> {
             Some(Stall::Barrier) => {
                 (self.warp.last_pc, "a barrier that the rest of the block never reaches".into())
             }
-            _ if self.starves(now) => {
-                let cycles = now - self.warp.last_issue;
+            _ if self.starves() => {
+                let cycles = self.idle;
                 (
                     pc,
                     format!(

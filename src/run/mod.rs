@@ -12,6 +12,7 @@ mod record;
 mod sm;
 mod spin;
 mod tally;
+mod verdict;
 mod waves;
 mod wiring;
 
@@ -23,17 +24,18 @@ pub use host::{Reason, Wait};
 pub use instructions::InstructionMemory;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
-pub use record::OpRecord;
+pub use record::{OpRecord, Switch, Turn};
 pub use tally::{Stall, Tally};
 use warpwright_hdl::Design;
 use warpwright_hdl::sim::{self, Domain, NEVER, Simulator};
 use warpwright_hdl::verilog::{RecordError, Recorder};
-use warpwright_rtl::chip::{Chip, ChipPorts};
+use warpwright_rtl::chip::{ChipPorts, partitioned};
 pub use waves::{Trigger, WaveOptions};
 
+use self::ending::Fault;
 use self::hang::HangDetector;
 use self::host::Host;
-use self::sm::Sm;
+use self::sm::{Images, Sm};
 use self::waves::Waves;
 use self::wiring::SmWires;
 use crate::lanes::GlobalMemory;
@@ -51,6 +53,8 @@ pub struct Options {
     /// How many SMs may run at once; one if zero.
     pub threads: usize,
     pub max_cycles: Option<u64>,
+    /// A context is switched out and in again whenever it has run for this many cycles.
+    pub preempt_every: Option<u64>,
     /// Keeps every block's span.
     pub spans: bool,
     pub waves: Option<WaveOptions>,
@@ -58,7 +62,14 @@ pub struct Options {
 
 pub struct Outcome {
     pub ending: Ending,
+    /// What else went wrong, in other contexts.
+    pub further: Vec<Ending>,
+    /// The tenants that hang.
+    pub hung: Vec<usize>,
     pub cycles: u64,
+    /// In order of request.
+    pub switches: Vec<Switch>,
+    pub turns: Vec<Turn>,
     /// By op. The host may not have submitted them all.
     pub ops: Vec<OpRecord>,
     /// Cycles in which an SM held a block, over all SMs.
@@ -68,6 +79,33 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     /// What to tell the user about the waveform.
     pub notes: Vec<String>,
+}
+
+impl Outcome {
+    /// Everything that went wrong, if anything did.
+    pub fn diagnosis(&self, plan: &Plan) -> Option<String> {
+        let further = self.further.iter().filter_map(|it| {
+            Some(format!("\n{}: {}", it.status(), it.diagnosis(plan, self.cycles)?))
+        });
+        Some(self.ending.diagnosis(plan, self.cycles)? + &further.collect::<String>())
+    }
+
+    /// By context: `finished`, or else what kept it from that.
+    pub fn statuses(&self, plan: &Plan) -> Vec<&'static str> {
+        let is_reset = |tenant: usize| {
+            let mut endings = std::iter::once(&self.ending).chain(&self.further);
+            endings.any(|it| matches!(it, Ending::Fault(resets) if resets.iter().any(|it| it.tenant == tenant)))
+        };
+        let mut statuses = vec![Ending::Finished.status(); plan.workload.contexts.len()];
+        for op in (0..plan.op_count()).filter(|&op| !self.ops[op].is_finished) {
+            statuses[plan.workload.context_of(op)] = match &self.ending {
+                _ if is_reset(plan.tenant_of(op)) => "fault",
+                Ending::Fault(_) if !self.hung.is_empty() => "deadlock",
+                ending => ending.status(),
+            };
+        }
+        statuses
+    }
 }
 
 /// Runs the workload. `progress` is told the blocks that have ended and the cycle, as they grow.
@@ -117,7 +155,7 @@ impl Options {
 }
 
 fn build(plan: &Plan) -> Result<(Design, ChipPorts), InputError> {
-    Design::build("chip", Chip(plan.config))
+    Design::build("chip", partitioned::Chip(plan.sharing.configs(plan.config)))
         .map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
 }
 
@@ -126,7 +164,7 @@ fn simulate(
     plan: &Plan,
     memory: GlobalMemory,
     options: &Options,
-    simulator: Simulator,
+    mut simulator: Simulator,
     ports: &ChipPorts,
     mut after_window: impl FnMut(&mut Simulator, u64, u64) -> Result<(), InputError>,
 ) -> Result<Outcome, InputError> {
@@ -138,27 +176,37 @@ fn simulate(
     let threads = threads
         .transpose()
         .map_err(|cause| InputError::new(format!("cannot start threads: {cause}")))?;
-    let wires = SmWires::new(&simulator, &ports.sms[0]);
+    let (wires, images) = (SmWires::new(&simulator, &ports.sms[0]), Images::default());
+    let instances = || plan.sharing.instances.iter();
+    let sms = instances().flat_map(|instance| instance.sms.clone().map(move |sm| (instance, sm)));
     let mut run = Run {
         plan,
-        host: Host::new(plan, &simulator, &ports.host),
-        sms: (0..plan.config.sms).map(|index| Sm::new(plan, index, &wires)).collect(),
+        host: Host::new(plan, options.preempt_every, &mut simulator, &ports.front_ends),
+        sms: sms.map(|(instance, sm)| Sm::new(plan, instance, sm, &wires, &images)).collect(),
         active: Vec::new(),
         simulator,
         threads,
-        l2: L2::new(&plan.chip),
+        l2s: instances().map(|instance| L2::new(&instance.chip)).collect(),
         memory,
-        hang: HangDetector::default(),
+        hangs: instances().map(|it| vec![HangDetector::default(); it.tenants.len()]).collect(),
+        faults: Vec::new(),
+        hung: Vec::new(),
+        waiters: Vec::new(),
         ops: vec![OpRecord::default(); plan.op_count()],
         keep_spans: options.spans,
         blocks_ended: 0,
         now: 0,
     };
-    let (ending, cycles) = loop {
+    let (stopped, cycles) = loop {
         let end = run.window(options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES));
         let now = end.as_ref().map_or(run.now, |(_, cycles)| *cycles);
         if let Some(waves) = &mut waves {
-            waves.record(&mut run.simulator, &run.sms, now)?;
+            let switches = run
+                .host
+                .fronts
+                .iter()
+                .filter_map(|it| it.runlist.switches.first().or(it.runlist.switch.as_ref()));
+            waves.record(&mut run.simulator, &run.sms, switches.map(|it| it.request).min(), now)?;
         }
         run.collect();
         after_window(&mut run.simulator, run.blocks_ended, now)?;
@@ -172,6 +220,12 @@ fn simulate(
     run.collect();
     run.host.stop(cycles, &mut run.ops);
     run.ops.iter_mut().for_each(|op| op.spans.sort_by_key(|span| span.block));
+    let mut failures = run.failures(stopped).into_iter();
+    let ending = failures.next().unwrap_or(Ending::Finished);
+    let runlists = || run.host.fronts.iter().map(|front| &front.runlist);
+    let mut switches: Vec<_> = runlists().flat_map(|it| it.switches.clone()).collect();
+    switches.sort_by_key(|switch| switch.request);
+    let turns = runlists().flat_map(|it| it.turns.clone()).collect();
     let notes =
         waves.map(|waves| waves.finish(&run.simulator, &run.sms, &ending, cycles)).transpose()?;
     let met_apart: BTreeSet<u32> = run.sms.iter().filter_map(|sm| sm.met_apart).collect();
@@ -179,7 +233,11 @@ fn simulate(
     warnings.extend(met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)));
     Ok(Outcome {
         ending,
+        further: failures.collect(),
+        hung: run.hung,
         cycles,
+        switches,
+        turns,
         ops: run.ops,
         active_sm_cycles: run.sms.iter().map(|sm| sm.presence.cycles).sum(),
         memory: run.memory,
@@ -198,9 +256,15 @@ struct Run<'a> {
     active: Vec<usize>,
     /// `None` for one.
     threads: Option<ThreadPool>,
-    l2: L2,
+    /// By instance.
+    l2s: Vec<L2>,
     memory: GlobalMemory,
-    hang: HangDetector,
+    /// By instance, for each of its tenants.
+    hangs: Vec<Vec<HangDetector>>,
+    faults: Vec<Fault>,
+    /// The tenants that hang, and what their warps wait for.
+    hung: Vec<usize>,
+    waiters: Vec<Waiter>,
     ops: Vec<OpRecord>,
     keep_spans: bool,
     blocks_ended: u64,
@@ -209,23 +273,27 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Runs the next window in which anything happens. If the run ends, says how and when.
-    fn window(&mut self, limit: u64) -> Option<(Ending, u64)> {
+    /// Runs the next window in which anything happens. If the run ends, says when, and what cut it
+    /// short if anything did.
+    fn window(&mut self, limit: u64) -> Option<(Option<Ending>, u64)> {
         let length = self.simulator.lookahead();
         let (front_end, domains) =
             self.simulator.domains_mut().split_first_mut().expect("there is a top");
         let events = self.sms.iter().zip(&*domains).map(|(sm, domain)| sm.next_event(domain));
         let next = events.fold(self.host.next_event(front_end), u64::min);
         if next == NEVER {
-            return Some(self.deadlock());
+            return Some(self.standstill());
         }
         if next >= limit {
-            return Some((Ending::Limit, limit));
+            return Some((Some(Ending::Limit), limit));
         }
         // Windows lie on a fixed grid, so what an SM sees does not depend on when others are busy.
         self.now = (next + 1).next_multiple_of(length).min(limit);
-        let window = next - next % length..self.now;
-        self.host.run(front_end, window, &mut self.ops, &mut self.memory, &mut self.l2);
+        self.host.run(front_end, self.now, &mut self.ops, &mut self.memory);
+        let start = next - next % length;
+        for (instance, l2) in self.l2s.iter_mut().enumerate() {
+            l2.share_dram(self.host.engines.dram_bytes(instance, length), &(start..start + length));
+        }
         let (end, memory) = (self.now, &self.memory);
         let awake =
             self.sms.iter_mut().zip(domains).filter(|(sm, domain)| sm.next_event(domain) < end);
@@ -239,32 +307,32 @@ impl Run<'_> {
         self.active.extend(awake.iter().map(|(sm, _)| sm.index));
         self.simulator.exchange();
         self.serve_l2();
-
-        if let Some(failure) = self.first_failure() {
-            Some(failure)
-        } else if let Some(done_at) = self.host.done_at {
-            Some((self.check_buffers(), done_at))
-        } else {
-            let domains = &self.simulator.domains()[1..];
-            self.hang.is_hung(&mut self.sms, domains, &self.host, self.now).then(|| self.deadlock())
-        }
+        self.verdict()
     }
 
     fn serve_l2(&mut self) {
         let mut order = Vec::new();
         for &sm in &self.active {
-            let requests = self.sms[sm].for_l2.iter().enumerate();
-            order.extend(requests.map(|(index, deferred)| (deferred.cycle, sm, index)));
+            let Sm { for_l2, bursts, .. } = &self.sms[sm];
+            let cycles = for_l2.iter().map(|it| it.cycle).chain(bursts.iter().map(|it| it.cycle));
+            order.extend(cycles.enumerate().map(|(index, cycle)| (cycle, sm, index)));
         }
         order.sort_unstable();
         for (_, sm, index) in order {
-            let op = self.sms[sm].for_l2[index].op;
-            self.sms[sm].serve(
-                index,
-                &mut self.l2,
-                &mut self.memory,
-                &mut self.ops[op].tally.traffic,
-            );
+            let sm = &mut self.sms[sm];
+            let instance = self.plan.sharing.tenants[sm.instance.tenants.start].instance;
+            let l2 = &mut self.l2s[instance];
+            let Some(burst) = index.checked_sub(sm.for_l2.len()) else {
+                let traffic = &mut self.ops[sm.for_l2[index].op].tally.traffic;
+                sm.serve(index, l2, &mut self.memory, traffic);
+                continue;
+            };
+            sm.serve_burst(burst, l2);
+            let switch = self.host.fronts[instance].runlist.switch.as_mut();
+            let Switch { saved_bytes, restored_bytes, .. } =
+                switch.expect("an SM obeys its runlist");
+            *(if sm.bursts[burst].is_restored { restored_bytes } else { saved_bytes }) +=
+                sm.bursts[burst].bytes;
         }
         self.active.iter().for_each(|&sm| self.sms[sm].all_served());
     }
@@ -277,33 +345,10 @@ impl Run<'_> {
                 let active = active.get_or_insert(span.start..span.end);
                 *active = active.start.min(span.start)..active.end.max(span.end);
                 spans.extend(self.keep_spans.then_some(span));
-                *blocks += 1;
-                self.blocks_ended += 1;
+                *blocks += u64::from(span.is_first);
+                self.blocks_ended += u64::from(span.is_last);
             }
             sm.take_tallies(|op, tally| self.ops[op].tally += tally);
         }
-    }
-
-    fn first_failure(&self) -> Option<(Ending, u64)> {
-        let faults = self.active.iter().filter_map(|&sm| self.sms[sm].fault.as_ref());
-        let fault = faults.map(|fault| (Ending::Fault(fault.clone()), fault.cycle + 1));
-        let property =
-            self.simulator.failure().map(|it| (Ending::PropertyFailed(it.clone()), it.cycle + 1));
-        // A fault leaves its ports unanswered, so on a tie it is the cause.
-        fault.chain(property).min_by_key(|&(_, cycles)| cycles)
-    }
-
-    fn deadlock(&self) -> (Ending, u64) {
-        (
-            Ending::Deadlock(hang::waiters(&self.sms, &self.simulator.domains()[1..], self.now)),
-            self.now,
-        )
-    }
-
-    fn check_buffers(&self) -> Ending {
-        let buffers = self.plan.workload.buffers.iter().zip(&self.plan.addresses);
-        let wrong: Vec<_> =
-            buffers.filter_map(|(buffer, &at)| buffer.check(self.memory.bytes(at))).collect();
-        if wrong.is_empty() { Ending::Finished } else { Ending::Mismatch(wrong) }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use warpwright_rtl::runlist::Cause;
+
 use super::Tally;
 use super::host::Waits;
 
@@ -15,6 +17,30 @@ pub struct Span {
     pub slot: u8,
     pub start: u64,
     pub end: u64,
+    /// The block began here, and ended here, rather than in a restore or a save.
+    pub is_first: bool,
+    pub is_last: bool,
+}
+
+/// A tenant has its instance's SMs.
+#[derive(Clone, Debug)]
+pub struct Turn {
+    pub tenant: usize,
+    pub cycles: Range<u64>,
+}
+
+/// From one tenant to another, or to itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Switch {
+    pub from: usize,
+    pub to: usize,
+    pub cause: Cause,
+    /// When the first was asked to stop, when it could, and when the second ran.
+    pub request: u64,
+    pub stopped: u64,
+    pub done: u64,
+    pub saved_bytes: u64,
+    pub restored_bytes: u64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -28,7 +54,7 @@ pub struct OpRecord {
     /// Its stream in the hardware, which for a graph's node may be a branch of that graph.
     pub track: Option<usize>,
     pub queue: Option<u8>,
-    pub engine: Option<u8>,
+    pub engine: Option<u16>,
     pub waits: Waits,
     /// Blocks that started.
     pub blocks: u64,
@@ -39,6 +65,11 @@ pub struct OpRecord {
 impl OpRecord {
     pub fn finish(&mut self, active: Range<u64>) {
         (self.active, self.is_finished) = (Some(active), true);
+    }
+
+    /// From its submission to its end.
+    pub fn response(&self) -> Option<u64> {
+        Some(self.active.as_ref().filter(|_| self.is_finished)?.end - self.submitted?)
     }
 
     pub fn cycles(&self) -> u64 {

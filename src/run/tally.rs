@@ -16,10 +16,12 @@ pub enum Stall {
     UnitBusy,
     NotSelected,
     Draining,
+    Switching,
 }
 
 impl Stall {
-    pub const ALL: [Stall; 7] = [
+    pub const COUNT: usize = 8;
+    pub const ALL: [Stall; Self::COUNT] = [
         Stall::Memory,
         Stall::Dependency,
         Stall::Barrier,
@@ -27,18 +29,38 @@ impl Stall {
         Stall::UnitBusy,
         Stall::NotSelected,
         Stall::Draining,
+        Stall::Switching,
     ];
 
     pub fn name(self) -> &'static str {
-        ["memory", "dependency", "barrier", "fetch", "unit_busy", "not_selected", "draining"]
-            [self as usize]
+        [
+            "memory",
+            "dependency",
+            "barrier",
+            "fetch",
+            "unit_busy",
+            "not_selected",
+            "draining",
+            "switching",
+        ][self as usize]
     }
 
     /// The warps with each of [`Self::ALL`], given the one-hot warp that `issued`.
     #[inline(always)]
-    pub fn masks(status: Status<u64>, issued: u64) -> [u64; 7] {
-        let Status { resident, requested, finished, at_barrier, buffered, blocked, loading } =
-            status;
+    pub fn masks(status: Status<u64>, issued: u64) -> [u64; Stall::COUNT] {
+        let Status {
+            resident,
+            requested,
+            finished,
+            at_barrier,
+            buffered,
+            blocked,
+            loading,
+            halted,
+        } = status;
+        if halted != 0 {
+            return [0, 0, 0, 0, 0, 0, 0, resident];
+        }
         let waiting = resident & !(requested | finished | at_barrier);
         let decoded = waiting & buffered;
         [
@@ -49,6 +71,7 @@ impl Stall {
             decoded & !blocked,
             requested & !issued,
             finished,
+            0,
         ]
     }
 
@@ -65,7 +88,7 @@ pub struct Tally {
     pub warp_instructions: u64,
     pub thread_instructions: u64,
     /// Warp-cycles for each of [`Stall::ALL`].
-    pub stalls: [u64; 7],
+    pub stalls: [u64; Stall::COUNT],
     /// With a timed kernel's, which are neither issues nor stalls.
     pub resident_warp_cycles: u128,
     /// Cycles in which an SM held a block, over all SMs.
@@ -88,7 +111,7 @@ impl AddAssign for Tally {
 #[derive(Default)]
 pub struct StallMeter {
     since: u64,
-    masks: [u64; 7],
+    masks: [u64; Stall::COUNT],
     /// Each owner, with the warp slots that its warps had last.
     shares: Vec<(usize, u64)>,
 }
@@ -110,7 +133,7 @@ impl StallMeter {
     pub fn update<T>(
         &mut self,
         cycle: u64,
-        masks: [u64; 7],
+        masks: [u64; Stall::COUNT],
         owners: &mut [T],
         tally: impl Fn(&mut T) -> &mut Tally,
     ) {

@@ -26,6 +26,8 @@ const ROWS_IN_VIEW: usize = 32;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trigger {
     Failure,
+    /// The first switch is requested.
+    Switch,
     /// The first block of the first launch with this name, or of this kernel, starts.
     Kernel(String),
 }
@@ -67,10 +69,10 @@ impl<'a> Waves<'a> {
         simulator: &Simulator,
     ) -> Result<Self, InputError> {
         if let Some(scope) = options.scopes.iter().find(|scope| !simulator.traces(scope)) {
-            let (sm, partition) = (plan.config.sms - 1, plan.config.partitions - 1);
+            let (sm, partition) = (plan.sms() - 1, plan.config.partitions - 1);
             return Err(InputError::new(format!("--trace: the chip has no scope `{scope}`")).help(
                 format!(
-                    "give a unit such as `scoreboard`, or a path such as `front_end.hw_queue` or \
+                    "give a unit such as `scoreboard`, or a path such as `front_end.runlist` or \
                  `sm{sm}.partition{partition}.arbiter`; `warpwright list` names the units"
                 ),
             ));
@@ -104,10 +106,13 @@ impl<'a> Waves<'a> {
         &mut self,
         simulator: &mut Simulator,
         sms: &[Sm],
+        first_switch: Option<u64>,
         now: u64,
     ) -> Result<(), InputError> {
-        if let (Some(op), None) = (self.awaited_op, self.triggered) {
-            self.triggered = sms.iter().filter_map(|sm| sm.started(op)).min();
+        if self.triggered.is_none() {
+            let started = |op| sms.iter().filter_map(|sm| sm.started(op)).min();
+            let switched = first_switch.filter(|_| self.options.trigger == Some(Trigger::Switch));
+            self.triggered = self.awaited_op.and_then(started).or(switched);
             self.triggered.into_iter().for_each(|cycle| self.vcd.trigger(cycle));
         }
         self.output.check(self.vcd.record(simulator, now))
@@ -125,7 +130,7 @@ impl<'a> Waves<'a> {
         let save_path = path.with_extension("gtkw");
         let mut notes = vec![format!("waveform: open {} in GTKWave", save_path.display())];
         let marker = match &self.options.trigger {
-            Some(Trigger::Kernel(_)) => self.triggered,
+            Some(Trigger::Kernel(_) | Trigger::Switch) => self.triggered,
             _ => failed.then(|| cycles.saturating_sub(1)),
         };
         match (self.options.window, marker) {
@@ -152,11 +157,35 @@ impl<'a> Waves<'a> {
         let dump = path.file_name().unwrap_or_default().to_string_lossy();
         let mut save = SaveFile::new(simulator, &dump, self.plan.chip.clock_mhz, &self.labels);
         save.view(from..from + CYCLES_IN_VIEW, marker);
-        arrange(&mut save, &self.labels, sms.iter().map(Sm::warp_slots_used).max().unwrap_or(0));
+        if sms.iter().any(|sm| sm.switching.halted_at > 0) {
+            show_switching(&mut save, simulator);
+        }
+        arrange(
+            &mut save,
+            &self.labels,
+            sms.iter().map(|sm| sm.warp_slots_used).max().unwrap_or(0),
+        );
 
         Output::write(&save_path, |file| write!(file, "{save}"))?;
         Ok(notes)
     }
+}
+
+/// What each runlist does, and the first traced SM's part in that.
+fn show_switching(save: &mut SaveFile, simulator: &Simulator) {
+    let scopes_with = |name: &'static str| {
+        simulator.traced().iter().filter(move |it| it.name == name).map(|it| &it.scope)
+    };
+    save.group("context switch", true, |save| {
+        for scope in scopes_with("turn_is_over") {
+            ["phase", "current", "cause"].iter().for_each(|name| save.signal(scope, name));
+        }
+        for scope in scopes_with("word_item").take(1) {
+            let names =
+                ["mode", "word_item", "word_slot", "word_warp", "request_what", "request_bytes"];
+            names.iter().for_each(|name| save.signal(scope, name));
+        }
+    });
 }
 
 /// For each partition what it issues and what its first `warps` do; then every unit, folded.

@@ -3,11 +3,10 @@
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
 use warpwright_hdl::{Bundle, Ports};
 use warpwright_rtl::allocator::Started;
-use warpwright_rtl::engine_arbiter::Assigned;
-use warpwright_rtl::front_end::{HostPorts, Queued};
 use warpwright_rtl::isa::{Decoded, Executed};
-use warpwright_rtl::messages::{Command, Kernel, Launch, Notice};
+use warpwright_rtl::messages::{Launch, Order};
 use warpwright_rtl::partition::{Fetch, Issue, PartitionPorts, Status};
+use warpwright_rtl::preemption::{Request, Word};
 use warpwright_rtl::scoreboard::Writeback;
 use warpwright_rtl::simt_stack::Path;
 use warpwright_rtl::sm::SmPorts;
@@ -22,36 +21,6 @@ pub fn read<B: Bundle<Leaf = Slot>>(domain: &Domain, slots: B) -> B::With<u64> {
     slots.map(|_, slot| domain.get(slot))
 }
 
-pub struct HostWires {
-    pub valid: Slot,
-    pub command: Command<Slot>,
-    pub kernel: Kernel<Slot>,
-    pub taken: Queued<Slot>,
-    pub dispatched: Notice<Slot>,
-    pub head: Notice<Slot>,
-    pub kernel_finished: Notice<Slot>,
-    pub assigned: Assigned<Slot>,
-    pub engines_done: Slot,
-    pub job_finished: Notice<Slot>,
-}
-
-impl HostWires {
-    pub fn new(simulator: &Simulator, host: &HostPorts) -> Self {
-        Self {
-            valid: simulator.slot(host.valid),
-            command: slots(simulator, host.command),
-            kernel: slots(simulator, host.kernel),
-            taken: slots(simulator, host.taken),
-            dispatched: slots(simulator, host.dispatched),
-            head: slots(simulator, host.head),
-            kernel_finished: slots(simulator, host.kernel_finished),
-            assigned: slots(simulator, host.assigned),
-            engines_done: simulator.slot(host.engines_done),
-            job_finished: slots(simulator, host.job_finished),
-        }
-    }
-}
-
 /// All SMs are laid out alike, so they share one of these.
 pub struct SmWires {
     pub partitions: Vec<PartitionWires>,
@@ -60,6 +29,19 @@ pub struct SmWires {
     pub launch_partition: Slot,
     pub launch_index: Slot,
     pub ended: Slot,
+    pub switching: SwitchingWires,
+}
+
+pub struct SwitchingWires {
+    pub mode: Slot,
+    pub order: Order<Slot>,
+    pub request: Request<Slot>,
+    pub word: Word<Slot>,
+    pub word_bytes: u64,
+    pub ready: Slot,
+    pub loaded: Word<Slot>,
+    pub is_busy: Slot,
+    pub fault: Slot,
 }
 
 impl SmWires {
@@ -71,6 +53,17 @@ impl SmWires {
             launch_partition: simulator.slot(sm.launch_partition),
             launch_index: simulator.slot(sm.launch_index),
             ended: simulator.slot(sm.ended),
+            switching: SwitchingWires {
+                mode: simulator.slot(sm.memory.mode),
+                order: slots(simulator, sm.memory.order),
+                request: slots(simulator, sm.memory.request),
+                word: slots(simulator, sm.memory.word),
+                word_bytes: sm.memory.word.map(|_, field| field.shape()).bytes() as u64,
+                ready: simulator.slot(sm.memory.ready),
+                loaded: slots(simulator, sm.memory.loaded),
+                is_busy: simulator.slot(sm.memory.is_busy),
+                fault: simulator.slot(sm.memory.fault),
+            },
         }
     }
 }

@@ -69,6 +69,13 @@ impl Arg {
         }
     }
 
+    pub(super) fn buffers(&self) -> impl Iterator<Item = usize> {
+        self.fields().iter().filter_map(|field| match field {
+            Field::Buffer(buffer) => Some(buffer.handle.index),
+            Field::Scalar(..) => None,
+        })
+    }
+
     /// Each buffer in it is one of the workload's, on the device.
     pub(super) fn check(&self, workload: &Workload) -> Result<(), InputError> {
         self.fields().iter().try_for_each(|field| {

@@ -21,6 +21,8 @@ pub struct Storage {
     /// Zero for an exact comparison.
     pub tolerance: f64,
     pub on_host: bool,
+    /// `None` if it is for the first context that uses it.
+    pub context: Option<usize>,
     /// The size of the workload's earlier buffers.
     pub bytes_before: u64,
 }
@@ -40,13 +42,26 @@ pub struct Mismatch {
 impl Storage {
     /// One whose contents are yet to be read.
     pub fn new(name: &str, layout: Layout, on_host: bool) -> Self {
-        let (initial, expected, tolerance, bytes_before) = Default::default();
-        Self { name: name.into(), layout, initial, expected, tolerance, on_host, bytes_before }
+        let (initial, expected, tolerance, context, bytes_before) = Default::default();
+        Self {
+            name: name.into(),
+            layout,
+            initial,
+            expected,
+            tolerance,
+            on_host,
+            context,
+            bytes_before,
+        }
     }
 
-    pub fn holding<T: Element>(name: &str, data: &[T], on_host: bool) -> Self {
+    pub fn holding<T: Element>(name: &str, data: &[T], on_host: bool, context: usize) -> Self {
         let layout = Layout { element: T::TYPE, shape: vec![data.len() as u64] };
-        Self { initial: bytemuck::cast_slice(data).into(), ..Self::new(name, layout, on_host) }
+        Self {
+            initial: bytemuck::cast_slice(data).into(),
+            context: Some(context),
+            ..Self::new(name, layout, on_host)
+        }
     }
 
     pub fn zeros(&self) -> Result<Vec<u8>, InputError> {

@@ -109,7 +109,10 @@ impl Workload {
         } else if !(0.0..=1.0).contains(&variation) {
             return Err(place.error("a graph's variation must be from 0 to 1"));
         }
-        let node = |(task, estimate)| {
+        let node = |(task, estimate): (Task, _)| {
+            if task.slices() > 1 {
+                return Err(task.label().place.error("a graph's node cannot be cut into slices"));
+            }
             Ok(NodeSpec { task: self.add_task(task)?, estimate, after: Vec::new() })
         };
         let mut nodes = nodes.into_iter().map(node).collect::<Result<Vec<_>, InputError>>()?;

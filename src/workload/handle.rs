@@ -62,6 +62,21 @@ impl Workload {
         self.owner.index(buffer.handle, "buffer", place)
     }
 
+    /// For a call of `context`.
+    pub(super) fn stream_index(
+        &self,
+        stream: Stream,
+        context: usize,
+        place: &Place,
+    ) -> Result<usize, InputError> {
+        let Some(handle) = stream.0 else { return Ok(self.contexts[context].default_stream) };
+        let index = self.owner.index(handle, "stream", place)?;
+        match self.streams[index].context {
+            owner if owner == context => Ok(index),
+            owner => Err(self.foreign("this stream", owner, place)),
+        }
+    }
+
     pub(crate) fn event_index(&self, event: Event, place: &Place) -> Result<usize, InputError> {
         self.owner.index(event.0, "event", place)
     }

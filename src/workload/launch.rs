@@ -35,6 +35,7 @@ pub struct Launch {
     /// A timed kernel runs no PTX: each block holds its resources for this long.
     pub(crate) duration: Option<Time>,
     pub(crate) cooperative: bool,
+    pub(crate) slices: u32,
 }
 
 impl Launch {
@@ -57,6 +58,7 @@ impl Launch {
             args: Vec::new(),
             duration: None,
             cooperative: false,
+            slices: 1,
         }
     }
 
@@ -87,6 +89,12 @@ impl Launch {
         Self { cooperative: true, ..self }
     }
 
+    /// It is submitted as this many kernels, each with an equal run of its blocks. Another context
+    /// can have the SMs between two of them, whatever the chip.
+    pub fn slices(self, slices: u32) -> Self {
+        Self { slices, ..self }
+    }
+
     pub(crate) fn blocks(&self) -> u32 {
         self.grid.iter().product()
     }
@@ -104,7 +112,15 @@ impl Launch {
                 return Err(place.error(format!("there cannot be {sizes:?} {unit}")).help(limits));
             }
         }
-        if self.registers == 0 {
+        if !(1..=self.blocks()).contains(&self.slices) {
+            return Err(place.error(format!(
+                "{} blocks cannot be cut into {} slices",
+                self.blocks(),
+                self.slices
+            )));
+        } else if self.cooperative && self.slices > 1 {
+            return Err(place.error("a cooperative launch cannot be cut into slices"));
+        } else if self.registers == 0 {
             return Err(place.error("a thread needs at least one register"));
         }
         if let (Some(_), Some(arg)) = (self.duration, self.args.first()) {

@@ -2,6 +2,7 @@
 
 mod arg;
 mod buffer;
+mod context;
 mod element;
 mod file;
 mod graph;
@@ -12,11 +13,12 @@ mod thread;
 mod transfer;
 mod work;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 pub use arg::{Arg, ParameterKind};
 pub use buffer::{Mismatch, Storage};
+pub use context::{Context, Mig, Process};
 pub use element::Element;
 pub use graph::{Graph, Node, Shape as GraphShape};
 pub use handle::{Buffer, Event, GraphExec, Stream};
@@ -28,9 +30,9 @@ pub use work::{Job, Task, Work};
 use self::handle::Owner;
 use crate::chip::{Chip, Setting};
 use crate::source::{InputError, Place, Source};
-use crate::time::Time;
 
 const MAX_PTX_FILES: usize = 64;
+const MAX_BUFFERS: usize = 65_536;
 const MAX_STREAMS: usize = 4096;
 const MAX_COMMANDS: u32 = 1_000_000;
 
@@ -52,9 +54,14 @@ pub struct Workload {
     pub(crate) ptx: Vec<Source>,
     pub(crate) buffers: Vec<Storage>,
     /// The first is `main`.
-    pub(crate) contexts: Vec<Context>,
+    pub(crate) contexts: Vec<Process>,
+    /// The context that new things belong to.
+    current: usize,
     pub(crate) streams: Vec<StreamSpec>,
-    pub(crate) events: Vec<String>,
+    /// Each with its context.
+    pub(crate) events: Vec<(String, usize)>,
+    /// The host's locks, which all contexts share.
+    pub(crate) locks: BTreeMap<String, usize>,
     /// Each as it was written, once however often it repeats.
     pub(crate) tasks: Vec<Task>,
     pub(crate) graphs: Vec<GraphShape>,
@@ -65,19 +72,19 @@ pub struct Workload {
 }
 
 #[derive(Debug)]
-pub struct Context {
-    pub name: String,
-    /// In place of the chip's.
-    pub launch_overhead: Option<Time>,
-    pub default_stream: usize,
-}
-
-#[derive(Debug)]
 pub struct StreamSpec {
     pub name: String,
     pub context: usize,
     pub priority: i32,
     pub non_blocking: bool,
+    /// The SMs that its kernels may use, if not all.
+    pub sms: Option<(BTreeSet<u32>, Place)>,
+}
+
+impl StreamSpec {
+    fn new(name: &str, context: usize, priority: i32, non_blocking: bool) -> Self {
+        Self { name: name.into(), context, priority, non_blocking, sms: None }
+    }
 }
 
 impl Default for Workload {
@@ -97,15 +104,17 @@ impl Workload {
             ptx: Vec::new(),
             buffers: Vec::new(),
             contexts: Vec::new(),
+            current: 0,
             streams: Vec::new(),
             events: Vec::new(),
+            locks: BTreeMap::new(),
             tasks: Vec::new(),
             graphs: Vec::new(),
             threads: Vec::new(),
             ops: Vec::new(),
             commands: 0,
         };
-        workload.add_context(MAIN_CONTEXT);
+        workload.add_context(Process::new(MAIN_CONTEXT));
         workload
     }
 
@@ -123,13 +132,6 @@ impl Workload {
         Ok(())
     }
 
-    /// Gives this program a launch overhead of its own, as under API remoting.
-    #[track_caller]
-    pub fn set_launch_overhead(&mut self, overhead: Duration) -> Result<(), InputError> {
-        self.contexts[0].launch_overhead = Some(Time::from(overhead).checked(&Place::caller())?);
-        Ok(())
-    }
-
     /// Makes the kernels in `text` ready to launch. Messages call it `file_name`.
     #[track_caller]
     pub fn load_ptx(&mut self, file_name: &str, text: &str) -> Result<(), InputError> {
@@ -139,7 +141,7 @@ impl Workload {
     /// Device memory that holds `data` when the run starts.
     #[track_caller]
     pub fn malloc<T: Element>(&mut self, name: &str, data: &[T]) -> Result<Buffer, InputError> {
-        self.add_buffer(Storage::holding(name, data, false), &Place::caller())
+        self.add_buffer(Storage::holding(name, data, false, self.current), &Place::caller())
     }
 
     /// Host memory that holds `data` when the run starts. Only copies can reach it.
@@ -149,7 +151,7 @@ impl Workload {
         name: &str,
         data: &[T],
     ) -> Result<Buffer, InputError> {
-        self.add_buffer(Storage::holding(name, data, true), &Place::caller())
+        self.add_buffer(Storage::holding(name, data, true, self.current), &Place::caller())
     }
 
     /// A stream of the default priority, ordered against [`Stream::DEFAULT`].
@@ -165,26 +167,38 @@ impl Workload {
         name: &str,
         priority: i32,
     ) -> Result<Stream, InputError> {
-        let spec = StreamSpec { name: name.into(), context: 0, priority, non_blocking: false };
-        self.add_stream(spec, &Place::caller())
+        self.add_stream(StreamSpec::new(name, self.current, priority, false), &Place::caller())
     }
 
     /// As [`Self::stream_with_priority`], but not ordered against [`Stream::DEFAULT`].
     #[track_caller]
     pub fn non_blocking_stream(&mut self, name: &str, priority: i32) -> Result<Stream, InputError> {
-        let spec = StreamSpec { name: name.into(), context: 0, priority, non_blocking: true };
-        self.add_stream(spec, &Place::caller())
+        self.add_stream(StreamSpec::new(name, self.current, priority, true), &Place::caller())
+    }
+
+    /// Keeps a stream's kernels to these SMs, counted among those that its context has.
+    #[track_caller]
+    pub fn set_sm_mask(
+        &mut self,
+        stream: Stream,
+        sms: impl IntoIterator<Item = u32>,
+    ) -> Result<(), InputError> {
+        let place = Place::caller();
+        let stream = self.stream_index(stream, self.current, &place)?;
+        self.streams[stream].sms = Some((sms.into_iter().collect(), place));
+        Ok(())
     }
 
     /// An event that has not been recorded.
     pub fn event(&mut self, name: &str) -> Event {
-        self.events.push(name.into());
+        self.events.push((name.into(), self.current));
         Event(self.owner.handle(self.events.len() - 1))
     }
 
-    /// A host thread, by any number. Threads run side by side from the start of the run.
+    /// A host thread of the current context, by any number. Threads run side by side from the start of the run.
     pub fn thread(&mut self, number: u8) -> Thread<'_> {
-        Thread::of(self, 0, number)
+        let context = self.current;
+        Thread::of(self, context, number)
     }
 
     /// The chip that it asks for. `chip` and `settings` win over its own.
@@ -211,18 +225,13 @@ impl Workload {
     }
 
     fn add_buffer(&mut self, mut storage: Storage, place: &Place) -> Result<Buffer, InputError> {
+        if self.buffers.len() == MAX_BUFFERS {
+            return Err(place.error(format!("a workload has at most {MAX_BUFFERS} buffers")));
+        }
         storage.bytes_before = self.buffers.last().map_or(0, Storage::bytes_so_far);
         storage.check_declaration(place)?;
         let on_host = self.buffers.push_mut(storage).on_host;
         Ok(Buffer { handle: self.owner.handle(self.buffers.len() - 1), on_host })
-    }
-
-    fn add_context(&mut self, name: &str) -> usize {
-        let (context, default_stream) = (self.contexts.len(), self.streams.len());
-        self.contexts.push(Context { name: name.into(), launch_overhead: None, default_stream });
-        let name = DEFAULT_STREAM.into();
-        self.streams.push(StreamSpec { name, context, priority: 0, non_blocking: false });
-        context
     }
 
     fn add_stream(&mut self, spec: StreamSpec, place: &Place) -> Result<Stream, InputError> {

@@ -37,6 +37,10 @@ pub struct Operation {
     pub thread: usize,
     pub stream: Option<usize>,
     pub action: Action,
+    /// Which of its launch's slices it is.
+    pub slice: u32,
+    /// Its thread holds this lock for the call.
+    pub lock: Option<usize>,
 }
 
 impl Operation {
@@ -69,6 +73,7 @@ pub enum Action {
 pub struct Thread<'a> {
     workload: &'a mut Workload,
     index: usize,
+    lock: Option<usize>,
     /// Where a file has the call, and the name that it gives it.
     written: Option<(&'a Place, Option<&'a Arc<str>>)>,
 }
@@ -81,11 +86,20 @@ impl<'a> Thread<'a> {
             threads.push(Program { context, number, calls: Vec::new() });
             threads.len() - 1
         });
-        Self { workload, index, written: None }
+        Self { workload, index, lock: None, written: None }
     }
 
     pub(super) fn written(self, place: &'a Place, name: Option<&'a Arc<str>>) -> Self {
         Self { written: Some((place, name)), ..self }
+    }
+
+    /// Each call made through the result first waits for the host's lock of this name, and holds it
+    /// until it returns. Threads of every context get a lock in the order that they ask for it.
+    pub fn holding(&mut self, lock: &str) -> Thread<'_> {
+        let locks = &mut self.workload.locks;
+        let next = locks.len();
+        let lock = Some(*locks.entry(lock.into()).or_insert(next));
+        Thread { workload: self.workload, index: self.index, lock, written: self.written }
     }
 
     /// Launches a kernel.
@@ -123,6 +137,8 @@ impl<'a> Thread<'a> {
             thread: self.index,
             stream,
             action: Action::Node { graph, node, round: shape.launches },
+            slice: 0,
+            lock: None,
         }));
         shape.launches += 1;
         Ok(())
@@ -141,7 +157,7 @@ impl<'a> Thread<'a> {
         self.add_for_event(Some(stream), event, Action::Wait)
     }
 
-    /// The thread waits for all work so far, of every thread.
+    /// The thread waits for all of its context's work so far, of every thread.
     #[track_caller]
     pub fn synchronize(&mut self) -> Result<(), InputError> {
         self.add("sync".into(), None, Action::Sync, 1)
@@ -178,7 +194,11 @@ impl<'a> Thread<'a> {
     #[track_caller]
     pub(super) fn submit(&mut self, stream: Stream, task: usize) -> Result<(), InputError> {
         let name = self.workload.tasks[task].label().name.clone();
-        self.add(name, Some(stream), Action::Task(task), 1)
+        for slice in 0..self.workload.tasks[task].slices() {
+            self.add(name.clone(), Some(stream), Action::Task(task), 1)?;
+            self.workload.ops.last_mut().expect("it was just added").slice = slice;
+        }
+        Ok(())
     }
 
     pub(super) fn push(&mut self, call: Call) {
@@ -198,7 +218,11 @@ impl<'a> Thread<'a> {
         action: fn(usize) -> Action,
     ) -> Result<(), InputError> {
         let event = self.workload.event_index(event, &self.place())?;
-        self.add(self.workload.events[event].as_str().into(), stream, action(event), 1)
+        let (name, owner) = &self.workload.events[event];
+        if *owner != self.workload.threads[self.index].context {
+            return Err(self.workload.foreign("this event", *owner, &self.place()));
+        }
+        self.add(name.as_str().into(), stream, action(event), 1)
     }
 
     #[track_caller]
@@ -210,27 +234,23 @@ impl<'a> Thread<'a> {
         commands: u64,
     ) -> Result<(), InputError> {
         let (place, thread) = (self.place(), self.index);
-        let Workload { owner, contexts, threads, ops, .. } = self.workload;
-        let context = threads[thread].context;
-        if let Some(other) =
-            ops.first().map(|op| threads[op.thread].context).filter(|&it| it != context)
-        {
-            let [own, other] = [context, other].map(|context| &contexts[context].name);
-            let message = format!("context `{own}` cannot have commands, since `{other}` has");
-            return Err(place.error(message).help("this version does not switch between contexts"));
-        }
-        let index = |Stream(handle)| match handle {
-            Some(handle) => owner.index(handle, "stream", &place),
-            None => Ok(contexts[context].default_stream),
-        };
-        let stream = stream.map(index).transpose()?;
+        let context = self.workload.threads[thread].context;
+        let stream =
+            stream.map(|it| self.workload.stream_index(it, context, &place)).transpose()?;
         if self.workload.commands + commands > MAX_COMMANDS.into() {
             return Err(too_many_commands(&place));
         }
         self.workload.commands += commands;
         let name = self.written.and_then(|(_, name)| name.cloned()).unwrap_or(name);
         self.push(Call::Op(self.workload.ops.len()));
-        self.workload.ops.push(Operation { name, thread, stream, action });
+        self.workload.ops.push(Operation {
+            name,
+            thread,
+            stream,
+            action,
+            slice: 0,
+            lock: self.lock,
+        });
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Launch, Transfer, Workload};
+use super::{Arg, End, Launch, Transfer, Workload};
 use crate::source::{InputError, Place};
 use crate::time::Time;
 
@@ -96,6 +96,20 @@ impl Task {
             Self::Transfer(transfer) => transfer.duration,
             Self::Job(job) => Some(job.duration),
         }
+    }
+
+    /// The buffers that it names.
+    pub fn buffers(&self) -> Vec<usize> {
+        match self {
+            Self::Launch(launch) => launch.args.iter().flat_map(Arg::buffers).collect(),
+            Self::Transfer(it) => [it.from, it.to].into_iter().flatten().map(End::index).collect(),
+            Self::Job(_) => Vec::new(),
+        }
+    }
+
+    /// How many ops it is submitted as.
+    pub fn slices(&self) -> u32 {
+        if let Self::Launch(launch) = self { launch.slices } else { 1 }
     }
 
     /// What can be checked without a chip.

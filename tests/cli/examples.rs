@@ -2,7 +2,7 @@
 
 use crate::{Folder, example, number, repository};
 
-fn examples() -> Vec<String> {
+pub fn examples() -> Vec<String> {
     let folders =
         std::fs::read_dir(repository("examples")).unwrap().map(|entry| entry.unwrap().path());
     let folders = folders.filter(|folder| folder.join("workload.toml").exists());

@@ -6,10 +6,13 @@ mod failures;
 mod fuzz;
 mod graphs;
 mod host;
+mod mig;
 mod placement;
+mod preemption;
 mod prove;
 mod random_streams;
 mod schedule;
+mod sharing;
 mod streams;
 mod timeline;
 mod timing;
@@ -94,6 +97,15 @@ impl Folder {
     #[track_caller]
     fn report(&self, options: &str) -> Value {
         self.run(&format!("--json --check {options}")).json()
+    }
+
+    /// The cause and the place of a run's refusal of its input.
+    #[track_caller]
+    fn refusal(&self, options: &str) -> String {
+        let Finished { code, stderr, .. } = self.run(options);
+        assert_eq!(code, 2, "{stderr}");
+        let [cause, place] = [0, 1].map(|line| stderr.lines().nth(line).unwrap());
+        format!("{} {cause}", place.trim().trim_start_matches("--> "))
     }
 
     /// The buffer `out` after a run.

@@ -68,6 +68,20 @@ impl Schedule {
         events.iter().map(|it| number(&it["elapsed_us"])).collect::<Vec<_>>().try_into().unwrap()
     }
 
+    /// Each switch, with when it was asked for and done in units of `unit_us`.
+    pub fn switches(&self, unit_us: f64) -> String {
+        let show = |it: &Value| {
+            let [from, to, cause] = ["from", "to", "cause"].map(|key| it[key].as_str().unwrap());
+            let [request, done] = ["request_us", "done_us"].map(|key| tenths(&it[key], unit_us));
+            format!("{from}>{to} {cause} {request}-{done}")
+        };
+        self.list("switches").iter().map(show).collect::<Vec<_>>().join(", ")
+    }
+
+    pub fn list(&self, key: &str) -> &[Value] {
+        self.0[key].as_array().unwrap()
+    }
+
     /// The longest wait before the first op of this name.
     #[track_caller]
     pub fn waited_for(&self, name: &str) -> String {

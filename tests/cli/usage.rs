@@ -58,13 +58,13 @@ fn options_are_checked_against_the_chip_and_the_workload() {
         "--from 2us --to 100",
         "--waves w.toml",
     ];
-    assert_snapshot!(refusals.map(|options| refusal(&folder, options)).concat(), @"
+    assert_snapshot!(refusals.map(|options| refusal(&folder, options)).concat(), @r"
     error: unknown arbiter `fifo`
      |
      = help: choose from gto, lrr
     error: --trace: the chip has no scope `sm2`
      |
-     = help: give a unit such as `scoreboard`, or a path such as `front_end.hw_queue` or `sm1.partition1.arbiter`; `warpwright list` names the units
+     = help: give a unit such as `scoreboard`, or a path such as `front_end.runlist` or `sm1.partition1.arbiter`; `warpwright list` names the units
     error: unknown kernel `j`
      |
      = help: choose from k

@@ -52,13 +52,21 @@ fn an_urgent_kernel_takes_over_between_two_blocks() {
     keep(&tb);
 }
 
+fn let_run(tb: &mut Bench, ports: &BlockDispatcherPorts) {
+    tb.set(ports.allowed, (1 << ports.allowed.width()) - 1);
+    tb.set(ports.may_begin, 1).set(ports.may_continue, 1);
+}
+
 fn dispatcher(placement: Placement) -> (Bench, BlockDispatcherPorts) {
     let config = config(|config| (config.sms, config.placement) = (3, placement));
-    Bench::named("block_dispatcher", BlockDispatcher(config))
+    let (mut tb, ports) = Bench::named("block_dispatcher", BlockDispatcher(config));
+    let_run(&mut tb, &ports);
+    (tb, ports)
 }
 
 /// Starts a kernel, and returns the SM and the spread of each block placed in the next 16 cycles.
 fn place(tb: &mut Bench, ports: &BlockDispatcherPorts, kernel: Kernel<u64>) -> Vec<(u64, u64)> {
+    let_run(tb, ports);
     set(tb, ports.kernel, kernel);
     tb.set(ports.start.valid, 1).tick().set(ports.start.valid, 0);
     let placed = |_| {

@@ -4,6 +4,7 @@
 mod dispatcher;
 mod front_end;
 mod partition;
+mod preemption;
 mod proofs;
 mod sm;
 

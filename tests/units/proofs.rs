@@ -5,7 +5,7 @@ use std::process::Command;
 use warpwright_formal::{Finding, Options, Verdict, aiger, prove};
 use warpwright_hdl::{Bits, Design, Scope, mux, when};
 use warpwright_rtl::arbiter::{Gto, Lrr, Policy, Warps};
-use warpwright_rtl::{Placement, Timing};
+use warpwright_rtl::{Granularity, Placement, Timing};
 
 use super::*;
 
@@ -18,7 +18,9 @@ fn sized(few: usize) -> Config {
         (c.threads, c.shared, c.registers) = (3 * few, 2 * few, 2 * few);
         c.timings = [(1, 1), (1, few), (few, 1), (few + 2, 2)]
             .map(|(latency, interval)| Timing { latency, interval });
-        (c.streams, c.kernels) = (few, few);
+        (c.streams, c.kernels, c.contexts, c.masks) = (few, few, few, few - 1);
+        (c.burst, c.pipeline_bytes, c.migrates, c.granularity) =
+            (few, 4 * few, true, Granularity::Block);
         c.engines = std::array::from_fn(|pool| if pool < few { (few - pool) as u8 } else { 0 });
         (c.placement, c.arbiter, c.passing) = (Placement::RoundRobin, &Lrr, true);
     })
@@ -29,7 +31,9 @@ fn design(unit: &str, config: Config) -> Design {
 }
 
 fn assert_leaves_are(few: usize, allowed: &[&str]) {
-    for unit in UNITS.iter().filter(|unit| !["front_end", "partition", "sm", "chip"].contains(unit))
+    for unit in UNITS
+        .iter()
+        .filter(|unit| !["context", "front_end", "partition", "sm", "chip"].contains(unit))
     {
         for Finding { name, verdict, .. } in prove(&design(unit, sized(few)), &Options::default()) {
             assert!(allowed.contains(&verdict.name()), "{unit}.{name}: {verdict:?}");

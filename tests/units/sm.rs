@@ -111,7 +111,7 @@ fn each_block_has_its_own_timer() {
 }
 
 /// Ends a cycle in which the SMs' warps run a barrier and an exit.
-fn tick(tb: &mut Bench, sms: &[SmPorts]) {
+pub fn tick(tb: &mut Bench, sms: &[SmPorts]) {
     let program = [(Flow::Barrier, (Unit::Control, 0, 0)), EXIT];
     sms.iter().flat_map(|sm| &sm.partitions).for_each(|partition| answer(tb, partition, &program));
     tb.tick();
@@ -145,28 +145,30 @@ fn a_blocks_warps_meet_at_a_barrier_across_partitions() {
 
 #[test]
 fn a_timed_kernel_runs_from_the_hosts_port_to_its_end() {
-    let (mut tb, chip) = Bench::named("chip", Chip(config(|config| config.partitions = 1)));
-    offer(&mut tb, &chip.host, Kernel { duration: 8, ..kernel(0, 2, 4) });
+    let (mut tb, chip) =
+        Bench::named("chip", Chip(config(|config| (config.partitions, config.contexts) = (1, 1))));
+    let host = &chip.front_ends[0].hosts[0];
+    offer(&mut tb, host, Kernel { duration: 8, ..kernel(0, 2, 4) });
     for _ in 0..29 {
         tick(&mut tb, &chip.sms);
-        tb.set(chip.host.valid, 0);
+        tb.set(host.valid, 0);
     }
     let signals = [
-        "front_end.host_valid",
+        "front_end.context0.host_valid",
         "front_end.block_valid",
         "sm0.block_valid",
         "sm1.block_valid",
         "sm1.partition0.issue_valid",
-        "front_end.kernel_finished_valid",
+        "front_end.context0.kernel_finished_valid",
     ];
     assert_snapshot!(tb.wave(signals), @r"
-    cycle                            0  1  2  3  4  5  6  7  8  9  10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28
-    front_end.host_valid            ‾‾‾\___________________________________________________________________________________
-    front_end.block_valid           _______________/‾‾‾‾‾\_________________________________________________________________
-    sm0.block_valid                 _____________________/‾‾\______________________________________________________________
-    sm1.block_valid                 ________________________/‾‾\___________________________________________________________
-    sm1.partition0.issue_valid      ____________________________________/‾‾\_________________/‾‾\__________________________
-    front_end.kernel_finished_valid ______________________________________________________________________________/‾‾\_____
+    cycle                                     0  1  2  3  4  5  6  7  8  9  10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28
+    front_end.context0.host_valid            ‾‾‾\___________________________________________________________________________________
+    front_end.block_valid                    _______________/‾‾‾‾‾\_________________________________________________________________
+    sm0.block_valid                          _____________________/‾‾\______________________________________________________________
+    sm1.block_valid                          ________________________/‾‾\___________________________________________________________
+    sm1.partition0.issue_valid               ____________________________________/‾‾\_________________/‾‾\__________________________
+    front_end.context0.kernel_finished_valid ______________________________________________________________________________/‾‾\_____
     ");
     keep(&tb);
 }

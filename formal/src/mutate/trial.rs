@@ -82,10 +82,8 @@ impl<'a> Trials<'a> {
             return Fate::Killed;
         }
         let deadline = Instant::now() + self.options.time_limit;
-        if !seen.change {
-            if self.is_equivalent(fault, deadline) {
-                return Fate::Equivalent;
-            }
+        if !seen.change && self.is_equivalent(fault, deadline) {
+            return Fate::Equivalent;
         }
         for walk in runs.iter().take(WALKS as usize) {
             let found = trial.look_ahead(walk, seen, share(deadline, 2));

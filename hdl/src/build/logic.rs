@@ -4,7 +4,7 @@ use super::arena;
 use super::bits::{natural, sized};
 use super::operators::apply;
 use crate::netlist::Operator;
-use crate::{Bit, Bits, Operand, Shape};
+use crate::{Bit, Bits, Bundle, Operand, Shape};
 
 /// `if_set` when `condition` is set, else `if_clear`. At least one must be a signal.
 #[track_caller]
@@ -66,6 +66,16 @@ pub fn select(onehot: impl Operand, items: impl IntoIterator<Item = impl Into<Bi
     let items: Vec<Bits> = items.into_iter().map(Into::into).collect();
     let onehot = sized(onehot, items.len());
     any(items.iter().enumerate().map(|(i, &item)| mux(onehot.bit(i), item, 0)))
+}
+
+/// As [`select`], for each field of some records.
+#[track_caller]
+pub fn select_record<B: Bundle<Leaf: Into<Bits>>>(onehot: Bits, records: &[B]) -> B::With<Bits> {
+    let mut fields = 0..;
+    records[0].map(|_, _| {
+        let field = fields.next().expect("a range goes on");
+        select(onehot, records.iter().map(|record| record.leaves()[field]))
+    })
 }
 
 impl Bits {

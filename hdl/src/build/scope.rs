@@ -196,6 +196,32 @@ impl Scope {
         })
     }
 
+    /// In cycles with `condition`, everything that the module has declared so far goes back to
+    /// what reset leaves. Call it after the module's writes. It cannot reach into an instance.
+    #[track_caller]
+    pub fn restart_when(&self, condition: impl Operand) {
+        let (stores, instance) = arena::with(|arena| {
+            let def = arena.def();
+            (def.stores.clone(), def.instances.first().map(|it| it.name.clone()))
+        });
+        if let Some(name) = instance {
+            arena::error(format!("a module that restarts cannot have the instance `{name}`"));
+        }
+        crate::when(condition, || {
+            for (store, Store { kind, shape, .. }) in stores.into_iter().enumerate() {
+                let handle = arena::node(Op::Read { store, after: 0 }, &[], shape);
+                match kind {
+                    StoreKind::Register { reset } => Reg(handle).next(reset),
+                    StoreKind::Timer => Reg(handle).next(0),
+                    StoreKind::Memory { depth } => {
+                        (0..depth).for_each(|at| Mem(handle).write(at, 0))
+                    }
+                    StoreKind::Picked { .. } => {}
+                }
+            }
+        });
+    }
+
     /// An instance of `module`. Logic may cross its ports within a cycle.
     #[track_caller]
     pub fn instance<M: Module>(&self, name: impl Into<String>, module: M) -> M::Ports {

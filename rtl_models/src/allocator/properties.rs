@@ -26,6 +26,7 @@ pub(super) struct Next {
     pub launch: Launch,
     pub partition: Bits,
     pub index: Bits,
+    /// Unless the block is being saved.
     pub ended: Bits,
 }
 
@@ -54,7 +55,7 @@ pub(super) fn state(
     next: &Next,
 ) {
     let (slots, count, sm) = (config.blocks, config.warp_count(), Bits::lit(1, 0));
-    let (block, launch) = (ports.block.map(|_, field| *field), next.launch);
+    let (block, launch, adopted) = (ports.block.map(|_, field| *field), next.launch, ports.adopted);
     let blocks = Blocks {
         slot: m.any_index("slot", slots),
         ledger: Ledger::new(m, config, 1),
@@ -90,11 +91,9 @@ pub(super) fn state(
         let shares = unspread(config, block.spread);
         ledger.charge(sm, block.slot, Holding::of(block));
         holdings.write(block.slot, Holding::of(block));
-        blocks
-            .unretired
-            .iter()
-            .zip(&shares)
-            .for_each(|(warps, &share)| warps.write(block.slot, share));
+        for (warps, &share) in blocks.unretired.iter().zip(&shares) {
+            warps.write(block.slot, mux(adopted.valid, 0, share));
+        }
         blocks.entries.write(block.slot, block.entry);
         m.require("a_block_takes_a_free_slot").holds((!in_use).bit_at(block.slot));
         m.require("a_block_fits").holds(ledger.is_within_capacity(sm));
@@ -102,14 +101,37 @@ pub(super) fn state(
             .holds(Holding::of(block).is_well_formed(config));
     });
     free_warps.push(ledger.free(sm).warps);
+    when(adopted.valid, || {
+        let of_partition = |items: Vec<Bits>| nth(*adopted.partition, items);
+        let share = of_partition(unspread(config, holdings.spread.latest(adopted.slot)));
+        let there = of_partition(resident.iter().map(|warps| warps.read(adopted.slot)).collect());
+        let taken = of_partition(state.taken.iter().map(|taken| **taken).collect());
+        let is_alone = state.level.none()
+            & state.emptied.none()
+            & !any(ports.retired.iter().map(|it| *it.valid));
+        m.require("a_warp_comes_back_to_its_own_place").holds(
+            is_alone
+                & mux(block.valid, block.slot.eq(adopted.slot), in_use.bit_at(adopted.slot))
+                & adopted.partition.le(config.partitions - 1)
+                & there.lt(share)
+                & (!taken).bit_at(adopted.warp),
+        );
+        for (p, (resident, unretired)) in resident.iter().zip(&blocks.unretired).enumerate() {
+            when(adopted.partition.eq(p), || {
+                resident.write(adopted.slot, resident.read(adopted.slot) + 1);
+                unretired.write(adopted.slot, unretired.latest(adopted.slot) + 1);
+            });
+        }
+    });
     for (p, resident) in resident.iter().enumerate() {
         when(launch.valid & next.partition.eq(p), || {
             resident.write(launch.slot, resident.latest(launch.slot) + 1)
         });
     }
 
-    order(m, config, block, state, next, &blocks);
-    counts(m, config, state, &blocks, ending, block.slot);
+    let new_block = Block { valid: block.valid & !adopted.valid, ..block };
+    order(m, config, new_block, state, next, &blocks);
+    counts(m, config, state, &blocks, ending, [block.slot, *adopted.slot]);
     warp_slots(m, config, ports, state, next, &blocks, &free_warps);
     m.assert("a_block_ends_after_its_last_warp")
         .because(&[
@@ -129,12 +151,17 @@ pub(super) fn state(
         .given(is_over)
         .holds(next.ended.any() & ending.le(slot));
 
-    let started = earlier(Started::of(block));
+    let started = earlier(Started::of(new_block));
     m.assert("shows_each_event_for_one_cycle").holds(
         ports.started.valid.eq(started.valid)
             & started.valid.implies(same(ports.started, started))
             & ports.launch.valid.eq(past(launch.valid))
-            & ports.ended.eq(past(next.ended)),
+            & ports.ended.eq(past(mux(ports.is_saving, 0, next.ended))),
+    );
+    m.assert("is_settled_with_nothing_to_launch_or_end").holds(
+        ports
+            .is_settled
+            .eq(unlaunched.none() & !ports.launch.valid & (state.emptied | ports.ended).none()),
     );
     [ports.partition, ports.index]
         .into_iter()
@@ -242,13 +269,13 @@ fn counts(
     state: &State,
     blocks: &Blocks,
     ending: Bits,
-    arriving: Bits,
+    [arriving, returning]: [Bits; 2],
 ) {
     let (in_use, first) = (blocks.ledger.slots.read(0), state.waiting.read(state.head));
     let next_first = state.waiting.read(state.head.inc_mod(config.blocks));
     m.lemma("remembers_each_block").holds_for_each(
         blocks.slot,
-        [first, next_first, ending, arriving],
+        [first, next_first, ending, arriving, returning],
         |slot| {
             let holding @ Holding { threads, spread, .. } = blocks.holdings.read(slot);
             let plan = Plan { entry: blocks.entries.read(slot), threads, spread };
@@ -268,7 +295,7 @@ fn counts(
             "remembers_each_block",
             "blocks_launch_in_order",
         ])
-        .holds_for_each(blocks.slot, [first, ending], |slot| {
+        .holds_for_each(blocks.slot, [first, ending, returning], |slot| {
             let shares = unspread(config, blocks.holdings.spread.read(slot));
             all((0..config.partitions).map(|p| {
                 let (resident, unretired) =
@@ -287,7 +314,7 @@ fn counts(
         });
     m.lemma("counts_each_blocks_warps")
         .after(&["counts_each_partitions_warps", "remembers_each_block"])
-        .holds_for_each(blocks.slot, [ending], |slot| {
+        .holds_for_each(blocks.slot, [ending, returning], |slot| {
             let (left, unretired) = (
                 state.warps_left.read(slot),
                 blocks.unretired.iter().map(|warps| warps.read(slot)),
@@ -329,7 +356,7 @@ fn warp_slots(
     bounds("at_the_start", launch.slot);
     m.lemma("a_blocks_share_is_resident_or_spare").holds_for_each(
         blocks.slot,
-        [ending, launch.slot],
+        [ending, launch.slot, *ports.adopted.slot],
         |slot| {
             let resident = nth(partition, blocks.resident.iter().map(|warps| warps.read(slot)));
             spare.of(slot).eq(mux(
@@ -401,10 +428,20 @@ fn warp_slots(
         resident.next(resident.latest() + 1);
         spare.subtract(launch.slot, one);
     });
+    let adopted = ports.adopted;
+    bounds("before_an_adoption", *adopted.slot);
+    when(adopted.valid & adopted.partition.eq(partition), || {
+        held.set_bit(adopted.warp, true);
+        resident.next(resident.latest() + 1);
+        spare.subtract(*adopted.slot, one);
+    });
     m.lemma("a_launch_takes_a_spare_slot")
         .because(&[
             "a_new_blocks_slots_are_spare",
             "a_sum_is_at_least_each_term_before_a_launch",
+            "a_sum_is_at_least_each_term_before_an_adoption",
+            "a_warp_comes_back_to_its_own_place",
+            "the_queue_counts_its_blocks",
             "counts_each_partitions_warps",
             "remembers_each_block",
             "a_blocks_share_is_resident_or_spare",

@@ -3,6 +3,7 @@
 //! - It grants exactly one requester whenever there is one, in the same cycle. So switching warps
 //!   costs no cycle.
 //! - In a partition it is clocked only in cycles with a request or a launch.
+//! - It has no state to save. A save resets it, and a restore launches the warps again, oldest first.
 //!
 //! A [`Policy`] makes the choice. This module gives every policy the same ports and contract.
 
@@ -93,5 +94,31 @@ impl Module for Arbiter {
         m.assert("one_grant_if_any_request").given(request.any()).holds(grant.is_onehot());
 
         ArbiterPorts { warps, grant }
+    }
+}
+
+/// An arbiter as a partition has it.
+pub(crate) mod restartable {
+    use warpwright_hdl::*;
+
+    /// [`super::Arbiter`] with a second reset.
+    #[derive(PartialEq)]
+    pub struct Arbiter(pub crate::Config);
+
+    ports! {
+        pub struct Ports {
+            pub plain: super::ArbiterPorts,
+            pub restart: In,
+        }
+    }
+
+    impl Module for Arbiter {
+        type Ports = Ports;
+
+        fn build(&self, m: &Scope) -> Ports {
+            let (plain, restart) = (super::Arbiter(self.0).build(m), m.input("restart", 1));
+            m.restart_when(restart);
+            Ports { plain, restart }
+        }
     }
 }

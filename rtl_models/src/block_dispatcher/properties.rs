@@ -127,6 +127,15 @@ fn each_block_once(
     m.assert("blocks_go_out_once_in_order").given(cycle.block.valid).holds(
         is_active & !ports.start.valid & same(cycle.block, cycle.block.of_kernel(kernel, *given)),
     );
+    let is_midway = given.latest().any() & given.latest().lt(kernel.blocks.latest());
+    let could_go_on = is_midway & (ports.may_continue | kernel.cooperative.latest());
+    m.assert("says_when_it_is_placing")
+        .because(&[
+            "keeps_the_kernel",
+            "blocks_go_out_once_in_order",
+            "a_kernel_has_a_block_left_with_threads",
+        ])
+        .holds(ports.is_placing.eq(cycle.block.valid | could_go_on));
     m.assert("shows_a_block_for_one_cycle").holds(
         ports.block.valid.eq(past(cycle.block.valid))
             & ports.block.valid.implies(same(ports.block, earlier(cycle.block))),

@@ -2,7 +2,7 @@
 
 use warpwright_hdl::*;
 
-use super::{GridSchedulerPorts, Line, Table, first_of};
+use super::{GridSchedulerPorts, Line, Table, first_of, sms_of};
 use crate::Config;
 use crate::messages::{BLOCK, Kernel, URGENCY};
 use crate::planes::Planes;
@@ -19,6 +19,7 @@ pub(super) struct State {
     pub slot: Reg,
     pub place: Reg,
     pub freed: Reg,
+    pub fence: Reg,
     /// The slot that a new kernel gets.
     pub free_slot: Bits,
     /// The line at the start of the cycle, and when `front` is chosen from it.
@@ -82,16 +83,17 @@ struct Followed {
 }
 
 impl Followed {
-    /// `round_ends` as kernels that have let others pass get their turns back.
+    /// `round_ends` as kernels that have let others pass get their turns back, and `passes` as the
+    /// head lets the next one try.
     fn new(
         m: &Scope,
         name: &str,
         config: &Config,
         ports: &GridSchedulerPorts,
         state: &State,
-        round_ends: Bit,
+        [round_ends, passes]: [Bit; 2],
     ) -> Self {
-        let &GridSchedulerPorts { admit, start, head, placed, stalled, done, .. } = ports;
+        let &GridSchedulerPorts { admit, start, head, placed, done, .. } = ports;
         let reg = |field: &str, shape: Shape| m.reg(format!("{name}_{field}"), shape);
         let (slot, table) = (m.any_index(name, config.kernels), &state.table);
         let kernel = m.reg(format!("{name}_kernel"), Kernel::of(config));
@@ -106,7 +108,7 @@ impl Followed {
         let (given_now, ends) = (given.latest(), done.valid & done.grid.eq(slot));
         let waits = is_resident & given_now.ne(kernel.blocks);
         let finishes = ends & (ended + 1).eq(kernel.blocks);
-        let has_passed = passed & !round_ends | stalled & served & config.passing;
+        let has_passed = passed & !round_ends | passes & served;
         let (was_head, is_admitted) = (served & waits, admit.valid & state.free_slot.eq(slot));
         let is_head = mux(start.valid, start.grid.eq(slot), was_head);
         let head_leaves =
@@ -209,9 +211,20 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, stat
         .holds(table.ended.read(done.grid).lt(table.placed.read(done.grid)));
 
     let any_ended = m.flag("any_ended", false);
-    let round_ends = (any_ended | done.valid) & (placed | stalled | !head.valid);
-    any_ended.next((any_ended | done.valid) & !round_ends & config.passing);
-    let may_pass = if config.passing { at_start.taken } else { Bits::lit(config.kernels, 0) };
+    let (has_rounds, has_news) = (
+        config.passing || config.masks > 0,
+        any_ended | done.valid | admit.valid & !config.passing,
+    );
+    let round_ends = has_news & (placed & config.passing | stalled | !head.valid);
+    any_ended.next(has_news & !round_ends & has_rounds);
+    let (awaited, heads_sms) = (
+        m.reg("awaited", config.sms),
+        sms_of(config, &ports.masks, table.kernels.mask.read(state.slot)),
+    );
+    let passes = stalled & (!round_ends & (!(awaited | heads_sms)).any() | config.passing);
+    when(round_ends, || awaited.next(0));
+    when(passes & !config.passing, || awaited.set(heads_sms));
+    let may_pass = if has_rounds { at_start.taken } else { Bits::lit(config.kernels, 0) };
     let holds_the_head = |view: &View, place: Bits, slot: Bits| {
         is_any(place)
             & is_a_place(place)
@@ -221,7 +234,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, stat
         is_a_place(!at_start.taken)
             & each_bit(!at_start.passed | may_pass)
             & state.freed.eq(any_ended)
-            & any_ended.implies(config.passing)
+            & any_ended.implies(has_rounds)
+            & state.fence.eq(awaited)
+            & awaited.any().implies(has_rounds)
             & head.valid.implies(holds_the_head(at_start, *state.place, *state.slot)),
     );
     m.lemma(FRONT).because(&[NO_GAP]).holds(
@@ -229,7 +244,8 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, stat
             & choice.taken.any().implies(holds_the_head(choice, state.front, start.grid)),
     );
 
-    let [a, b] = ["a", "b"].map(|name| Followed::new(m, name, config, ports, state, round_ends));
+    let [a, b] =
+        ["a", "b"].map(|name| Followed::new(m, name, config, ports, state, [round_ends, passes]));
     let a_came_first = m.flag("a_came_first", false);
     when(a.is_admitted, || a_came_first.next(false))
         .else_when(b.is_admitted, || a_came_first.next(true));
@@ -289,6 +305,12 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, stat
         .given(b.is_head & a.waits & !b.must_go_on())
         .holds(!goes_first);
     promise("a_cooperative_kernel_is_not_interrupted").given(a.must_go_on()).holds(!start.valid);
+    let its_sms = sms_of(config, &ports.masks, *a.kernel.mask);
+    promise("the_head_keeps_to_its_mask_and_off_the_sms_that_others_wait_for")
+        .because(&[NO_GAP, "a_is_in_the_line_once"])
+        .given(a.was_head)
+        .holds(ports.allowed.eq(its_sms & !mux(a.has_passed, 0, awaited.latest())));
+    m.only_when(head.valid & !placed, ports.allowed);
     m.assert("names_the_head")
         .after(&["a_is_in_the_table", "a_knows_its_turn", "a_follows_the_dispatcher"])
         .holds(

@@ -7,12 +7,16 @@ use crate::Config;
 use crate::arbiter::Warps;
 use crate::barrier::Event;
 use crate::isa::{Decoded, Flow, NO_JOIN, PC, Unit};
+use crate::messages::Piece;
 use crate::simt_stack::Outcome;
-use crate::spec::equals;
+use crate::spec::{earlier, equals, same};
 
 pub(super) struct Inside {
     pub arbiter: Warps,
     pub is_clocked: Bit,
+    pub restart: Bit,
+    /// What a save would take now.
+    pub top: Piece,
     pub grant: Bits,
     pub in_flight: Bits,
     pub unsettled: Bits,
@@ -47,7 +51,8 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
         .holds(awaited.bit_at(fetched.warp) & has_a_unit(fetched));
 
     let (warp, request) = (m.any_index("warp", config.warps), inside.arbiter.request);
-    let waits = threads(m, config, ports, warp);
+    let moves = preemption(m, config, ports, inside, warp);
+    let waits = threads(m, config, ports, warp, moves);
     instructions(m, config, ports, inside, warp, waits);
     let is_issuing = issue.valid & issue.warp.eq(warp);
     let is_idle = status.resident
@@ -62,16 +67,89 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
     m.assert("only_running_warps_ask").holds(request.within(status.resident & !status.finished));
     m.assert("shows_who_asked").holds(status.requested.eq(past(request)));
     m.assert("the_arbiter_sees_each_launch").holds(
-        inside.arbiter.launch.bit_at(warp).eq(launch.valid & launch.warp.eq(warp))
+        inside.arbiter.launch.bit_at(warp).eq(launch.valid & launch.warp.eq(warp) | moves.returns)
             & inside.arbiter.accept
-            & inside.is_clocked.eq(request.any() | launch.valid),
+            & inside.restart.eq(ports.take & !inside.top.is_entry)
+            & inside.is_clocked.eq(request.any() | inside.arbiter.launch.any() | inside.restart),
     );
     m.cover("switches_warps_without_a_gap", issue.valid & past(issue.valid) & !stable(issue.warp));
 }
 
+/// The followed warp leaves for a save, or comes back from one.
+#[derive(Clone, Copy)]
+struct Moves {
+    leaves: Bit,
+    returns: Bit,
+}
+
+fn preemption(
+    m: &Scope,
+    config: &Config,
+    ports: &PartitionPorts,
+    inside: &Inside,
+    warp: Bits,
+) -> Moves {
+    let &PartitionPorts { halt, is_quiet, take, taken, put, launch, issue, status, .. } = ports;
+    let is_left_alone = halt & past(halt) & !launch.valid & ports.release.none();
+    m.require("a_save_waits_for_quiet")
+        .given(take)
+        .holds(is_quiet & is_left_alone & status.resident.any() & !put.valid & !past(take));
+    // Entries come back right after their warp, and no more of them than a stack holds.
+    let (last_put, room) =
+        (m.reg("last_put", config.warp()), m.reg("room", Shape::up_to(config.stack_depth)));
+    when(!halt | take, || room.next(0)).else_when(put.valid, || {
+        last_put.next(put.warp);
+        room.next(mux(put.is_entry, room - 1, config.stack_depth));
+    });
+    let is_there = status.resident.bit_at(put.warp);
+    let can_run =
+        put.lanes.any() & put.lanes.within(put.live & !put.returned) & put.pc.ne(put.join);
+    m.require("a_restore_undoes_a_save").given(put.valid).holds(
+        is_left_alone
+            & !issue.valid
+            & !past(inside.unsettled.any())
+            & put.warp.le(config.warps - 1)
+            & put.slot.le(config.blocks - 1)
+            & mux(put.is_entry, room.any() & put.warp.eq(last_put), !is_there & can_run),
+    );
+    m.assert("nothing_issues_while_it_is_halted")
+        .given(halt)
+        .holds_next(!issue.valid & status.halted);
+    m.assert("is_quiet_only_with_nothing_in_flight").given(is_quiet).holds(
+        past(halt)
+            & !ports.fetch.valid
+            & !ports.retired.valid
+            & ports.report.event.eq(Event::None)
+            & (inside.in_flight | status.finished).none(),
+    );
+    let is_drained = (status.resident & !status.buffered | inside.in_flight).none() & !issue.valid;
+    m.assert("is_quiet_once_it_has_drained")
+        .given(halt & is_drained & !launch.valid & !put.valid & !take)
+        .holds_next(is_quiet);
+    let top = earlier(inside.top);
+    m.assert("gives_up_the_top_piece").holds(
+        taken.valid.eq(past(take))
+            & status.halted.eq(past(halt))
+            & ports.resident.eq(status.resident)
+            & taken.valid.implies(same(
+                taken,
+                Piece {
+                    slot: taken.slot,
+                    flag: mux(top.is_entry, top.flag, past(status.at_barrier).bit_at(top.warp)),
+                    ..top
+                },
+            )),
+    );
+    Moves {
+        leaves: take & !inside.top.is_entry & inside.top.warp.eq(warp),
+        returns: put.valid & !put.is_entry & put.warp.eq(warp),
+    }
+}
+
 /// Where the warp's threads go, and what the SM hears of them. Returns whether it is at a barrier.
-fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits) -> Bit {
-    let &PartitionPorts { launch, issue, executed, report, retired, status, .. } = ports;
+fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits, moves: Moves) -> Bit {
+    let &PartitionPorts { put, taken, launch, issue, executed, report, retired, status, .. } =
+        ports;
     let (launches, issues) =
         (launch.valid & launch.warp.eq(warp), issue.valid & issue.warp.eq(warp));
     let taking = |flow| mux(issues & executed.flow.eq(flow), executed.taken, 0);
@@ -95,6 +173,19 @@ fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits) -> Bi
         live.next(launch.lanes);
         own_pc.next(launch.pc);
     });
+    // The stack's own properties cover the entries that a restored warp comes with.
+    let is_restored = m.flag("is_restored", false);
+    when(launches | moves.returns, || is_restored.next(moves.returns));
+    when(issues & is_restored, || own_pc.next(NO_JOIN));
+    when(moves.leaves, || live.next(0));
+    when(moves.returns, || {
+        block.next(put.slot);
+        live.next(put.live);
+        own_pc.next(mux(put.lanes.bit_at(lane), put.pc, NO_JOIN));
+    });
+    m.assert("a_piece_names_its_block")
+        .given(taken.valid & taken.warp.eq(warp))
+        .holds(taken.slot.eq(block));
     m.assert("an_instruction_has_live_lanes")
         .given(issues)
         .holds(issue.lanes.any() & issue.lanes.within(live));
@@ -112,7 +203,7 @@ fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits) -> Bi
         skipped.next(meets.eq(issue.pc + 1) & executed.flow.eq(Flow::Next) & issue.lanes.ne(live))
     });
     m.assert("lanes_meet_after_skipping_an_instruction")
-        .given(issues & skipped)
+        .given(issues & skipped & !is_restored)
         .holds(issue.lanes.eq(live));
 
     let (arrives, exiting) = (taking(Flow::Barrier).any(), taking(Flow::Exit));
@@ -127,7 +218,9 @@ fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits) -> Bi
         .into_iter()
         .for_each(|field| m.only_when(report.event.ne(Event::None), field));
 
-    let waits = status.at_barrier.bit_at(warp) & !ports.release.bit_at(block) | arrives;
+    let waits = status.at_barrier.bit_at(warp) & !ports.release.bit_at(block) & !moves.leaves
+        | arrives
+        | moves.returns & put.flag;
     m.assert("a_warp_waits_until_its_block_is_released")
         .holds(status.at_barrier.bit_at(warp).eq(past(waits)));
     m.assert("a_warp_finishes_with_its_last_lane")
@@ -164,7 +257,7 @@ fn instructions(
     let needs_a_load = (loads.latest() & (reads | writes)).any();
     when(asks & inside.grant.bit_at(warp) & unit.eq(Unit::Global), || loads.set(writes));
     let is_for_memory = unit.eq(Unit::Shared) | unit.eq(Unit::Global);
-    let is_held_up = waits | needs_a_load | is_for_memory & ports.memory_busy;
+    let is_held_up = ports.halt | waits | needs_a_load | is_for_memory & ports.memory_busy;
     m.assert("a_warp_that_must_wait_does_not_ask").given(is_held_up).holds(!asks);
 
     let (buffered, in_flight) = (status.buffered.bit_at(warp), inside.in_flight.bit_at(warp));

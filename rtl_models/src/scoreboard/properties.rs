@@ -52,6 +52,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
         full = full | mux(valid, warp.to_onehot(warps), 0);
     }
     m.require("only_a_ready_warp_issues").given(issue).holds(ready.bit_at(issue_warp));
+    m.require("only_a_drained_warp_is_evicted")
+        .given(ports.evicted.any())
+        .holds(!issue & (ports.evicted & ports.in_flight).none());
     let memory_owes = m.mem("memory_owes", warps, entries);
     when(writeback.valid, || {
         let owed = memory_owes.read(writeback.warp);
@@ -133,8 +136,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
     };
     m.assert("says_what_blocks_a_warp")
         .holds(shows(ports.blocked, pending) & shows(ports.loading, loads));
-    m.assert("a_buffer_is_full_until_it_issues")
-        .holds(buffered.bit_at(warp).eq(past(has_instruction & !issues)));
+    m.assert("a_buffer_is_full_until_it_issues").holds(
+        buffered.bit_at(warp).eq(past(has_instruction & !issues & !ports.evicted.bit_at(warp))),
+    );
 
     let mut before_it = "says_what_blocks_a_warp".to_string();
     for (step, moment) in state.moments.iter().enumerate() {

@@ -20,6 +20,8 @@ struct Warp<'a> {
     sound: Bit,
     launches: Bit,
     steps: Bit,
+    /// A piece of it leaves or comes back.
+    moves: Bit,
     executed: Executed,
 }
 
@@ -73,6 +75,14 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
             .holds(open_calls.any());
     });
 
+    let fill = ports.fill;
+    when(fill.valid & fill.is_entry, || {
+        calls.write(
+            fill.warp,
+            calls.read(fill.warp).with_bit(state.depth.read(fill.warp), fill.flag),
+        );
+    });
+
     let index = m.any_index("warp", config.warps);
     let warp = Warp {
         config,
@@ -85,6 +95,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
         sound: !overflowed.bit_at(index),
         launches: launch.valid & launch.warp.eq(index),
         steps: step & step_warp.eq(index),
+        moves: ports.spill & ports.spill_warp.eq(index) | fill.valid & fill.warp.eq(index),
         executed: executed.map(|_, field| *field),
     };
     m.lemma("only_a_live_warp_has_a_state").holds(
@@ -116,7 +127,8 @@ impl Nearest {
     }
 }
 
-/// Runs one lane as if it were alone, with a call stack of its own. Returns whether it lives.
+/// Runs one lane as if it were alone, with a call stack of its own, until it exits or a save takes
+/// its warp. Returns whether it is still followed.
 fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls: Bits) -> Bit {
     let &Warp { config, state, index, path, depth, executed, .. } = warp;
     let (most, count) = (config.stack_depth, depth.shape());
@@ -125,11 +137,14 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
         (m.flag("alive", false), m.reg("own_pc", PC), m.reg("own_calls", count));
     let returns_to = m.mem("returns_to", most, PC);
     let (runs, takes) = (path.lanes.bit_at(lane), |flow| warp.taking(flow).bit_at(lane));
+    let has_moved = m.flag("has_moved", false);
+    when(warp.launches | warp.moves, || has_moved.next(warp.moves));
     when(warp.launches, || {
         alive.next(ports.launch.lanes.bit_at(lane));
         own_pc.next(ports.launch.pc);
         own_calls.next(0);
     })
+    .else_when(warp.moves, || alive.next(false))
     .else_when(warp.steps & runs, || {
         own_pc.next(mux(takes(Flow::Branch) | takes(Flow::Call), executed.target, own_pc + 1));
         when(warp.taking(Flow::Call).any(), || returns_to.write(own_calls, own_pc + 1));
@@ -166,7 +181,7 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
     let under = |level: Bits| or_none(level, nearest.read(level - 1));
     let top = under(depth);
 
-    m.assert("a_lane_lives_until_it_exits").holds(warp.live.bit_at(lane).eq(alive));
+    m.assert("a_lane_lives_until_it_exits").holds((warp.live.bit_at(lane) & !has_moved).eq(alive));
     when(alive & warp.sound, || {
         m.lemma("depth_is_in_range").holds(depth.le(most));
         let entry = m.any_index("entry", most);
@@ -264,7 +279,7 @@ fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: 
     let lives = (warp.live & !warp.taking(Flow::Exit)).any();
 
     m.assert("faults_rather_than_overflows")
-        .given(alive)
+        .given(warp.live.any() & depth.le(config.stack_depth) & !warp.moves)
         .holds_next(warp.sound.eq(!past(overflows | !warp.sound)));
     when(warp.steps & !overflows & alive, || {
         m.assert("lanes_that_fall_through_run_first")
@@ -273,9 +288,16 @@ fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: 
         m.assert("pushes_only_what_it_must")
             .holds(depth_then.eq(needed.resize(depth.shape()) - (is_over(goes_on) & lives).resize(depth.shape())));
     });
-    when(warp.sound & !warp.steps & !warp.launches, || {
+    when(warp.sound & !warp.steps & !warp.launches & !warp.moves, || {
         when(settles, || {
-            m.assert("an_unsettled_warp_pops_in_turn").holds(depth_then.eq(depth - 1))
+            let (top, returned) =
+                (state.entries.read(warp.at(depth - 1)), state.returned.read(index));
+            let returned = returned & !mux(state.is_call.read(warp.at(depth - 1)), top.lanes, 0);
+            m.assert("an_unsettled_warp_pops_in_turn").holds(
+                depth_then.eq(depth - 1)
+                    & same(then, Path { lanes: top.lanes & warp.live & !returned, ..top })
+                    & state.returned.latest(index).eq(returned),
+            )
         })
         .otherwise(|| {
             m.assert("other_warps_stay_put").holds(same(then, path) & depth_then.eq(depth))

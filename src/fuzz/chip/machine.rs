@@ -48,7 +48,7 @@ pub fn any_chip(choices: &mut Choices) -> Chip {
     let mut chip = Chip::load("tiny", Path::new(""), []).expect("it is built in");
     chip.placement = choices.one_of(&PLACEMENTS).1;
     chip.launch_overhead = choices.one_of(&["0ns", "0ns", "70ns"]).parse().expect("it is a time");
-    [chip.kernel_passing, chip.even_sms_first] = [(); 2].map(|()| choices.one_in(3));
+    [chip.kernel_passing, chip.even_sms_first, chip.migrate] = [(); 3].map(|()| choices.one_in(3));
     let mut one_of = |options: &[u32]| choices.one_of(options);
     let (warps, counts) = (one_of(&[1, 2, 3, 5, 7]), [1, 2, 3, 5]);
     [chip.sms, chip.partitions, chip.blocks_per_sm, chip.queues, chip.queue_depth] =

@@ -98,8 +98,10 @@ fn explain(
 
     let engine = if engine == Jit { "jit" } else { "reference" };
     let (arbiter, limit) = (trial.arbiter.name(), trial.max_cycles());
-    let options =
-        format!("--check --blocks --arbiter {arbiter} --engine {engine} --max-cycles {limit}");
+    let period = trial.preempt_every.map_or(String::new(), |it| format!(" --preempt-every {it}"));
+    let options = format!(
+        "--check --blocks --arbiter {arbiter} --engine {engine} --max-cycles {limit}{period}"
+    );
     Ok(Finding {
         place: format!("on {} with {arbiter}", chip.map_or("a random chip", |chip| &chip.name)),
         case_number,

@@ -29,6 +29,7 @@ const CHIP_FILE: &str = "chip.toml";
 pub struct Trial {
     pub chip: Chip,
     pub arbiter: &'static dyn Policy,
+    pub preempt_every: Option<u64>,
     launches: Vec<Launch>,
     /// Timed launches that come last.
     fills: [Shape; 2],
@@ -43,13 +44,17 @@ impl Trial {
     pub fn new(case: &Case, chip: Option<&Chip>, arbiters: &[&'static dyn Policy]) -> Self {
         let mut covers = Covers::new();
         let mut reader = Reader::new(&case.steps, &mut covers);
-        let (arbiter, chip) = reader.step(|choices| {
-            (choices.one_of(arbiters), chip.cloned().unwrap_or_else(|| machine::any_chip(choices)))
+        let (arbiter, preempt_every, chip) = reader.step(|choices| {
+            let (arbiter, period) = (choices.one_of(arbiters), choices.between(20, 2000) as u64);
+            // Every SM takes part in a switch, which is slow on a real chip with every property checked.
+            let period =
+                (chip.is_none_or(|chip| chip.sms <= 8) && choices.one_in(2)).then_some(period);
+            (arbiter, period, chip.cloned().unwrap_or_else(|| machine::any_chip(choices)))
         });
         let launches = reader.launches(&chip);
         let case = Case { seed: case.seed, steps: reader.read };
         let (fills, expected) = (machine::fills(&chip), alone::run(&launches, &mut covers));
-        Self { chip, arbiter, launches, fills, expected, case, covers }
+        Self { chip, arbiter, preempt_every, launches, fills, expected, case, covers }
     }
 
     fn buffers(&self) -> [(&str, &[u32]); 4] {
@@ -69,7 +74,15 @@ impl Trial {
         let slowest = u64::from(dram_latency.max(shared_latency).max(64)) + self.sector_cycles();
         let each_launch = 8 * self.fill_cycles() + launch_overhead.cycles(clock_mhz);
         let launches = (self.launches.len() + self.fills.len()) as u64;
-        launches * each_launch + 4 * slowest * (self.expected.work + 100)
+        let running = launches * each_launch + 4 * slowest * (self.expected.work + 100);
+        let Chip { sms, registers_per_sm, shared_per_sm, warps_per_sm, stack_depth, .. } =
+            self.chip;
+        let sectors = u64::from(sms)
+            * u64::from((4 * registers_per_sm + shared_per_sm) / 32 + warps_per_sm * stack_depth);
+        running
+            + self
+                .preempt_every
+                .map_or(0, |period| running / period * (each_launch + sectors * slowest))
     }
 
     /// How long the narrower of L2 and DRAM takes to move a sector.
@@ -121,8 +134,15 @@ impl Trial {
     /// Returns the cycles that the run took, or what went wrong in it.
     pub fn run(&self, engine: Engine, waves: Option<WaveOptions>) -> Result<u64, String> {
         let max_cycles = Some(self.max_cycles());
-        let options =
-            run::Options { engine, check: true, threads: 1, max_cycles, spans: true, waves };
+        let options = run::Options {
+            engine,
+            check: true,
+            threads: 1,
+            max_cycles,
+            preempt_every: self.preempt_every,
+            spans: true,
+            waves,
+        };
         let run = || -> Result<_, InputError> {
             let (mut plan, memory) = Plan::new(self.parse()?, self.chip.clone())?;
             plan.config.arbiter = self.arbiter;
@@ -138,12 +158,18 @@ impl Trial {
     fn complaint(&self, plan: &Plan, outcome: &Outcome) -> Option<String> {
         let misplaced = |(op, record): (usize, &run::OpRecord)| {
             let (launch, spans) = (plan.kernel(op)?.launch, &record.spans);
-            let first_end = spans.iter().map(|span| span.end).min()?;
-            let together = spans.iter().filter(|span| span.start < first_end).count();
-            if !spans.iter().map(|span| span.block).eq(0..launch.blocks()) {
+            let [firsts, lasts] = [true, false].map(|first| {
+                spans.iter().filter(move |it| if first { it.is_first } else { it.is_last })
+            });
+            let first_end = lasts.clone().map(|span| span.end).min()?;
+            let together = firsts.clone().filter(|span| span.start < first_end).count() as u32;
+            if ![firsts, lasts]
+                .into_iter()
+                .all(|it| it.map(|span| span.block).eq(0..launch.blocks()))
+            {
                 Some(format!("the blocks of `{}` did not each run once", plan.name(op)))
-            } else if launch.duration.is_some() && together < spans.len() {
-                let (name, blocks) = (plan.name(op), spans.len());
+            } else if launch.duration.is_some() && together < launch.blocks() {
+                let (name, blocks) = (plan.name(op), launch.blocks());
                 Some(format!(
                     "an idle chip holds the {blocks} blocks of `{name}`, but took {together}"
                 ))
@@ -151,7 +177,7 @@ impl Trial {
                 None
             }
         };
-        (outcome.ending.diagnosis(plan, outcome.cycles))
+        (outcome.diagnosis(plan))
             .or_else(|| outcome.warnings.first().cloned())
             .or_else(|| outcome.ops.iter().enumerate().find_map(misplaced))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use warpwright_hdl::Bits;
 use warpwright_rtl::Config;
-use warpwright_rtl::allocator::{Allocator, AllocatorPorts, Started};
+use warpwright_rtl::allocator::{Adopted, Allocator, AllocatorPorts, Started};
 use warpwright_rtl::messages::{Launch, Retired};
 
 use super::resources::{Block, Residents};
@@ -64,6 +64,7 @@ impl Allocation {
         &mut self,
         ports: Outputs,
         retired: &[Option<Retired<usize>>],
+        may_arrive: bool,
         choices: &mut Choices,
         rig: &mut Rig,
     ) -> Option<Block> {
@@ -74,7 +75,7 @@ impl Allocation {
             rig.expect(ports.index, &index);
         }
         rig.expect(ports.ended, &self.ended.map_or(0_usize, |slot| 1 << slot));
-        let block = self.residents.any_block(choices);
+        let block = if may_arrive { self.residents.any_block(choices) } else { None };
         self.ended.inspect(|&slot| self.residents.slots[slot] = None);
 
         self.launched = self.to_launch.pop_front().map(|mut new| {
@@ -117,6 +118,73 @@ pub struct Fuzzed {
     allocation: Allocation,
     /// By partition: the warps that it has been given, as they will retire.
     running: Vec<Vec<Retired<usize>>>,
+    /// The steps of a save and a restore that are still to come, last first.
+    steps: Vec<Step>,
+}
+
+enum Step {
+    Evict(usize, Retired<usize>),
+    Wait,
+    /// With its block, if it is that block's first.
+    Adopt(Adopted<usize>, Option<Block>),
+}
+
+impl Fuzzed {
+    /// Plays a save and a restore, which the model must not notice. Returns whether one is under way.
+    fn leave_and_return(
+        &mut self,
+        ports: &AllocatorPorts,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> bool {
+        let Allocation { residents, to_launch, launched, ended, started, open, .. } =
+            &self.allocation;
+        let is_settled =
+            to_launch.is_empty() && launched.is_none() && ended.is_none() && started.is_none();
+        let warps = || {
+            self.running
+                .iter()
+                .enumerate()
+                .flat_map(|(p, it)| it.iter().map(move |&warp| (p, warp)))
+        };
+        let has_warps = |&slot: &usize| warps().any(|(_, warp)| warp.slot == slot);
+        if self.steps.is_empty() && is_settled && open.iter().all(has_warps) && choices.one_in(16) {
+            let mut unopened = open.clone();
+            self.steps.extend(warps().map(|(partition, warp)| Step::Evict(partition, warp)));
+            self.steps.push(Step::Wait);
+            self.steps.extend(warps().map(|(partition, Retired { warp, slot, .. })| {
+                let block = unopened.take(&slot).and_then(|slot| residents.slots[slot].clone());
+                Step::Adopt(Adopted { valid: 1, partition, warp, slot }, block)
+            }));
+            self.steps.reverse();
+        }
+        let step = self.steps.pop();
+        rig.drive(ports.is_saving, &matches!(step, Some(Step::Evict(..) | Step::Wait)));
+        let (adopted, block) = match &step {
+            Some(Step::Adopt(warp, block)) => (Some(*warp), block.as_ref()),
+            _ => (None, None),
+        };
+        rig.drive_message(ports.adopted, adopted);
+        rig.cover("a warp joins its restored block", adopted.is_some() && block.is_none());
+        let Some(step) = &step else { return false };
+        Block::drive(block, ports.block, rig);
+        for (p, &port) in ports.retired.iter().enumerate() {
+            rig.drive_message(
+                port,
+                if let &Step::Evict(from, warp) = step
+                    && from == p
+                {
+                    Some(warp)
+                } else {
+                    None
+                },
+            );
+        }
+        [ports.ended, ports.started.valid, ports.launch.valid]
+            .into_iter()
+            .for_each(|it| rig.expect(it, &false));
+        true
+    }
 }
 
 impl Model for Fuzzed {
@@ -127,10 +195,17 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self { allocation: Allocation::new(config), running: vec![Vec::new(); config.partitions] }
+        Self {
+            allocation: Allocation::new(config),
+            running: vec![Vec::new(); config.partitions],
+            steps: Vec::new(),
+        }
     }
 
     fn cycle(&mut self, ports: &AllocatorPorts, choices: &mut Choices, rig: &mut Rig) {
+        if self.leave_and_return(ports, choices, rig) {
+            return;
+        }
         let mut retired = Vec::new();
         for (running, &port) in self.running.iter_mut().zip(&ports.retired) {
             let warp = choices.maybe("retire", 0..running.len()).map(|it| running.remove(it));
@@ -146,7 +221,7 @@ impl Model for Fuzzed {
         }
         let &AllocatorPorts { started, launch, partition, index, ended, .. } = ports;
         let outputs = Outputs { started, launch, partition, index, ended };
-        let block = self.allocation.cycle(outputs, &retired, choices, rig);
+        let block = self.allocation.cycle(outputs, &retired, true, choices, rig);
         Block::drive(block.as_ref(), ports.block, rig);
         let owners = &self.allocation.owners;
         rig.cover("every warp slot is taken", owners.iter().flatten().all(Option::is_some));

@@ -52,6 +52,8 @@ pub struct Fuzzed {
     barriers: Barriers,
     warps: Vec<Warp>,
     hold: usize,
+    /// A block that a save has taken: its slot, its counts and its warps.
+    saved: Option<(usize, [usize; 2], Vec<Warp>)>,
 }
 
 impl Fuzzed {
@@ -67,6 +69,43 @@ impl Fuzzed {
         warp.waits = !exits;
         warp.threads -= if exits { threads } else { 0 };
         Some(Report { event: event as usize, slot: warp.slot, threads })
+    }
+
+    /// Plays the preemption unit, in a cycle in which nothing else happens. Returns whether it did.
+    fn save_or_restore(
+        &mut self,
+        ports: &BarrierPorts,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> bool {
+        let Barriers { live, waiting, release } = &mut self.barriers;
+        let (slot, counts) = match self.saved.take() {
+            Some((slot, counts, warps)) => {
+                self.warps.extend(warps);
+                (slot, counts)
+            }
+            None if choices.one_in(16) => {
+                let slot = choices.below(live.len());
+                let warps = self.warps.extract_if(.., |warp| warp.slot == slot).collect();
+                self.saved = Some((slot, [live[slot], waiting[slot]], warps));
+                (slot, [0, 0])
+            }
+            None => return false,
+        };
+        rig.expect(ports.shown_threads, &live[slot]);
+        rig.expect(ports.shown_arrived, &waiting[slot]);
+        rig.cover("a complete barrier is restored", counts[0] > 0 && counts[0] == counts[1]);
+        ([live[slot], waiting[slot]], *release) = (counts, 0);
+        let inputs = [
+            (ports.start, 1),
+            (ports.slot, slot),
+            (ports.threads, counts[0]),
+            (ports.arrived, counts[1]),
+        ];
+        inputs.iter().for_each(|(port, value)| rig.drive(*port, value));
+        rig.drive(ports.hold, &((1_usize << live.len()) - 1));
+        ports.reports.iter().for_each(|&port| rig.drive_message(port, None));
+        true
     }
 
     /// Plays the dispatcher. Returns a new block's slot and threads.
@@ -88,7 +127,7 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self { config, barriers: Barriers::new(config), warps: Vec::new(), hold: 0 }
+        Self { config, barriers: Barriers::new(config), warps: Vec::new(), hold: 0, saved: None }
     }
 
     fn cycle(&mut self, ports: &BarrierPorts, choices: &mut Choices, rig: &mut Rig) {
@@ -96,6 +135,10 @@ impl Model for Fuzzed {
         rig.expect(ports.release, &released);
         self.warps.retain(|warp| warp.threads > 0);
         self.warps.iter_mut().for_each(|warp| warp.waits &= released >> warp.slot & 1 == 0);
+        if self.save_or_restore(ports, choices, rig) {
+            return;
+        }
+        rig.drive(ports.arrived, &0_usize);
         if choices.happens("timers run out") {
             self.hold &= !choices.subset(self.hold);
         }

@@ -9,12 +9,11 @@ use warpwright_rtl::messages::{self, Done, Start};
 use warpwright_rtl::{Config, Placement};
 
 use super::next_in_turn;
-use super::resources::{Block, Kernel, Residents, any_kernel};
+use super::resources::{Block, Kernel, Residents, any_kernel, any_sms};
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
 use crate::fuzz::unit::{Model, Varies};
 
-/// The dispatcher, and the SMs that end its blocks.
 pub struct Dispatcher {
     config: Config,
     sms: Vec<Residents>,
@@ -26,20 +25,75 @@ pub struct Dispatcher {
     /// SMs that must be looked at, one a cycle, before a block is placed.
     unsurveyed: BTreeSet<usize>,
     last_sm: Option<usize>,
-    /// By SM: the slots of blocks that have reached it and not ended.
-    running: Vec<Vec<usize>>,
     /// The SM and slot of blocks that have ended, but whose credits have not come back.
     ended: BTreeSet<(usize, usize)>,
     pub placed: Option<(usize, Block)>,
     pub stalled: bool,
+    pub is_placing: bool,
     pub done: Option<Done<usize>>,
 }
 
-/// The ports between a dispatcher and its SMs.
-pub struct Links<'a> {
-    pub block: messages::Block,
-    pub sm: Bits,
-    pub ended: &'a [In],
+/// Where and when a dispatcher may place blocks.
+pub struct Leave {
+    pub allowed: BTreeSet<usize>,
+    pub may_begin: bool,
+    pub may_continue: bool,
+}
+
+/// By SM: the slots of one dispatcher's blocks that have reached it and not ended.
+pub struct Sms(Vec<Vec<usize>>);
+
+impl Sms {
+    pub fn new(config: Config) -> Self {
+        Self(vec![Vec::new(); config.sms])
+    }
+
+    pub fn are_empty(&self) -> bool {
+        self.0.iter().all(Vec::is_empty)
+    }
+
+    pub fn start(&mut self, sm: usize, slot: usize) {
+        self.0[sm].push(slot);
+    }
+
+    /// One SM may end a block, or every SM may. Returns the SM and slot of each.
+    pub fn end_any(
+        &mut self,
+        may_end: bool,
+        ports: &[In],
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> Vec<(usize, usize)> {
+        let busy = (0..ports.len()).filter(|&sm| may_end && !self.0[sm].is_empty());
+        let one = choices.maybe("a block ends", busy);
+        let all = one.is_some() && choices.happens("blocks end together") && choices.one_in(4);
+        let (which, mut ended) = (one.map_or(0, |_| choices.below(256)), Vec::new());
+        for (sm, running) in self.0.iter_mut().enumerate() {
+            let ends = !running.is_empty() && (all || one == Some(sm));
+            let slot = ends.then(|| running.remove(which % running.len()));
+            rig.drive(ports[sm], &slot.map_or(0_usize, |slot| 1 << slot));
+            ended.extend(slot.map(|slot| (sm, slot)));
+        }
+        rig.cover("three blocks end at once", ended.len() >= 3);
+        ended
+    }
+
+    /// Plays the SMs for one cycle at a unit's own ports.
+    pub fn cycle(
+        &mut self,
+        dispatcher: &Dispatcher,
+        (block, sm, ended): (messages::Block, Bits, &[In]),
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> Vec<(usize, usize)> {
+        let ended = self.end_any(true, ended, choices, rig);
+        Block::expect(dispatcher.placed.as_ref().map(|(_, block)| block), block, rig);
+        if let Some((chosen, block)) = &dispatcher.placed {
+            rig.expect(sm, chosen);
+            self.start(*chosen, block.slot);
+        }
+        ended
+    }
 }
 
 impl Dispatcher {
@@ -52,10 +106,10 @@ impl Dispatcher {
             owners: BTreeMap::new(),
             unsurveyed: BTreeSet::new(),
             last_sm: None,
-            running: vec![Vec::new(); config.sms],
             ended: BTreeSet::new(),
             placed: None,
             stalled: false,
+            is_placing: false,
             done: None,
         }
     }
@@ -64,28 +118,24 @@ impl Dispatcher {
     pub fn cycle(
         &mut self,
         start: Option<(Start<usize>, Kernel)>,
-        links: Links,
-        choices: &mut Choices,
+        leave: &Leave,
+        ended: &[(usize, usize)],
         rig: &mut Rig,
     ) {
-        self.end_any_blocks(links.ended, choices, rig);
-        let placed = self.placed.take();
-        Block::expect(placed.as_ref().map(|(_, block)| block), links.block, rig);
-        if let Some((sm, block)) = placed {
-            rig.expect(links.sm, &sm);
-            self.running[sm].push(block.slot);
-        }
-
+        self.ended.extend(ended);
+        self.placed = None;
         self.done = self.ended.pop_first().map(|(sm, slot)| {
             self.unsurveyed.insert(sm);
             self.sms[sm].slots[slot] = None;
             Done { valid: 1, grid: self.owners[&(sm, slot)] }
         });
         self.stalled = false;
+        let goes_on = |kernel: Kernel| leave.may_continue || kernel.cooperative == 1;
         if let Some((kernel, index)) = self.kernel {
             self.unsurveyed.pop_first();
-            if self.unsurveyed.is_empty() && start.is_none() {
-                self.place(kernel, index);
+            let may_place = if index == 0 { leave.may_begin } else { goes_on(kernel) };
+            if self.unsurveyed.is_empty() && start.is_none() && may_place {
+                self.place(kernel, index, &leave.allowed);
                 self.stalled = self.placed.is_none();
                 let is_half_placed = kernel.cooperative == 1 && index > 0;
                 assert!(
@@ -98,18 +148,21 @@ impl Dispatcher {
             (self.kernel, self.grid) = (Some((kernel, start.first)), start.grid);
             self.unsurveyed = (0..self.sms.len()).collect();
         }
+        let is_midway = self.kernel.is_some_and(|(kernel, index)| index > 0 && goes_on(kernel));
+        self.is_placing = self.placed.is_some() || is_midway;
         rig.cover(
             "credits come back as a block is placed",
             self.done.and(self.placed.as_ref()).is_some(),
         );
         rig.cover(
             "an SM uses every block slot",
-            self.running.iter().any(|it| it.len() == self.sms[0].slots.len()),
+            self.sms.iter().any(|it| it.free_slots().next().is_none()),
         );
     }
 
-    fn place(&mut self, kernel: Kernel, index: usize) {
-        let (count, room) = (self.sms.len(), |sm: usize| self.sms[sm].room(&kernel));
+    fn place(&mut self, kernel: Kernel, index: usize, allowed: &BTreeSet<usize>) {
+        let count = self.sms.len();
+        let room = |sm: usize| if allowed.contains(&sm) { self.sms[sm].room(&kernel) } else { 0 };
         let chosen = if self.config.placement == Placement::RoundRobin {
             next_in_turn(count, self.last_sm, |sm| room(sm) > 0)
         } else {
@@ -126,26 +179,19 @@ impl Dispatcher {
         self.last_sm = Some(sm);
         self.kernel = (index + 1 < kernel.blocks).then_some((kernel, index + 1));
     }
+}
 
-    /// One SM may end a block, or every SM may.
-    fn end_any_blocks(&mut self, ports: &[In], choices: &mut Choices, rig: &mut Rig) {
-        let busy = (0..ports.len()).filter(|&sm| !self.running[sm].is_empty());
-        let one = choices.maybe("a block ends", busy);
-        let all = one.is_some() && choices.happens("blocks end together") && choices.one_in(4);
-        let (which, before) = (one.map_or(0, |_| choices.below(256)), self.ended.len());
-        for (sm, running) in self.running.iter_mut().enumerate() {
-            let ends = !running.is_empty() && (all || one == Some(sm));
-            let slot = ends.then(|| running.remove(which % running.len()));
-            rig.drive(ports[sm], &slot.map_or(0_usize, |slot| 1 << slot));
-            self.ended.extend(slot.map(|slot| (sm, slot)));
-        }
-        rig.cover("three blocks end at once", self.ended.len() >= before + 3);
-    }
+/// Plays the runlist: whether a kernel may begin, and go on.
+pub fn any_leave(choices: &mut Choices) -> [bool; 2] {
+    let is_stopping = choices.happens("a switch") && choices.one_in(2);
+    [!is_stopping, !is_stopping || choices.one_in(2)]
 }
 
 pub struct Fuzzed {
     config: Config,
     dispatcher: Dispatcher,
+    sms: Sms,
+    allowed: BTreeSet<usize>,
 }
 
 impl Model for Fuzzed {
@@ -157,16 +203,23 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self { config, dispatcher: Dispatcher::new(config) }
+        Self {
+            config,
+            dispatcher: Dispatcher::new(config),
+            sms: Sms::new(config),
+            allowed: BTreeSet::new(),
+        }
     }
 
     fn cycle(&mut self, ports: &BlockDispatcherPorts, choices: &mut Choices, rig: &mut Rig) {
-        let Self { config, dispatcher } = self;
+        let Self { config, dispatcher, sms, allowed } = self;
         let may_start = dispatcher.kernel.is_none() || choices.one_in(4 * config.sms);
         let start = (may_start && choices.happens("a kernel starts")).then(|| {
             let kernel = any_kernel(config, choices);
             let first = choices.amount(0, kernel.blocks - 1) * (1 - kernel.cooperative);
             rig.drive_record(ports.kernel, kernel);
+            *allowed =
+                if kernel.mask == 0 { (0..config.sms).collect() } else { any_sms(config, choices) };
             (Start { valid: 1, grid: choices.below(config.kernels), first }, kernel)
         });
         rig.drive_message(ports.start, start.map(|(start, _)| start));
@@ -176,7 +229,17 @@ impl Model for Fuzzed {
             "a kernel is dropped for another",
             start.is_some() && dispatcher.kernel.is_some(),
         );
-        let links = Links { block: ports.block, sm: ports.sm, ended: &ports.ended };
-        dispatcher.cycle(start, links, choices, rig);
+        let [may_begin, may_continue] = any_leave(choices);
+        rig.drive(ports.allowed, allowed);
+        rig.drive(ports.may_begin, &may_begin);
+        rig.drive(ports.may_continue, &may_continue);
+        let ended = sms.cycle(dispatcher, (ports.block, ports.sm, &ports.ended), choices, rig);
+        dispatcher.cycle(
+            start,
+            &Leave { allowed: allowed.clone(), may_begin, may_continue },
+            &ended,
+            rig,
+        );
+        rig.expect(ports.is_placing, &dispatcher.is_placing);
     }
 }

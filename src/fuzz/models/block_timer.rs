@@ -12,11 +12,12 @@ const LONGEST: usize = (1 << DURATION.width()) - 1;
 
 pub struct Timers {
     left: Vec<usize>,
+    was_paused: bool,
 }
 
 impl Timers {
     pub fn new(config: Config) -> Self {
-        Self { left: vec![0; config.blocks] }
+        Self { left: vec![0; config.blocks], was_paused: false }
     }
 
     pub fn running(&self) -> usize {
@@ -24,7 +25,9 @@ impl Timers {
     }
 
     /// Ends `cycles`. In the last, a block may `start` in a slot with a duration.
-    pub fn clock(&mut self, cycles: usize, start: Option<(usize, usize)>) {
+    pub fn clock(&mut self, cycles: usize, start: Option<(usize, usize)>, pause: bool) {
+        let cycles =
+            if std::mem::replace(&mut self.was_paused, pause) || pause { 0 } else { cycles };
         self.left.iter_mut().for_each(|left| *left = left.saturating_sub(cycles));
         start.inspect(|&(slot, duration)| self.left[slot] = duration);
     }
@@ -55,18 +58,24 @@ impl Model for Fuzzed {
             (slot, choices.amount(0, most))
         });
         rig.drive(ports.start, &start.is_some());
-        if let Some((slot, duration)) = start {
-            rig.drive(ports.slot, &slot);
-            rig.drive(ports.duration, &duration);
+        let (slot, duration) = start.unwrap_or_else(|| (choices.below(left.len()), 0));
+        rig.drive(ports.slot, &slot);
+        rig.drive(ports.duration, &duration);
+        let (was_paused, pause) =
+            (self.timers.was_paused, choices.happens("a pause") && choices.one_in(2));
+        rig.drive(ports.pause, &pause);
+        if was_paused {
+            rig.expect(ports.left, &left[slot]);
         }
 
         // To the last cycle of the next timer. A waveform's clock has room for only so many leaps.
-        let may_leap = start.is_none() && self.leapt < LONGEST && choices.one_in(8);
+        let may_leap =
+            start.is_none() && !pause && !was_paused && self.leapt < LONGEST && choices.one_in(8);
         let soonest = left.iter().filter(|&&left| left > 0 && may_leap).min();
         let leap = soonest.map_or(0, |left| left - 1);
         rig.hold(leap);
         self.leapt += leap;
-        self.timers.clock(1 + leap, start);
+        self.timers.clock(1 + leap, start, pause);
         rig.cover("a timer outlasts 32 bits", leap > u32::MAX as usize);
         rig.cover(
             "two timers run out at once",

@@ -1,116 +1,106 @@
-//! The front end: the models of its units, joined.
+//! The front end: the models of its contexts, runlist and engines, joined.
 
 use warpwright_rtl::Config;
-use warpwright_rtl::front_end::{FrontEnd, FrontEndPorts, Queued};
-use warpwright_rtl::messages::Kind;
+use warpwright_rtl::front_end::{FrontEnd, FrontEndPorts, partner};
+use warpwright_rtl::runlist::Phase;
 
-use super::block_dispatcher::{Dispatcher, Links};
+use super::block_dispatcher::Sms;
+use super::context::{Neighbours, Schedulers};
 use super::engine_arbiter::Engines;
-use super::events::Progress;
-use super::grid_scheduler::{Grids, News};
-use super::hw_queue::{Command, Queues, any_command};
-use super::queue_arbiter::Turns;
-use super::resources::{Kernel, any_kernel};
-use super::stream_map::{Map, notice};
+use super::next_in_turn;
+use super::resources::Block;
+use super::runlist::Rota;
+use super::stream_map::notice;
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
 use crate::fuzz::unit::{Model, Varies};
 
 pub struct Fuzzed {
     config: Config,
-    map: Map,
-    queues: Queues,
-    progress: Progress,
-    turns: Turns,
+    /// Each with its blocks on the SMs.
+    contexts: Vec<(Schedulers, Sms)>,
+    rota: Rota,
     engines: Engines,
-    grids: Grids,
-    dispatcher: Dispatcher,
-    /// By stream: the commands that have been taken.
-    pushed: Vec<usize>,
-    taken: Option<usize>,
-    dispatched: Option<usize>,
-}
-
-impl Fuzzed {
-    /// It waits only for what was taken before it, as the driver's commands do.
-    fn any_offer(&self, choices: &mut Choices) -> (Command, Kernel) {
-        let (mut command, mut kernel) =
-            (any_command(&self.config, choices), any_kernel(&self.config, choices));
-        command.count = self.pushed[command.after].saturating_sub(choices.amount(0, 4));
-        command.count *= usize::from(choices.happens("an event"));
-        kernel.blocks = kernel.blocks.min(3 * self.config.sms);
-        (command, kernel)
-    }
-
-    fn pop(&mut self) -> Option<(Command, Kernel)> {
-        let heads = self.queues.lists.iter().map(|list| list.front().map(|it| it.0));
-        let met = heads.map(|head| head.filter(|it| self.progress.has(it.needs())));
-        let met: Vec<_> = met.map(|head| head.map(Command::route)).collect();
-        let queue = self.turns.take(&met, self.grids.has_room(), self.engines.full())?;
-        self.queues.lists[queue].pop_front()
-    }
+    last_served: Option<usize>,
+    is_stopped: bool,
 }
 
 impl Model for Fuzzed {
     type Unit = FrontEnd;
-    const VARIES: Varies = Varies::Both;
+    const VARIES: Varies = Varies::Granularity;
 
     fn unit(config: Config) -> FrontEnd {
         FrontEnd(config)
     }
 
     fn new(config: Config) -> Self {
+        let contexts =
+            (0..config.contexts).map(|_| (Schedulers::new(config), Sms::new(config))).collect();
         Self {
             config,
-            map: Map::default(),
-            queues: Queues::new(config),
-            progress: Progress::new(config),
-            turns: Turns::default(),
+            contexts,
+            rota: Rota::new(config),
             engines: Engines::new(config),
-            grids: Grids::new(config),
-            dispatcher: Dispatcher::new(config),
-            pushed: vec![0; config.streams],
-            taken: None,
-            dispatched: None,
+            last_served: None,
+            is_stopped: false,
         }
     }
 
     fn cycle(&mut self, ports: &FrontEndPorts, choices: &mut Choices, rig: &mut Rig) {
-        let (host, &Dispatcher { stalled, done, .. }) = (&ports.host, &self.dispatcher);
-        let placed = self.dispatcher.placed.is_some();
-        rig.expect_message(host.taken, self.taken.map(|queue| Queued { valid: 1, queue }));
-        rig.expect_message(host.dispatched, notice(self.dispatched));
-        rig.expect_message(host.head, notice(self.grids.head_stream()));
-        rig.expect(host.placed, &placed);
-        rig.expect(host.stalled, &stalled);
-        rig.expect_message(host.kernel_finished, notice(self.grids.finished));
-        rig.expect_message(host.assigned, self.engines.assigned);
-        rig.expect_message(host.job_finished, notice(self.engines.finished));
+        let Self { config, contexts, rota, engines, last_served, is_stopped } = self;
+        let (models, streams) = (&ports.models, config.streams.next_power_of_two().max(2));
+        rota.drive(&models.driver, choices, rig);
+        rig.expect_message(models.assigned, engines.assigned);
+        rig.expect_message(models.job_finished, notice(engines.finished));
+        rig.expect_message(ports.order, rota.order);
 
-        let offer = choices.happens("offer").then(|| self.any_offer(choices));
-        rig.drive(host.valid, &offer.is_some());
-        self.taken = offer.and_then(|(command, kernel)| {
-            rig.drive_record(host.command, command);
-            rig.drive_record(host.kernel, kernel);
-            self.map.offer(command.stream, &self.queues)
-        });
-        let popped = self.pop();
-        if let Some((offer, queue)) = offer.zip(self.taken) {
-            self.pushed[offer.0.stream] += 1;
-            self.queues.lists[queue].push_back(offer);
+        let is_swapped = rota.is_swapped();
+        let physical = |sm| if is_swapped { partner(sm, config.sms) } else { sm };
+        let (current, sms) = &mut contexts[rota.current];
+        let may_end = !*is_stopped && matches!(rota.phase, Phase::Running | Phase::Stopping);
+        let faulted =
+            may_end && !sms.are_empty() && choices.happens("a fault") && choices.one_in(128);
+        let inputs: Vec<_> = (0..config.sms).map(|sm| ports.ended[physical(sm)]).collect();
+        let ended = sms.end_any(may_end && !faulted, &inputs, choices, rig);
+        let placed = &current.dispatcher.placed;
+        Block::expect(placed.as_ref().map(|(_, block)| block), ports.block, rig);
+        if let Some((sm, block)) = placed {
+            rig.expect(ports.sm, &physical(*sm));
+            sms.start(*sm, block.slot);
         }
+        *is_stopped = rota.order.map_or(*is_stopped, |_| rota.phase != Phase::Running);
+        let answered = rota.any_answers(choices);
+        rig.drive(ports.answered, &answered);
+        rig.drive(ports.faulted, &faulted);
 
-        self.dispatched = popped.map(|(command, _)| command.stream);
-        let [marker, kernel, job] = [Kind::Marker, Kind::Kernel, Kind::Job]
-            .map(|kind| popped.filter(|(command, _)| command.kind == kind as usize));
-        self.dispatched.into_iter().for_each(|stream| self.progress.begun[stream] += 1);
-        let ends = [marker.and(self.dispatched), self.grids.finished, self.engines.finished];
-        ends.into_iter().flatten().for_each(|stream| self.progress.ended[stream] += 1);
+        let (full_pools, finished) = (engines.full(), engines.finished);
+        let has_room =
+            |it: usize| contexts[it].0.job.is_some_and(|job| full_pools >> job.pool & 1 == 0);
+        let served = next_in_turn(contexts.len(), *last_served, has_room);
+        let job = served.and_then(|it| Some((it, contexts[it].0.job?)));
+        *last_served = served.or(*last_served);
+        engines.cycle(
+            job.map(|(it, job)| (it * streams + job.stream, job.pool)),
+            models.engines_done,
+            choices,
+            rig,
+        );
 
-        let job = job.map(|(command, _)| (command.stream, command.pool));
-        self.engines.cycle(job, host.engines_done, choices, rig);
-        let start = self.grids.cycle(News { placed, stalled, done }, kernel);
-        let links = Links { block: ports.block, sm: ports.sm, ended: &ports.ended };
-        self.dispatcher.cycle(start, links, choices, rig);
+        let activities: Vec<_> = contexts.iter().map(|it| it.0.activity).collect();
+        // A step has only so many bytes, so the current context and one other get the offers.
+        let other = choices.below(contexts.len());
+        for (index, ((context, _), host)) in contexts.iter_mut().zip(&models.hosts).enumerate() {
+            let neighbours = Neighbours {
+                may_offer: index == rota.current || index == other,
+                job_taken: served == Some(index),
+                full_pools,
+                job_finished: finished.filter(|it| it / streams == index).map(|it| it % streams),
+                leave: rota.leave(index),
+                is_dead: rota.is_dead(index),
+                ended: if index == rota.current { &ended } else { &[] },
+            };
+            context.cycle(host, neighbours, choices, rig);
+        }
+        rota.clock(&activities, &answered, faulted);
     }
 }

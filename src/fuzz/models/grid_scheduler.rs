@@ -1,13 +1,15 @@
 //! The grid scheduler: a list of kernels in order of arrival, searched afresh in each cycle.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
+use warpwright_hdl::In;
 use warpwright_rtl::Config;
 use warpwright_rtl::grid_scheduler::{GridScheduler, GridSchedulerPorts};
 use warpwright_rtl::messages::{Done, Start, TIE_BITS};
 
 use super::hw_queue::{Command, any_command};
-use super::resources::{Kernel, any_kernel};
+use super::resources::{Kernel, any_kernel, any_sms};
 use super::stream_map::notice;
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
@@ -34,14 +36,29 @@ pub struct Grids {
     grids: Vec<Grid>,
     /// The slot of the dispatcher's kernel.
     head: Option<usize>,
-    a_block_ended: bool,
+    has_news: bool,
+    /// The SMs of the kernels that have let others pass in this round.
+    fence: BTreeSet<usize>,
+    /// By number, from all SMs up.
+    masks: Vec<BTreeSet<usize>>,
+    /// The SMs that the dispatcher could use in the last cycle, if it had a kernel.
+    pub allowed: BTreeSet<usize>,
     /// A kernel's stream.
     pub finished: Option<usize>,
 }
 
 impl Grids {
     pub fn new(config: Config) -> Self {
-        Self { config, grids: Vec::new(), head: None, a_block_ended: false, finished: None }
+        Self {
+            config,
+            grids: Vec::new(),
+            head: None,
+            has_news: false,
+            fence: BTreeSet::new(),
+            masks: Vec::new(),
+            allowed: BTreeSet::new(),
+            finished: None,
+        }
     }
 
     pub fn has_room(&self) -> bool {
@@ -56,6 +73,16 @@ impl Grids {
         self.head().map(|grid| grid.command.stream)
     }
 
+    /// Plays the driver, which sets the masks in the first cycle.
+    pub fn set_masks(&mut self, ports: &[In], choices: &mut Choices, rig: &mut Rig) {
+        if self.masks.is_empty() {
+            self.masks.push((0..self.config.sms).collect());
+            ports.iter().for_each(|&port| {
+                rig.drive(port, self.masks.push_mut(any_sms(&self.config, choices)))
+            });
+        }
+    }
+
     /// One cycle. Returns the kernel that the dispatcher must turn to.
     pub fn cycle(
         &mut self,
@@ -63,14 +90,21 @@ impl Grids {
         admit: Option<(Command, Kernel)>,
     ) -> Option<(Start<usize>, Kernel)> {
         let free = (0..).find(|&slot| self.grids.iter().all(|grid| grid.slot != slot));
-        self.a_block_ended |= done.is_some();
-        if self.a_block_ended && (placed || stalled || self.head.is_none()) {
-            self.a_block_ended = false;
+        let Config { passing, sms, .. } = self.config;
+        self.has_news |= done.is_some() || admit.is_some() && !passing;
+        let round_ends = self.has_news && (placed && passing || stalled || self.head.is_none());
+        if round_ends {
+            self.has_news = false;
+            self.fence.clear();
             self.grids.iter_mut().for_each(|grid| grid.has_passed = false);
         }
-        let (passes, mut must_go_on) = (stalled && self.config.passing, false);
-        if let Some(head) = self.head() {
+        let mut must_go_on = false;
+        if let Some(head) = self.grids.iter_mut().find(|grid| Some(grid.slot) == self.head) {
+            let own = &self.masks[head.kernel.mask];
+            let passes = stalled && (passing || !round_ends && self.fence.union(own).count() < sms);
             head.has_passed |= passes;
+            self.fence.extend(own.iter().filter(|_| passes && !passing));
+            self.allowed = if head.has_passed { own.clone() } else { own - &self.fence };
             head.placed += usize::from(placed);
             must_go_on = head.kernel.cooperative == 1 && head.placed > 0;
             if head.placed == head.kernel.blocks {
@@ -113,6 +147,8 @@ impl Model for Fuzzed {
 
     fn cycle(&mut self, ports: &GridSchedulerPorts, choices: &mut Choices, rig: &mut Rig) {
         let (config, grids) = (self.0.config, &mut self.0);
+        grids.set_masks(&ports.masks, choices, rig);
+        let had_head = grids.head.is_some();
         rig.expect(ports.room, &grids.has_room());
         rig.expect_message(ports.head, notice(grids.head_stream()));
         rig.expect_message(ports.finished, notice(grids.finished));
@@ -137,6 +173,10 @@ impl Model for Fuzzed {
         rig.drive_message(ports.admit, notice(admit.map(|(command, _)| command.stream)));
 
         let start = grids.cycle(News { placed, stalled, done }, admit);
+        if had_head {
+            rig.expect(ports.allowed, &grids.allowed);
+        }
+        rig.cover("a kernel is fenced in", !grids.fence.is_empty() && start.is_some());
         rig.expect_message(ports.start, start.map(|(start, _)| start));
         start.into_iter().for_each(|(_, kernel)| rig.expect_record(ports.start_kernel, kernel));
         rig.cover("a kernel is resumed", start.is_some_and(|(start, _)| start.first > 0));

@@ -1,9 +1,10 @@
 //! A partition: the models of its four units, joined, with random lanes and memories behind them.
 
+use warpwright_hdl::Bundle;
 use warpwright_rtl::Config;
 use warpwright_rtl::barrier::{Event, Report};
 use warpwright_rtl::isa::{Flow, Unit};
-use warpwright_rtl::messages::Launch;
+use warpwright_rtl::messages::{Launch, Piece};
 use warpwright_rtl::partition::{Fetch, Issue, Partition, PartitionPorts};
 use warpwright_rtl::simt_stack::Outcome;
 use warpwright_rtl::warp_table::Progress;
@@ -17,6 +18,7 @@ use crate::fuzz::rig::Rig;
 use crate::fuzz::unit::{Model, Varies};
 
 pub struct Scheduler {
+    config: Config,
     pub table: Table,
     board: Board,
     stacks: Stacks,
@@ -35,11 +37,13 @@ pub struct Surroundings {
     pub release: usize,
     /// Block slots whose timer runs. As in a timed kernel, their warps do not exit.
     pub timed: usize,
+    pub halt: bool,
 }
 
 impl Scheduler {
     pub fn new(config: Config) -> Self {
         Self {
+            config,
             table: Table::new(config),
             board: Board::new(config),
             stacks: Stacks::new(config),
@@ -54,7 +58,7 @@ impl Scheduler {
     pub fn cycle(
         &mut self,
         ports: &PartitionPorts,
-        Surroundings { launch, release, timed }: Surroundings,
+        Surroundings { launch, release, timed, halt }: Surroundings,
         choices: &mut Choices,
         rig: &mut Rig,
     ) {
@@ -113,7 +117,33 @@ impl Scheduler {
         let fetch = self.table.clock(&News { launch, progress, release, unsettled, in_flight });
         self.fetch =
             fetch.map(|warp| Fetch { valid: 1, warp, pc: self.stacks.warps[warp].running.pc });
-        self.requested = self.board.ready() & !self.table.those(|warp| warp.at_barrier);
+        self.requested =
+            if halt { 0 } else { self.board.ready() & !self.table.those(|warp| warp.at_barrier) };
+    }
+
+    pub fn has_overflowed(&self) -> bool {
+        self.stacks.overflowed() != 0
+    }
+
+    /// A save begins. The model keeps its warps, but they lose their instructions and their arbiter
+    /// its memory.
+    pub fn leave(&mut self) {
+        self.board.evict(self.table.those(|_| true));
+        self.board.rest();
+        if !self.table.by_age.is_empty() {
+            self.arbitration = Arbitration::new(self.config);
+        }
+        self.table.by_age.iter().for_each(|&warp| self.arbitration.launch(warp));
+    }
+
+    /// A cycle of a save or a restore: each warp that comes back must ask for where it was.
+    pub fn cycle_away(&mut self, ports: &PartitionPorts, choices: &mut Choices, rig: &mut Rig) {
+        rig.expect(ports.issue.valid, &false);
+        rig.drive(ports.writeback.valid, &false);
+        let warp = (rig.peek(ports.fetch.valid) == 1).then(|| rig.peek(ports.fetch.warp));
+        warp.inspect(|&warp| rig.expect(ports.fetch.pc, &self.stacks.warps[warp].running.pc));
+        rig.cover("a warp is restored", warp.is_some());
+        self.board.decode(ports.fetched, (warp, true), choices, rig);
     }
 
     fn expect_registers(&self, ports: &PartitionPorts, issued: Option<usize>, rig: &mut Rig) {
@@ -138,7 +168,52 @@ impl Scheduler {
     }
 }
 
-pub struct Fuzzed(Scheduler);
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Running,
+    Halted,
+    Taking { has_asked: bool },
+    Putting,
+}
+
+pub struct Fuzzed {
+    scheduler: Scheduler,
+    stage: Stage,
+    pieces: Vec<Piece<usize>>,
+}
+
+impl Fuzzed {
+    /// Plays the preemption unit.
+    fn preempt(&mut self, ports: &PartitionPorts, choices: &mut Choices, rig: &mut Rig) {
+        let (is_quiet, mut take, mut put) =
+            (self.stage != Stage::Running && rig.peek(ports.is_quiet) == 1, false, None);
+        self.stage = match self.stage {
+            Stage::Running if choices.one_in(40) => Stage::Halted,
+            Stage::Halted if self.scheduler.has_overflowed() => Stage::Running,
+            Stage::Halted if is_quiet => {
+                self.scheduler.leave();
+                Stage::Taking { has_asked: false }
+            }
+            Stage::Taking { has_asked: true } => {
+                self.pieces.push(ports.taken.map(|_, it| rig.peek(it)));
+                Stage::Taking { has_asked: false }
+            }
+            Stage::Taking { .. } if is_quiet => {
+                take = rig.peek(ports.resident) != 0;
+                if take { Stage::Taking { has_asked: true } } else { Stage::Putting }
+            }
+            Stage::Putting if is_quiet && self.pieces.is_empty() => Stage::Running,
+            Stage::Putting => {
+                put = self.pieces.pop();
+                Stage::Putting
+            }
+            stage => stage,
+        };
+        rig.drive(ports.halt, &(self.stage != Stage::Running));
+        rig.drive(ports.take, &take);
+        rig.drive_message(ports.put, put);
+    }
+}
 
 impl Model for Fuzzed {
     type Unit = Partition;
@@ -149,14 +224,24 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self(Scheduler::new(config))
+        Self { scheduler: Scheduler::new(config), stage: Stage::Running, pieces: Vec::new() }
     }
 
     fn cycle(&mut self, ports: &PartitionPorts, choices: &mut Choices, rig: &mut Rig) {
-        let table = &self.0.table;
-        let (launch, release) = (table.any_launch(choices), table.any_release(choices));
+        self.preempt(ports, choices, rig);
+        let (table, halt) = (&self.scheduler.table, self.stage != Stage::Running);
+        let (launch, release) =
+            if halt { (None, 0) } else { (table.any_launch(choices), table.any_release(choices)) };
         rig.drive_message(ports.launch, launch);
         rig.drive(ports.release, &release);
-        self.0.cycle(ports, Surroundings { launch, release, timed: 0 }, choices, rig);
+        match self.stage {
+            Stage::Running | Stage::Halted => self.scheduler.cycle(
+                ports,
+                Surroundings { launch, release, timed: 0, halt },
+                choices,
+                rig,
+            ),
+            _ => self.scheduler.cycle_away(ports, choices, rig),
+        }
     }
 }

@@ -1,5 +1,7 @@
 //! Kernels and blocks, and what an SM has left for them.
 
+use std::collections::BTreeSet;
+
 use warpwright_hdl::{Bits, In};
 use warpwright_rtl::Config;
 use warpwright_rtl::isa::NO_JOIN;
@@ -35,8 +37,10 @@ pub fn any_kernel(config: &Config, choices: &mut Choices) -> Kernel {
         registers: choices.amount(0, config.registers / warps_in_a_partition),
         shared: choices.amount(0, config.shared),
         cooperative: choices.one_in(4).into(),
+        mask: choices.between(0, config.masks),
     };
     if kernel.cooperative == 1 {
+        kernel.mask = 0;
         kernel.blocks = kernel.blocks.min(config.sms * Residents::new(*config).room(&kernel));
     }
     kernel
@@ -157,4 +161,10 @@ impl Residents {
 /// How many times `each` fits in `free`.
 fn times(each: usize, free: usize) -> usize {
     free.checked_div(each).unwrap_or(usize::MAX)
+}
+
+/// Some SMs in a circle, at least one.
+pub fn any_sms(config: &Config, choices: &mut Choices) -> BTreeSet<usize> {
+    let first = choices.below(config.sms);
+    (0..choices.amount(1, config.sms)).map(|step| (first + step) % config.sms).collect()
 }

@@ -87,6 +87,16 @@ impl Board {
         mask(&self.buffers, |it| it.as_ref().is_some_and(|it| is_free(it.unit))) & !self.blocked()
     }
 
+    /// These warps leave for a save.
+    pub fn evict(&mut self, warps: usize) {
+        members(warps).for_each(|warp| self.buffers[warp] = None);
+    }
+
+    /// Long enough passes for every unit to be free.
+    pub fn rest(&mut self) {
+        self.free_at = [0; 4];
+    }
+
     /// Ends the cycle, in which `warp` issues. Returns the unit that it takes.
     pub fn clock(&mut self, warp: Option<usize>) -> Option<Unit> {
         let issued = self.now;
@@ -177,7 +187,8 @@ impl Model for Fuzzed {
     fn cycle(&mut self, ports: &ScoreboardPorts, choices: &mut Choices, rig: &mut Rig) {
         let board = &mut self.0;
         let (buffered, blocked) = (board.buffered(), board.blocked());
-        rig.expect(ports.in_flight, &board.in_flight());
+        let in_flight = board.in_flight();
+        rig.expect(ports.in_flight, &in_flight);
         rig.expect(ports.buffered, &buffered);
         rig.expect_within(ports.blocked, &blocked, &buffered);
         rig.expect_within(ports.loading, &board.loading(), &buffered);
@@ -199,6 +210,11 @@ impl Model for Fuzzed {
         let issued = issue.map_or(0, |warp| 1 << warp);
         rig.cover("an instruction issues as it arrives", issued & !buffered != 0);
         rig.cover("an instruction issues as its operand arrives", issued & blocked != 0);
+        let drained = board.buffered() & !in_flight;
+        let evicted =
+            if issue.is_none() && choices.one_in(8) { choices.subset(drained) } else { 0 };
+        rig.drive(ports.evicted, &evicted);
+        board.evict(evicted);
         board.clock(issue);
     }
 }

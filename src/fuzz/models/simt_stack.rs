@@ -1,8 +1,9 @@
 //! The SIMT stack: a list of paths for each warp. Lanes that leave are struck out of it at once.
 
+use warpwright_hdl::Bundle;
 use warpwright_rtl::Config;
 use warpwright_rtl::isa::{Executed, Flow, NO_JOIN};
-use warpwright_rtl::messages::Launch;
+use warpwright_rtl::messages::{Launch, Piece};
 use warpwright_rtl::simt_stack::{Outcome, ReconvergencePorts, SimtStack};
 
 use super::resources::any_entry;
@@ -181,7 +182,49 @@ impl Stacks {
     }
 }
 
-pub struct Fuzzed(Stacks);
+pub struct Fuzzed {
+    stacks: Stacks,
+    /// A warp on its way from one slot to another, and its pieces that are out.
+    moving: Option<[usize; 2]>,
+    pieces: Vec<Piece<usize>>,
+    is_filling: bool,
+}
+
+impl Fuzzed {
+    /// Plays a save and a restore. The model's warp never leaves it. Returns whether one moves.
+    fn move_a_warp(
+        &mut self,
+        ports: &ReconvergencePorts,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> bool {
+        let (warps, is_settled) = (&self.stacks.warps, self.stacks.unsettled() == 0);
+        if self.moving.is_none() && is_settled && choices.one_in(24) {
+            let from = choices.pick("spill", (0..warps.len()).filter(|&it| warps[it].can_run()));
+            let places = (0..warps.len()).filter(|&it| warps[it].live() == 0 || Some(it) == from);
+            self.moving = from.zip(choices.pick("fill", places)).map(Into::into);
+        }
+        let is_spilling = self.moving.is_some() && !self.is_filling;
+        rig.drive(ports.spill, &is_spilling);
+        let Some([from, to]) = self.moving else {
+            rig.drive(ports.fill.valid, &false);
+            return false;
+        };
+        [ports.launch.valid, ports.step].into_iter().for_each(|port| rig.drive(port, &false));
+        let piece = if is_spilling { None } else { self.pieces.pop() };
+        rig.drive_message(ports.fill, piece.map(|piece| Piece { warp: to, ..piece }));
+        if is_spilling {
+            rig.drive(ports.spill_warp, &from);
+            self.is_filling =
+                self.pieces.push_mut(ports.top.map(|_, it| rig.peek(it))).is_entry == 0;
+            rig.cover("a warp is spilled with entries", self.pieces.len() > 2);
+        } else if self.pieces.is_empty() {
+            self.stacks.warps[to] = std::mem::take(&mut self.stacks.warps[from]);
+            (self.moving, self.is_filling) = (None, false);
+        }
+        true
+    }
+}
 
 impl Model for Fuzzed {
     type Unit = SimtStack;
@@ -191,11 +234,14 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self(Stacks::new(config))
+        Self { stacks: Stacks::new(config), moving: None, pieces: Vec::new(), is_filling: false }
     }
 
     fn cycle(&mut self, ports: &ReconvergencePorts, choices: &mut Choices, rig: &mut Rig) {
-        let (config, stacks) = (self.0.config, &mut self.0);
+        if self.move_a_warp(ports, choices, rig) {
+            return;
+        }
+        let (config, stacks) = (self.stacks.config, &mut self.stacks);
         let those = |stacks: &Stacks, test: fn(&Warp) -> bool| -> Vec<usize> {
             (0..config.warps).filter(|&warp| test(&stacks.warps[warp])).collect()
         };

@@ -1,12 +1,17 @@
 //! An SM: the models of its partitions, allocator, barriers and timers, joined.
+//!
+//! They stand still through a save and a restore, and must agree with the SM again afterwards.
 
 use warpwright_rtl::Config;
+use warpwright_rtl::messages::Verb;
+use warpwright_rtl::preemption::Mode;
 use warpwright_rtl::sm::{Sm, SmPorts};
 
 use super::allocator::{Allocation, Outputs};
 use super::barrier::Barriers;
 use super::block_timer::Timers;
 use super::partition::{Scheduler, Surroundings};
+use super::preemption::{Memory, order};
 use super::resources::Block;
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
@@ -17,6 +22,10 @@ pub struct Fuzzed {
     barriers: Barriers,
     timers: Timers,
     partitions: Vec<Scheduler>,
+    config: Config,
+    memory: Memory,
+    is_away: bool,
+    last: Verb,
 }
 
 impl Model for Fuzzed {
@@ -33,11 +42,36 @@ impl Model for Fuzzed {
             barriers: Barriers::new(config),
             timers: Timers::new(config),
             partitions: (0..config.partitions).map(|_| Scheduler::new(config)).collect(),
+            config,
+            memory: Memory::default(),
+            is_away: false,
+            last: Verb::Resume,
         }
     }
 
     fn cycle(&mut self, ports: &SmPorts, choices: &mut Choices, rig: &mut Rig) {
-        let Self { allocation, barriers, timers, partitions } = self;
+        let Self { allocation, barriers, timers, partitions, config, memory, is_away, last } = self;
+        let mode = memory.cycle(&ports.memory, config.burst, choices, rig);
+        let is_sound = !partitions.iter().any(Scheduler::has_overflowed);
+        let verb = match mode {
+            Mode::Running if is_sound && choices.one_in(60) => Some(Verb::Save),
+            Mode::Stopped if *last == Verb::Restore => Some(Verb::Resume),
+            Mode::Stopped if is_sound => Some(Verb::Restore),
+            _ => None,
+        };
+        rig.drive_message(ports.order, verb.map(order));
+        *last = verb.unwrap_or(*last);
+        if mode == Mode::Saving && !std::mem::replace(is_away, true) {
+            partitions.iter_mut().for_each(Scheduler::leave);
+        }
+        *is_away &= *last != Verb::Resume;
+        if *is_away {
+            rig.expect(ports.ended, &0_usize);
+            let each = partitions.iter_mut().zip(&ports.partitions);
+            return each.for_each(|(partition, ports)| partition.cycle_away(ports, choices, rig));
+        }
+
+        let halt = mode != Mode::Running;
         let (launched, release, timed) = (allocation.launched, barriers.release, timers.running());
         rig.cover("a barrier opens", release != 0);
 
@@ -45,18 +79,18 @@ impl Model for Fuzzed {
         let &SmPorts { started, launch, launch_partition, launch_index, ended, .. } = ports;
         let outputs =
             Outputs { started, launch, partition: launch_partition, index: launch_index, ended };
-        let block = allocation.cycle(outputs, &retired, choices, rig);
+        let block = allocation.cycle(outputs, &retired, !halt && verb.is_none(), choices, rig);
         Block::drive(block.as_ref(), ports.block, rig);
 
         partitions.iter().filter_map(|it| it.report).for_each(|report| barriers.report(report));
-        barriers.clock(timed);
-        timers.clock(1, block.as_ref().map(|block| (block.slot, block.kernel.duration)));
+        barriers.clock(if halt { usize::MAX } else { timed });
+        timers.clock(1, block.as_ref().map(|block| (block.slot, block.kernel.duration)), halt);
         block.inspect(|block| barriers.start(block.slot, block.kernel.threads));
 
         for (index, (partition, ports)) in partitions.iter_mut().zip(&ports.partitions).enumerate()
         {
             let launch = launched.filter(|warp| warp.partition == index).map(|warp| warp.launch);
-            partition.cycle(ports, Surroundings { launch, release, timed }, choices, rig);
+            partition.cycle(ports, Surroundings { launch, release, timed, halt }, choices, rig);
         }
     }
 }

@@ -22,6 +22,8 @@ pub struct Table {
     config: Config,
     pub warps: Vec<Option<Warp>>,
     pub retired: Option<Retired<usize>>,
+    /// The warps that are there, oldest first.
+    pub by_age: Vec<usize>,
 }
 
 /// What a table is told in one cycle.
@@ -35,7 +37,7 @@ pub struct News {
 
 impl Table {
     pub fn new(config: Config) -> Self {
-        Self { config, warps: vec![None; config.warps], retired: None }
+        Self { config, warps: vec![None; config.warps], retired: None, by_age: Vec::new() }
     }
 
     /// A bit for each warp that is there and passes `test`.
@@ -49,6 +51,8 @@ impl Table {
         self.retired = members(drained).next().and_then(|warp| {
             self.warps[warp].take().map(|it| Retired { valid: 1, warp, slot: it.block_slot })
         });
+        self.by_age.retain(|&warp| self.warps[warp].is_some());
+        self.by_age.extend(news.launch.map(|launch| launch.warp));
         for warp in self.warps.iter_mut().flatten() {
             warp.at_barrier &= news.release >> warp.block_slot & 1 == 0;
         }
@@ -91,6 +95,7 @@ pub struct Fuzzed {
     table: Table,
     unsettled: usize,
     in_flight: usize,
+    knows_youngest: bool,
 }
 
 impl Fuzzed {
@@ -122,12 +127,12 @@ impl Model for Fuzzed {
     }
 
     fn new(config: Config) -> Self {
-        Self { table: Table::new(config), unsettled: 0, in_flight: 0 }
+        Self { table: Table::new(config), unsettled: 0, in_flight: 0, knows_youngest: false }
     }
 
     fn cycle(&mut self, ports: &WarpTablePorts, choices: &mut Choices, rig: &mut Rig) {
         let progress = self.any_progress(choices);
-        let Self { ref mut table, unsettled, in_flight } = *self;
+        let Self { ref mut table, unsettled, in_flight, knows_youngest } = *self;
         let (launch, release) = (table.any_launch(choices), table.any_release(choices));
         rig.drive_message(ports.launch, launch);
         rig.drive_message(ports.progress, progress);
@@ -150,7 +155,24 @@ impl Model for Fuzzed {
             rig.expect(ports.progress_slot, &warp.block_slot);
         }
 
+        let youngest = table.by_age.last().copied().filter(|_| knows_youngest);
+        youngest.inspect(|warp| rig.expect(ports.youngest, warp));
+        let is_drained = progress.is_none() && table.those(|it| it.needs_fetch || it.finished) == 0;
+        let evicted = youngest.filter(|_| is_drained && choices.one_in(2));
+        let (halt, launch_waits) = (choices.happens("a halt"), choices.one_in(8));
+        rig.drive(ports.evict, &evicted.is_some());
+        rig.drive(ports.halt, &halt);
+        rig.drive(ports.launch_waits, &launch_waits);
+        rig.cover("a warp is evicted", evicted.is_some());
+        self.knows_youngest = halt && launch.is_none();
+
         let fetch = table.clock(&News { launch, progress, release, unsettled, in_flight });
+        if let Some(warp) = evicted.and_then(|warp| table.warps[warp].as_mut()) {
+            (warp.finished, warp.at_barrier) = (true, false);
+        }
+        if let Some(warp) = launch.and_then(|launch| table.warps[launch.warp].as_mut()) {
+            warp.at_barrier = launch_waits;
+        }
         let waiting = table.those(|warp| warp.at_barrier);
         rig.expect(ports.waiting, &waiting);
         rig.expect(ports.fetch, &fetch.is_some());

@@ -49,6 +49,7 @@ fn run_commands(
             grid: extent(&command["grid"]),
             block: extent(&command["block"]),
             dynamic_shared_bytes: command.get("shared").map_or(0, integer),
+            context: 0,
             ..machine.prepare(name, &arguments)
         };
         machine.run(name, &launch)?;

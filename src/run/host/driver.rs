@@ -121,6 +121,11 @@ impl<'a> Driver<'a> {
         self.busy.iter().copied().filter(is_meant).filter_map(|it| self.last(it)).collect()
     }
 
+    /// The op of the last command of a stream that has had one.
+    pub fn latest_op(&self, stream: usize) -> usize {
+        self.entries[self.last(stream).expect("it has had a command")].op
+    }
+
     fn last(&self, stream: usize) -> Option<Id> {
         self.streams[stream].entries.last().copied()
     }

@@ -1,31 +1,45 @@
 //! The engines: each takes as long over its job as that needs, and a copy moves its data as it goes.
-
-use std::ops::Range;
+//!
+//! Copies that need more than their link or their DRAM can give share it in proportion.
 
 use warpwright_hdl::sim::NEVER;
 
 use crate::lanes::GlobalMemory;
-use crate::memory::L2;
 use crate::plan::{Job, Plan};
+use crate::workload::Direction;
+
+/// Work is counted in cycles at full speed, with this many bits after the point.
+const FRACTION_BITS: u32 = 20;
+const FULL_SPEED: u128 = 1 << FRACTION_BITS;
+
+/// What a copy shares with others: one way of the host's link, or one instance's DRAM.
+type Channel = (Direction, usize);
 
 struct Running<'a> {
     job: &'a Job,
+    op: usize,
+    instance: usize,
     engine: usize,
-    cycles: Range<u64>,
+    /// `None` if it is told how long to take.
+    channel: Option<Channel>,
+    work: u128,
+    /// The work that it had done by cycle `since`, and does in each cycle from then on.
+    done: u128,
+    since: u64,
+    speed: u128,
+    end: u64,
     moved: u64,
 }
 
 impl Running<'_> {
-    fn bytes_by(&self, cycle: u64) -> u64 {
-        let Range { start, end } = self.cycles;
-        let elapsed = u128::from(cycle.clamp(start, end) - start);
-        (u128::from(self.job.bytes) * elapsed / u128::from(end - start)) as u64
+    fn done_by(&self, cycle: u64) -> u128 {
+        (self.done + self.speed * u128::from(cycle - self.since)).min(self.work)
     }
 
     fn move_until(&mut self, cycle: u64, memory: &mut GlobalMemory) {
-        let (before, after) = (self.moved, self.bytes_by(cycle));
+        let after = (u128::from(self.job.bytes) * self.done_by(cycle) / self.work) as u64;
         if let Some([to, from]) = self.job.route {
-            memory.copy(to + before, from + before, (after - before) as usize);
+            memory.copy(to + self.moved, from + self.moved, (after - self.moved) as usize);
         }
         self.moved = after;
     }
@@ -34,52 +48,91 @@ impl Running<'_> {
 pub struct Engines<'a> {
     plan: &'a Plan,
     running: Vec<Running<'a>>,
-    /// Copies within the device take turns at its memory.
-    device_free_at: u64,
 }
 
 impl<'a> Engines<'a> {
     pub fn new(plan: &'a Plan) -> Self {
-        Self { plan, running: Vec::new(), device_free_at: 0 }
+        Self { plan, running: Vec::new() }
     }
 
-    pub fn are_idle(&self) -> bool {
-        self.running.is_empty()
+    /// The ops that have an engine.
+    pub fn ops(&self) -> impl Iterator<Item = usize> {
+        self.running.iter().map(|it| it.op)
     }
 
     pub fn next_event(&self) -> u64 {
-        self.running.iter().map(|it| it.cycles.end).min().unwrap_or(NEVER)
+        self.running.iter().map(|it| it.end).min().unwrap_or(NEVER)
     }
 
-    /// Returns the cycle in which it will be done.
-    pub fn start(&mut self, op: usize, engine: usize, now: u64) -> u64 {
-        let job = self.plan.job(op).expect("only a job gets an engine");
-        let duration = self.plan.duration(op);
-        let takes_turn = job.is_within_device && duration.is_none();
-        let start = if takes_turn { now.max(self.device_free_at) } else { now };
-        let end = start.saturating_add(duration.unwrap_or(job.cycles).max(1)).min(NEVER - 1);
-        if takes_turn {
-            self.device_free_at = end;
-        }
-        self.running.push(Running { job, engine, cycles: start..end, moved: 0 });
-        end
-    }
-
-    /// A bit for each engine that is done in cycle `now`.
-    pub fn done(&mut self, now: u64, memory: &mut GlobalMemory) -> u64 {
-        let done = self.running.extract_if(.., |it| it.cycles.end <= now).map(|mut it| {
-            it.move_until(now, memory);
-            1 << it.engine
+    /// `engine` is counted within `instance`.
+    pub fn start(&mut self, op: usize, instance: usize, engine: usize, now: u64) {
+        let (job, duration) =
+            (self.plan.job(op).expect("only a job gets an engine"), self.plan.duration(op));
+        let channel = job.direction.filter(|_| duration.is_none());
+        let channel =
+            channel.map(|it| (it, if it == Direction::DeviceToDevice { instance } else { 0 }));
+        let work = u128::from(duration.unwrap_or(job.cycles).max(1)) << FRACTION_BITS;
+        let (done, speed, end, moved) = Default::default();
+        self.running.push(Running {
+            job,
+            op,
+            instance,
+            engine,
+            channel,
+            work,
+            done,
+            since: now,
+            speed,
+            end,
+            moved,
         });
-        done.sum()
+        self.share_out(now);
     }
 
-    /// Moves what is due by the end of `window`, and takes the bandwidth that this window needs.
-    pub fn work(&mut self, window: Range<u64>, memory: &mut GlobalMemory, l2: &mut L2) {
+    fn share_out(&mut self, now: u64) {
+        let loads: Vec<_> = self.running.iter().map(|it| (it.channel, it.job.gb_per_s)).collect();
         for it in &mut self.running {
-            it.move_until(window.end, memory);
-            let passes = 1 + u64::from(it.job.is_within_device);
-            l2.share_dram(passes * (it.moved - it.bytes_by(window.start)), &window);
+            let sharers =
+                loads.iter().filter(|other| it.channel.is_some() && other.0 == it.channel);
+            let wanted: u128 = sharers.map(|other| u128::from(other.1)).sum();
+            let speed = (FULL_SPEED * u128::from(it.job.channel_gb_per_s)).checked_div(wanted);
+            let speed = speed.unwrap_or(FULL_SPEED).clamp(1, FULL_SPEED);
+            (it.done, it.since, it.speed) = (it.done_by(now), now, speed);
+            it.end = (u128::from(now) + (it.work - it.done).div_ceil(speed)).min((NEVER - 1).into())
+                as u64;
         }
+    }
+
+    /// Gives `ended` the op, the instance and the engine of each job that is done in cycle `now`.
+    pub fn finish(
+        &mut self,
+        now: u64,
+        memory: &mut GlobalMemory,
+        mut ended: impl FnMut(usize, usize, usize),
+    ) {
+        let done = self.running.extract_if(.., |it| it.end <= now).map(|mut it| {
+            it.move_until(now, memory);
+            ended(it.op, it.instance, it.engine);
+        });
+        if done.count() > 0 {
+            self.share_out(now);
+        }
+    }
+
+    pub fn move_until(&mut self, cycle: u64, memory: &mut GlobalMemory) {
+        self.running.iter_mut().for_each(|it| it.move_until(cycle, memory));
+    }
+
+    /// The bytes that copies take from an instance's DRAM in `cycles`, at their present speeds.
+    pub fn dram_bytes(&self, instance: usize, cycles: u64) -> u64 {
+        let bytes = |it: &Running| {
+            let passes = 1 + u128::from(it.job.direction == Some(Direction::DeviceToDevice));
+            (passes * u128::from(it.job.bytes) * it.speed * u128::from(cycles) / it.work) as u64
+        };
+        self.running
+            .iter()
+            .filter(|it| it.instance == instance)
+            .map(bytes)
+            .fold(0, u64::saturating_add)
     }
 }

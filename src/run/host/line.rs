@@ -1,12 +1,14 @@
 //! Watching the grid scheduler's line, to say what each kernel waited for in it.
 
+use std::collections::BTreeSet;
+
 use rustc_hash::FxHashMap;
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
-use warpwright_rtl::front_end::HostPorts;
+use warpwright_rtl::context::HostPorts;
 
 use super::waits::{PASSAGE, Reason, Wait};
-use crate::occupancy::{Footprint, Limiter};
-use crate::plan::Plan;
+use crate::occupancy::Limiter;
+use crate::plan::{Instance, Plan};
 use crate::run::OpRecord;
 
 /// A kernel that lacks room after every block is taken to lack the same for this many cycles.
@@ -19,8 +21,21 @@ struct Waiting {
     placed: u32,
 }
 
+/// How far a context has the SMs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Hold {
+    Running,
+    Stopping,
+    Out,
+}
+
 pub struct Line<'a> {
     plan: &'a Plan,
+    instance: &'a Instance,
+    /// With the cycle in which it last changed.
+    hold: (Hold, u64),
+    /// The kernels that have placed a block, and not finished.
+    begun: BTreeSet<usize>,
     placed: Slot,
     stalled: Slot,
     /// The dispatcher's books: block slots, threads and shared memory, then by partition.
@@ -36,11 +51,19 @@ pub struct Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    pub fn new(plan: &'a Plan, simulator: &Simulator, ports: &HostPorts) -> Self {
+    pub fn new(
+        plan: &'a Plan,
+        instance: &'a Instance,
+        simulator: &Simulator,
+        ports: &HostPorts,
+    ) -> Self {
         let (books, slot) = (&ports.books, |memory| simulator.slot(memory));
         let partition = |(&warps, &registers)| [warps, registers].map(slot);
         Self {
             plan,
+            instance,
+            hold: (Hold::Out, 0),
+            begun: BTreeSet::new(),
             placed: simulator.slot(ports.placed),
             stalled: simulator.slot(ports.stalled),
             whole: [books.slots, books.threads, books.shared].map(slot),
@@ -57,10 +80,33 @@ impl<'a> Line<'a> {
         self.waiting.insert(op, Waiting { since: now, placed: 0 });
     }
 
-    /// Looks at the front end after a step, which has left `head` at the head of the line.
-    pub fn observe(&mut self, front_end: &Domain, head: Option<usize>, ops: &mut [OpRecord]) {
+    pub fn leave(&mut self, op: usize) {
+        self.begun.remove(&op);
+    }
+
+    pub fn begun(&self) -> Vec<usize> {
+        self.begun.iter().copied().collect()
+    }
+
+    /// Those that are under way, some of them twice.
+    pub fn kernels(&self) -> impl Iterator<Item = &usize> {
+        self.begun.iter().chain(self.waiting.keys())
+    }
+
+    /// Looks at the context after a step, which has left `head` at the head of the line. Returns
+    /// whether a block was placed.
+    pub fn observe(
+        &mut self,
+        front_end: &Domain,
+        head: Option<usize>,
+        hold: Hold,
+        ops: &mut [OpRecord],
+    ) -> bool {
         let now = front_end.now();
         self.head.into_iter().for_each(|op| self.account(op, now, ops));
+        if hold != self.hold.0 {
+            self.change_hold(hold, now, ops);
+        }
         if head != self.head {
             if let Some(op) = head {
                 self.account(op, now, ops);
@@ -72,23 +118,40 @@ impl<'a> Line<'a> {
         }
         self.is_stalled = front_end.get(self.stalled) != 0;
         let Some((op, kernel)) = head.and_then(|op| Some((op, self.plan.kernel(op)?))) else {
-            return;
+            return false;
         };
         if self.is_stalled && self.lack.is_none_or(|(_, since)| now - since >= LACK_HOLDS) {
-            self.lack = Some((self.lack_of(kernel.footprint, front_end), now));
+            self.lack = Some((self.lack_of(op, front_end), now));
         }
-        if let Some(waiting) = self.waiting.get_mut(&op) {
-            waiting.placed += front_end.get(self.placed) as u32;
-            if waiting.placed == kernel.launch.blocks() {
+        let has_placed = front_end.get(self.placed) != 0;
+        if let Some(waiting) = self.waiting.get_mut(&op).filter(|_| has_placed) {
+            waiting.placed += 1;
+            if waiting.placed == 1 {
+                self.begun.insert(op);
+            }
+            if waiting.placed == kernel.blocks {
                 self.waiting.remove(&op);
             }
+        }
+        has_placed
+    }
+
+    /// Every kernel waits for its context while that is out, wherever it is in the line.
+    fn change_hold(&mut self, hold: Hold, now: u64, ops: &mut [OpRecord]) {
+        let waiting: Vec<_> = self.waiting.keys().copied().collect();
+        waiting.into_iter().for_each(|op| self.account(op, now, ops));
+        if let (Hold::Out, since) = std::mem::replace(&mut self.hold, (hold, now)) {
+            let wait =
+                Wait { reason: Reason::Context, on: None, had_started: true, cycles: now - since };
+            let placed = self.begun.iter().filter(|op| !self.waiting.contains_key(op));
+            placed.for_each(|&op| ops[op].waits.add(wait));
         }
     }
 
     /// Closes the books of a run that stops in cycle `end` with kernels still in line.
     pub fn stop(&mut self, end: u64, ops: &mut [OpRecord]) {
-        let waiting: Vec<_> = self.waiting.keys().copied().collect();
-        waiting.into_iter().for_each(|op| self.account(op, end, ops));
+        self.change_hold(Hold::Out, end.max(self.hold.1), ops);
+        (self.waiting, self.begun) = Default::default();
     }
 
     fn account(&mut self, op: usize, now: u64, ops: &mut [OpRecord]) {
@@ -96,7 +159,13 @@ impl<'a> Line<'a> {
         let (since, had_started) = (std::mem::replace(since, now), *placed > 0);
         let mut wait =
             |reason, on, cycles| ops[op].waits.add(Wait { reason, on, had_started, cycles });
-        if self.head != Some(op) {
+        let is_held_back =
+            self.hold.0 == Hold::Stopping && !self.is_stalled && self.head == Some(op);
+        if self.hold.0 == Hold::Out || is_held_back {
+            // The runlist takes a moment to notice a kernel on an idle chip.
+            let (cycles, is_first) = (now.saturating_sub(since), self.hold.1 == 0);
+            wait(Reason::Context, None, if is_first && cycles <= PASSAGE { 0 } else { cycles });
+        } else if self.head != Some(op) {
             let turns =
                 &self.heads[self.heads.partition_point(|it| it.0 <= since).saturating_sub(1)..];
             let ends = turns.iter().skip(1).map(|it| it.0).chain([now]);
@@ -112,10 +181,15 @@ impl<'a> Line<'a> {
     }
 
     /// The resource that the most SMs have too little of for a block.
-    fn lack_of(&self, block: &Footprint, front_end: &Domain) -> Reason {
-        let config = &self.plan.config;
+    fn lack_of(&self, op: usize, front_end: &Domain) -> Reason {
+        let (config, block) =
+            (&self.plan.config, self.plan.kernel(op).expect("it is in line").footprint);
+        let mask = self.plan.mask(op).checked_sub(1).map(|mask| &self.instance.masks[mask]);
         let mut short = [0; Limiter::ALL.len()];
-        for sm in 0..config.sms {
+        let mut has_room = false;
+        for sm in (0..self.instance.sms.len())
+            .filter(|&sm| mask.is_none_or(|it| it.contains(&(sm as u32))))
+        {
             let used = |book: Slot| front_end.words(book)[sm] as usize;
             let (mut warp_slots, mut warps_with_registers) = (0, 0);
             for &[warps, registers] in &self.partitions {
@@ -134,10 +208,13 @@ impl<'a> Line<'a> {
                 Limiter::Shared => shared + block.shared_bytes as usize > config.shared,
                 Limiter::Blocks => slots.count_ones() as usize == config.blocks,
             });
-            if !is_short.contains(&true) {
-                return Reason::RoomForAll;
-            }
+            has_room |= !is_short.contains(&true);
             short.iter_mut().zip(is_short).for_each(|(count, is)| *count += usize::from(is));
+        }
+        if has_room {
+            // Unless it needs more, that room is on SMs that a kernel ahead waits for.
+            let is_cooperative = self.plan.kernel(op).is_some_and(|it| it.launch.cooperative);
+            return if is_cooperative { Reason::RoomForAll } else { Reason::KernelAhead };
         }
         let most = Limiter::ALL.into_iter().zip(short).rev().max_by_key(|&(_, count)| count);
         Reason::Resource(most.expect("there are resources").0)

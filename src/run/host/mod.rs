@@ -1,69 +1,106 @@
-//! The models behind the front end's ports: the host's threads, its driver, and the engines.
+//! The models behind the front ends' ports: the host's threads, its driver, and the engines.
 //!
-//! They supply commands and delays. The netlist picks each queue, command, kernel and engine.
+//! They supply commands and delays. The netlist picks each queue, command, kernel, engine and context.
 
 mod driver;
 mod engines;
 mod line;
+mod news;
+mod port;
+mod runlist;
 mod thread;
 mod waits;
 
-use std::ops::Range;
+use std::collections::VecDeque;
 
 pub use waits::{Reason, Wait, Waits};
-use warpwright_hdl::Bundle;
 use warpwright_hdl::sim::{Domain, NEVER, Simulator, Slot};
-use warpwright_rtl::front_end::HostPorts;
-use warpwright_rtl::messages::{Command, Kernel, Kind, Notice};
+use warpwright_rtl::engine_arbiter::Assigned;
+use warpwright_rtl::front_end::ModelPorts;
+use warpwright_rtl::messages::Notice;
 
 use self::driver::{Driver, Id};
 use self::engines::Engines;
-use self::line::Line;
+use self::port::Port;
+use self::runlist::Runlist;
 use self::thread::Thread;
 use super::OpRecord;
-use super::wiring::{HostWires, read};
+use super::wiring::slots;
 use crate::lanes::GlobalMemory;
-use crate::memory::L2;
 use crate::plan::Plan;
-use crate::workload::Action;
 
 pub struct Host<'a> {
     plan: &'a Plan,
-    wires: HostWires,
     threads: Vec<Thread<'a>>,
+    /// By lock: the thread that has it, then those that wait for it.
+    locks: Vec<VecDeque<usize>>,
     driver: Driver<'a>,
-    engines: Engines<'a>,
-    line: Line<'a>,
-    /// By hardware queue and by engine: the last command that it got.
-    last_in_queue: Vec<Option<Id>>,
-    last_on_engine: Vec<Option<Id>>,
+    pub engines: Engines<'a>,
+    /// By instance.
+    pub fronts: Vec<Front>,
+    /// By tenant.
+    ports: Vec<Port<'a>>,
+    standing: Vec<Standing>,
     /// By stream of the workload: the kernels and jobs that have yet to enter a queue.
     to_come: Vec<usize>,
     /// The first cycle in which a thread or an engine has something to do.
     due: u64,
-    /// Grows whenever the front end does anything.
-    pub progress: u64,
-    /// When every thread and all their work had finished.
+    /// The tenants that runlists have reset, with the cycle and the kernels that were under way.
+    pub deaths: Vec<(usize, u64, Vec<usize>)>,
+    /// When every thread and all their work had finished, or could not.
     pub done_at: Option<u64>,
 }
 
+/// What the contexts of one instance share.
+pub struct Front {
+    pub runlist: Runlist,
+    assigned: Assigned<Slot>,
+    engines_done: Slot,
+    job_finished: Notice<Slot>,
+    /// By engine: the last command that it got.
+    last_on_engine: Vec<Option<Id>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    Alive,
+    /// Another tenant will keep the SMs for ever, so it gets no further than its next kernel.
+    ShutOut,
+    /// It hangs, or has been reset.
+    Lost,
+}
+
 impl<'a> Host<'a> {
-    pub fn new(plan: &'a Plan, simulator: &Simulator, ports: &HostPorts) -> Self {
+    pub fn new(
+        plan: &'a Plan,
+        period: Option<u64>,
+        simulator: &mut Simulator,
+        ports: &[ModelPorts],
+    ) -> Self {
         let mut to_come = vec![0; plan.workload.streams.len()];
         let work = (0..plan.op_count()).filter(|&op| plan.task(op).is_some());
         work.filter_map(|op| plan.workload.ops[op].stream).for_each(|stream| to_come[stream] += 1);
+        let front = |(instance, ports): (_, &ModelPorts)| Front {
+            runlist: Runlist::new(plan, instance, period, simulator, &ports.driver),
+            assigned: slots(simulator, ports.assigned),
+            engines_done: simulator.slot(ports.engines_done),
+            job_finished: slots(simulator, ports.job_finished),
+            last_on_engine: vec![None; ports.engines_done.width()],
+        };
+        let fronts = plan.sharing.instances.iter().zip(ports).map(front).collect();
+        let hosts = ports.iter().flat_map(|ports| &ports.hosts).enumerate();
         Self {
             plan,
-            wires: HostWires::new(simulator, ports),
             threads: (0..plan.workload.threads.len()).map(|it| Thread::new(plan, it)).collect(),
+            locks: vec![VecDeque::new(); plan.workload.locks.len()],
             driver: Driver::new(plan),
             engines: Engines::new(plan),
-            line: Line::new(plan, simulator, ports),
-            last_in_queue: vec![None; plan.config.queues],
-            last_on_engine: vec![None; plan.config.pool_of_each_engine().count()],
+            fronts,
+            ports: hosts.map(|(tenant, ports)| Port::new(plan, tenant, simulator, ports)).collect(),
+            standing: vec![Standing::Alive; plan.sharing.tenants.len()],
             to_come,
             due: 0,
-            progress: 0,
+            deaths: Vec::new(),
             done_at: None,
         }
     }
@@ -72,179 +109,115 @@ impl<'a> Host<'a> {
         front_end.next_event().min(self.due.max(front_end.now()))
     }
 
-    /// Runs the front end through a window.
+    /// Runs the front ends up to cycle `end`.
     pub fn run(
         &mut self,
         front_end: &mut Domain,
-        window: Range<u64>,
+        end: u64,
         ops: &mut [OpRecord],
         memory: &mut GlobalMemory,
-        l2: &mut L2,
     ) {
         while let now = self.next_event(front_end)
-            && now < window.end
+            && now < end
             && front_end.failure().is_none()
         {
             front_end.leap_to(now);
-            self.threads.iter_mut().for_each(|thread| thread.advance(now, &mut self.driver, ops));
-            if self.driver.busy.is_empty() && self.threads.iter().all(Thread::is_done) {
+            for thread in &mut self.threads {
+                thread.advance(now, &mut self.driver, &mut self.locks, ops);
+            }
+            if self.is_over() {
                 self.done_at = Some(now);
                 return;
             }
-            let offer = self.offer(front_end);
-            front_end.set(self.wires.engines_done, self.engines.done(now, memory));
+            self.offer(front_end);
+            self.engines.finish(now, memory, |op, instance, engine| {
+                let port = self.fronts[instance].engines_done;
+                front_end.set(port, front_end.get(port) | 1 << engine);
+                ops[op].active.iter_mut().for_each(|active| active.end = now);
+            });
             front_end.step();
-            front_end.set(self.wires.valid, 0);
-            front_end.set(self.wires.engines_done, 0);
-            offer.into_iter().for_each(|(id, thread)| self.answer(front_end, id, thread, ops));
             self.observe(front_end, ops);
-            let threads = self.threads.iter().map(|thread| thread.next_event(&self.driver));
+            let threads = self.threads.iter().map(|it| it.next_event(&self.driver, &self.locks));
             self.due = threads.fold(self.engines.next_event(), u64::min);
-            self.progress += 1;
         }
-        self.engines.work(window, memory, l2);
+        self.engines.move_until(end, memory);
     }
 
-    /// Puts the earliest command that has arrived on the port. Returns it, and its thread.
-    fn offer(&mut self, front_end: &mut Domain) -> Option<(Id, usize)> {
-        let (plan, entries) = (self.plan, &self.driver.entries);
-        let offers = self.threads.iter().map(|thread| thread.offer(&self.driver));
-        let offers = offers.zip(0..).filter_map(|(id, thread)| Some((id?, thread)));
-        let (id, thread) = offers.filter(|it| entries[it.0].arrives <= front_end.now()).min()?;
-
-        let entry = &entries[id];
-        let first = entry.need.map(|(first, _)| &entries[first]);
-        let mut command = Command {
-            kind: Kind::Marker.into(),
-            pool: 0,
-            urgency: entry.urgency.into(),
-            stream: entry.stream as u64,
-            after: first.map_or(0, |first| first.stream as u64),
-            count: first.map_or(0, |first| first.number as u64 + 1),
-        };
-        if let Some(job) = plan.job(entry.op).filter(|_| entry.is_own) {
-            (command.kind, command.pool) = (Kind::Job.into(), job.pool as u64);
-        } else if let Some(op) = plan.kernel(entry.op).filter(|_| entry.is_own) {
-            command.kind = Kind::Kernel.into();
-            let kernel = Kernel {
-                tag: entry.op as u64,
-                blocks: op.launch.blocks().into(),
-                entry: op.kernel.entry.into(),
-                duration: plan.duration(entry.op).unwrap_or(0),
-                threads: op.footprint.threads.into(),
-                registers: op.footprint.registers_per_warp.into(),
-                shared: op.footprint.shared_bytes.into(),
-                cooperative: op.launch.cooperative.into(),
-            };
-            self.wires.kernel.zip(kernel).map(|_, (slot, value)| front_end.set(slot, value));
-        }
-        self.wires.command.zip(command).map(|_, (slot, value)| front_end.set(slot, value));
-        front_end.set(self.wires.valid, 1);
-        Some((id, thread))
-    }
-
-    /// Tells a thread what became of its offer.
-    fn answer(&mut self, front_end: &Domain, id: Id, thread: usize, ops: &mut [OpRecord]) {
-        let (taken, is_marker) = (read(front_end, self.wires.taken), self.driver.is_marker(id));
-        let entry = &mut self.driver.entries[id];
-        if taken.valid == 0 {
-            (entry.was_refused, self.threads[thread].is_refused) = (true, true);
-            return;
-        }
-        self.threads[thread].offer_was_taken();
-        self.driver.streams[entry.stream].queued += 1;
-        entry.queued = front_end.now();
-        entry.ahead = self.last_in_queue[taken.queue as usize].replace(id);
-        (ops[entry.op].queue, ops[entry.op].track) = (Some(taken.queue as u8), Some(entry.stream));
-        if let Some(stream) = self.plan.workload.ops[entry.op].stream.filter(|_| !is_marker) {
-            self.to_come[stream] -= 1;
-        }
-    }
-
-    /// Notes what the front end did in the cycle that just ended.
-    fn observe(&mut self, front_end: &Domain, ops: &mut [OpRecord]) {
-        let now = front_end.now();
-        let stream_of = |notice: Notice<Slot>| {
-            (front_end.get(notice.valid) != 0).then(|| front_end.get(notice.stream) as usize)
-        };
-        for stream in [self.wires.kernel_finished, self.wires.job_finished].map(stream_of) {
-            if let Some(id) = stream.map(|stream| self.driver.running(stream)) {
-                self.driver.finish(id, now);
-                ops[self.driver.entries[id].op].is_finished = true;
+    /// Puts on each port the earliest of its commands that has arrived.
+    fn offer(&mut self, front_end: &mut Domain) {
+        for (index, thread) in self.threads.iter().enumerate() {
+            let has_arrived = |&id: &Id| self.driver.entries[id].arrives <= front_end.now();
+            if let Some(id) = thread.offer(&self.driver).filter(has_arrived) {
+                let offer = &mut self.ports[thread.tenant].offer;
+                *offer = offer.filter(|other| other.0 < id).or(Some((id, index)));
             }
         }
-        stream_of(self.wires.dispatched).into_iter().for_each(|it| self.dispatch(it, now, ops));
-        if let assigned = read(front_end, self.wires.assigned)
-            && assigned.valid != 0
+        self.ports.iter().for_each(|port| port.drive(front_end, &self.driver));
+    }
+
+    /// No tenant has anything left that it can do.
+    pub fn is_over(&self) -> bool {
+        let is_out = |tenant: usize| match self.standing[tenant] {
+            Standing::Alive => false,
+            Standing::ShutOut => self.ports[tenant].line.kernels().next().is_some(),
+            Standing::Lost => true,
+        };
+        let tenant_of = |&stream: &usize| self.plan.tenant_of(self.driver.latest_op(stream));
+        self.threads.iter().all(|thread| thread.is_done() || is_out(thread.tenant))
+            && self.driver.busy.iter().map(tenant_of).all(is_out)
+    }
+
+    pub fn give_up(&mut self, tenant: usize, standing: Standing) {
+        if self.standing[tenant] != Standing::Lost {
+            self.standing[tenant] = standing;
+        }
+    }
+
+    pub fn progress(&self, tenant: usize) -> u64 {
+        self.ports[tenant].progress
+    }
+
+    /// Something is still to come that might free a tenant's kernels that spin: a copy, or work in
+    /// a stream other than those of the `stuck` ops.
+    pub fn may_help(&self, tenant: usize, stuck: impl Iterator<Item = usize>) -> bool {
+        let mut threads = self.threads.iter().filter(|thread| thread.tenant == tenant);
+        if self.engines.ops().any(|op| self.plan.tenant_of(op) == tenant)
+            || self.waits_for_an_engine(tenant)
         {
-            self.assign(assigned.stream as usize, assigned.engine as usize, now, ops);
+            return true;
+        } else if threads
+            .all(|it| it.next_event(&self.driver, &self.locks) == NEVER && !it.wants_a_lock())
+        {
+            return false;
         }
-        let head =
-            stream_of(self.wires.head).map(|it| self.driver.entries[self.driver.running(it)].op);
-        self.line.observe(front_end, head, ops);
+        let (workload, mut to_come) = (&self.plan.workload, self.to_come.clone());
+        stuck.filter_map(|op| workload.ops[op].stream).for_each(|it| to_come[it] = 0);
+        let is_its = |stream: usize| {
+            self.plan.sharing.tenant_of[workload.streams[stream].context] == Some(tenant)
+        };
+        (0..to_come.len()).any(|stream| to_come[stream] > 0 && is_its(stream))
     }
 
-    fn dispatch(&mut self, stream: usize, now: u64, ops: &mut [OpRecord]) {
-        self.threads.iter_mut().for_each(|thread| thread.is_refused = false);
-        self.driver.streams[stream].dispatched += 1;
-        let id = self.driver.running(stream);
-        self.driver.entries[id].dispatched = now;
-        if self.driver.is_marker(id) {
-            self.driver.finish(id, now);
-        }
-        let driver::Entry { op, is_own: true, .. } = self.driver.entries[id] else { return };
-        if let Action::Graph(graph) = self.plan.workload.ops[op].action {
-            let nodes = &ops[op + 1..][..self.plan.workload.graphs[graph].nodes.len()];
-            let start = nodes.iter().filter_map(|node| Some(node.active.as_ref()?.start)).min();
-            return ops[op].finish(start.unwrap_or(now)..now);
-        }
-        self.explain(id, now, ops);
-        if self.driver.is_marker(id) {
-            ops[op].finish(now..now);
-        } else if self.plan.kernel(op).is_some() {
-            self.line.join(op, now);
-        }
-    }
-
-    fn explain(&self, id: Id, end: u64, ops: &mut [OpRecord]) {
-        let record = &mut ops[self.driver.entries[id].op];
-        let called = record.submitted.expect("a command comes from a call");
-        record.waits = waits::in_its_queue(self.plan, &self.driver, id, called, end);
-    }
-
-    fn assign(&mut self, stream: usize, engine: usize, now: u64, ops: &mut [OpRecord]) {
-        let (id, entries) = (self.driver.running(stream), &self.driver.entries);
-        let (op, cycles) = (entries[id].op, now - entries[id].dispatched);
-        let on = self.last_on_engine[engine].replace(id).map(|last| entries[last].op);
-        if cycles > waits::PASSAGE {
-            ops[op].waits.add(Wait { reason: Reason::Engine, on, had_started: false, cycles });
-        }
-        ops[op].engine = Some(engine as u8);
-        ops[op].active = Some(now..self.engines.start(op, engine, now));
-    }
-
-    /// Something is still to come that might free kernels that spin: a copy, or work in a stream
-    /// other than those of the `stuck` ops.
-    pub fn may_help(&self, stuck: impl Iterator<Item = usize>) -> bool {
-        if self.due == NEVER || !self.engines.are_idle() {
-            return self.due != NEVER;
-        }
-        let mut to_come = self.to_come.clone();
-        stuck.filter_map(|op| self.plan.workload.ops[op].stream).for_each(|it| to_come[it] = 0);
-        to_come.iter().any(|&count| count > 0)
+    fn waits_for_an_engine(&self, tenant: usize) -> bool {
+        let started = self.driver.busy.iter().filter(|&&it| self.driver.streams[it].dispatched > 0);
+        started.map(|&it| &self.driver.entries[self.driver.running(it)]).any(|entry| {
+            entry.finished == NEVER
+                && self.plan.job(entry.op).is_some()
+                && self.plan.tenant_of(entry.op) == tenant
+        })
     }
 
     /// Closes the books of a run that stops in cycle `end`.
     pub fn stop(&mut self, end: u64, ops: &mut [OpRecord]) {
-        self.line.stop(end, ops);
+        self.ports.iter_mut().for_each(|port| port.line.stop(end, ops));
+        self.fronts.iter_mut().for_each(|front| front.runlist.stop(end));
         for (id, entry) in self.driver.entries.iter().enumerate() {
             if entry.is_own && entry.dispatched == NEVER {
                 self.explain(id, end, ops);
             }
         }
-        for record in ops.iter_mut().filter(|record| record.engine.is_some() && !record.is_finished)
-        {
-            record.active.iter_mut().for_each(|it| it.end = it.end.min(end).max(it.start));
+        for op in self.engines.ops() {
+            ops[op].active.iter_mut().for_each(|it| it.end = end.max(it.start));
         }
     }
 }

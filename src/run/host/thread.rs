@@ -1,11 +1,12 @@
 //! One host thread: makes its calls in order, and waits where a call blocks.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use warpwright_hdl::sim::NEVER;
 
 use super::driver::{Driver, Id, Submission};
-use super::waits::Reason;
+use super::waits::{Reason, Wait};
 use crate::plan::Plan;
 use crate::run::OpRecord;
 use crate::time::Time;
@@ -13,11 +14,15 @@ use crate::workload::{Action, Call, Operation};
 
 pub struct Thread<'a> {
     plan: &'a Plan,
+    index: usize,
     context: usize,
+    pub tenant: usize,
     calls: &'a [Call],
     /// The call that it is in. It returns when its commands are in queues, all that it awaits has
     /// finished, and the thread is free.
     open: Option<usize>,
+    /// That call's lock, until the thread has it.
+    wanted: Option<usize>,
     outbox: Range<Id>,
     awaited: Vec<Id>,
     free_at: u64,
@@ -31,13 +36,17 @@ pub struct Thread<'a> {
 impl<'a> Thread<'a> {
     pub fn new(plan: &'a Plan, index: usize) -> Self {
         let program = &plan.workload.threads[index];
-        let (open, outbox, awaited, free_at, is_refused, waited_until, loops) = Default::default();
+        let (open, wanted, outbox, awaited, free_at, is_refused, waited_until, loops) =
+            Default::default();
         let (context, calls) = (program.context, &*program.calls);
         Self {
             plan,
+            index,
             context,
+            tenant: plan.sharing.tenant_of[context].expect("its context has a thread"),
             calls,
             open,
+            wanted,
             outbox,
             awaited,
             free_at,
@@ -51,6 +60,17 @@ impl<'a> Thread<'a> {
         self.calls.is_empty() && self.open.is_none()
     }
 
+    pub fn wants_a_lock(&self) -> bool {
+        self.wanted.is_some()
+    }
+
+    /// Its process is gone.
+    pub fn kill(&mut self, now: u64, locks: &mut [VecDeque<usize>], ops: &mut [OpRecord]) {
+        locks.iter_mut().for_each(|line| line.retain(|&thread| thread != self.index));
+        self.open.take().into_iter().for_each(|op| ops[op].returned = Some(now));
+        (self.calls, self.wanted, self.outbox) = Default::default();
+    }
+
     /// The command that it has for the chip, once that arrives.
     pub fn offer(&self, driver: &Driver) -> Option<Id> {
         self.outbox.clone().next().filter(|&id| !self.is_refused && driver.may_queue(id))
@@ -61,27 +81,59 @@ impl<'a> Thread<'a> {
     }
 
     /// When it next has something to do, unless the chip gives it something sooner.
-    pub fn next_event(&self, driver: &Driver) -> u64 {
-        if self.outbox.is_empty() && self.awaited.is_empty() && !self.is_done() {
+    pub fn next_event(&self, driver: &Driver, locks: &[VecDeque<usize>]) -> u64 {
+        if let Some(lock) = self.wanted {
+            return if locks[lock][0] == self.index { 0 } else { NEVER };
+        } else if self.outbox.is_empty() && self.awaited.is_empty() && !self.is_done() {
             return self.free_at;
         }
         self.offer(driver).map_or(NEVER, |id| driver.entries[id].arrives)
     }
 
     /// Makes every call that it can in cycle `now`.
-    pub fn advance(&mut self, now: u64, driver: &mut Driver, ops: &mut [OpRecord]) {
+    pub fn advance(
+        &mut self,
+        now: u64,
+        driver: &mut Driver,
+        locks: &mut [VecDeque<usize>],
+        ops: &mut [OpRecord],
+    ) {
+        let plan = self.plan;
+        let lock_of = |op: usize| plan.workload.ops[op].lock;
         loop {
+            if let Some((lock, op)) = self.wanted.zip(self.open) {
+                if locks[lock][0] != self.index {
+                    return;
+                }
+                let cycles = now - ops[op].submitted.unwrap_or(now);
+                ops[op].waits.add(Wait {
+                    reason: Reason::Lock,
+                    on: None,
+                    had_started: false,
+                    cycles,
+                });
+                self.wanted = None;
+                self.call(op, now, driver, ops);
+            }
             while self.awaited.pop_if(|id| driver.entries[*id].finished != NEVER).is_some() {}
             if !self.outbox.is_empty() || !self.awaited.is_empty() || self.free_at > now {
                 return;
             }
             if let Some(op) = self.open.take() {
                 self.come_back(op, now, &mut ops[op]);
+                lock_of(op).into_iter().for_each(|lock| _ = locks[lock].pop_front());
             }
             let cycles = |time: Time| time.cycles(self.plan.chip.clock_mhz);
             match self.calls.split_off_first() {
                 None => return,
-                Some(&Call::Op(op)) => self.call(op, now, driver, ops),
+                Some(&Call::Op(op)) => {
+                    (ops[op].submitted, self.open, self.wanted) =
+                        (Some(now), Some(op), lock_of(op));
+                    match self.wanted {
+                        Some(lock) => locks[lock].push_back(self.index),
+                        None => self.call(op, now, driver, ops),
+                    }
+                }
                 Some(&Call::SleepUntil(time)) => self.sleep_until(cycles(time)),
                 Some(&Call::Round { depth, after }) => {
                     if after == Time::ZERO {
@@ -109,7 +161,6 @@ impl<'a> Thread<'a> {
             Submission { op, stream, urgency: self.plan.urgency(stream), arrives }
         };
         let first = driver.entries.len();
-        (ops[op].submitted, self.open) = (Some(now), Some(op));
         match action {
             Action::Task(_) | Action::Node { .. } => {
                 let id = driver.submit(submission(overhead), None);
@@ -141,7 +192,8 @@ impl<'a> Thread<'a> {
         if let Action::Sync | Action::SyncEvent(_) | Action::Host(_) =
             self.plan.workload.ops[op].action
         {
-            record.finish(record.submitted.unwrap_or(now)..now);
+            let for_lock: u64 = record.waits.0.iter().map(|wait| wait.cycles).sum();
+            record.finish(record.submitted.unwrap_or(now) + for_lock..now);
             self.waited_until = now;
         }
     }

@@ -13,6 +13,7 @@ pub const PASSAGE: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reason {
+    Lock,
     LaunchOverhead,
     FullQueue,
     Stream,
@@ -25,11 +26,13 @@ pub enum Reason {
     Resource(Limiter),
     RoomForAll,
     Engine,
+    Context,
 }
 
 impl Reason {
     pub fn name(self) -> &'static str {
         match self {
+            Self::Lock => "lock",
             Self::LaunchOverhead => "launch_overhead",
             Self::FullQueue => "full_queue",
             Self::Stream => "stream",
@@ -42,6 +45,7 @@ impl Reason {
             Self::Resource(limiter) => limiter.name(),
             Self::RoomForAll => "room_for_all",
             Self::Engine => "engine",
+            Self::Context => "context",
         }
     }
 }

@@ -4,25 +4,30 @@
 
 mod answers;
 mod blocks;
+mod switching;
 
 use multiversion::multiversion;
+pub use switching::Images;
 use warpwright_hdl::sim::{Domain, NEVER};
 
-use self::blocks::{Presence, Tenant};
+use self::blocks::{Guest, Presence};
+use self::switching::{Burst, Switching};
 use super::apart::Stragglers;
 use super::ending::Fault;
+use super::hang::Spell;
 use super::record::Span;
 use super::spin::Watch;
 use super::tally::StallMeter;
 use super::wiring::{PartitionWires, SmWires};
 use crate::lanes::{Access, Block, GlobalMemory, Warp};
 use crate::memory::{Due, InstructionCache, MemoryPort, Request};
-use crate::plan::Plan;
+use crate::plan::{Instance, Plan};
 
 pub struct Sm<'a> {
     pub plan: &'a Plan,
     pub index: usize,
-    pub tenants: Vec<Tenant<'a>>,
+    pub instance: &'a Instance,
+    pub guests: Vec<Guest<'a>>,
     wires: &'a SmWires,
     pub partitions: Vec<Partition<'a>>,
     blocks: Vec<BlockSlot>,
@@ -34,14 +39,26 @@ pub struct Sm<'a> {
     due: u64,
     /// In order of issue.
     pub for_l2: Vec<Deferred>,
-    /// Blocks that have ended, until the run takes them.
+    pub bursts: Vec<Burst>,
+    pub switching: Switching,
+    images: &'a Images,
+    /// The op for which shared memory was last carved out of L1.
+    carved_for: Option<usize>,
+    /// The most warp slots that any partition has used. The allocator takes the lowest first.
+    pub warp_slots_used: usize,
+    /// Stays of blocks that have ended, until the run takes them.
     pub ended: Vec<Span>,
     pub presence: Presence,
     /// Grows whenever a warp comes or goes or memory changes.
     pub progress: u64,
-    /// Its warps are being watched for spinning.
-    pub watched: bool,
+    /// Its warps are being watched for spinning, in this quiet spell.
+    pub watched: Option<Spell>,
+    /// The runlists' tenants that hang. Their warps get no instructions while the SM runs.
+    parked: Vec<usize>,
+    /// Until the run takes it.
     pub fault: Option<Fault>,
+    /// No instruction has an effect until the SM has been emptied.
+    has_faulted: bool,
     /// The first barrier or warp-wide instruction that a warp met in parts.
     pub met_apart: Option<u32>,
 }
@@ -51,6 +68,8 @@ pub struct Partition<'a> {
     pub warps: Vec<WarpSlot>,
     fetches: Due<Answer>,
     writebacks: Due<Answer>,
+    /// The fetches of parked warps.
+    withheld: Vec<Answer>,
     /// One of those is on its port.
     offering: bool,
     /// When one of those next comes or goes.
@@ -62,7 +81,7 @@ pub struct Partition<'a> {
 pub struct WarpSlot {
     pub lanes: Warp,
     pub block_slot: usize,
-    pub tenant: usize,
+    pub guest: usize,
     /// Its number in its block.
     pub index: u32,
     pub last_issue: u64,
@@ -70,13 +89,14 @@ pub struct WarpSlot {
     /// Results that L2 has yet to put in its registers.
     awaited: u32,
     pub watch: Watch,
+    pub watched_in: Option<Spell>,
     stragglers: Stragglers,
 }
 
 #[derive(Default)]
 struct BlockSlot {
     lanes: Block,
-    tenant: usize,
+    guest: usize,
     span: Option<Span>,
 }
 
@@ -97,12 +117,19 @@ pub struct Deferred {
 }
 
 impl<'a> Sm<'a> {
-    pub fn new(plan: &'a Plan, index: usize, wires: &'a SmWires) -> Self {
+    pub fn new(
+        plan: &'a Plan,
+        instance: &'a Instance,
+        index: usize,
+        wires: &'a SmWires,
+        images: &'a Images,
+    ) -> Self {
         let partition = |wires| Partition {
             wires,
             warps: (0..plan.config.warps).map(|_| WarpSlot::default()).collect(),
             fetches: Due::default(),
             writebacks: Due::default(),
+            withheld: Vec::new(),
             offering: false,
             due: NEVER,
             meter: StallMeter::default(),
@@ -110,21 +137,29 @@ impl<'a> Sm<'a> {
         Self {
             plan,
             index,
-            tenants: Vec::new(),
+            instance,
+            guests: Vec::new(),
             wires,
             partitions: wires.partitions.iter().map(partition).collect(),
             blocks: (0..plan.config.blocks).map(|_| BlockSlot::default()).collect(),
             icache: InstructionCache::new(&plan.chip),
-            port: MemoryPort::new(&plan.chip),
+            port: MemoryPort::new(&instance.chip),
             port_is_busy: false,
             access: Access::default(),
             due: NEVER,
             for_l2: Vec::new(),
+            bursts: Vec::new(),
+            switching: Switching::default(),
+            images,
+            carved_for: None,
+            warp_slots_used: 0,
             ended: Vec::new(),
             presence: Presence::default(),
             progress: 0,
-            watched: false,
+            watched: None,
+            parked: Vec::new(),
             fault: None,
+            has_faulted: false,
             met_apart: None,
         }
     }
@@ -134,7 +169,7 @@ impl<'a> Sm<'a> {
         domain.next_event().min(self.due.max(domain.now()))
     }
 
-    /// Runs up to cycle `end`, or until something fails.
+    /// Runs up to cycle `end`, or until something fails that ends the run.
     pub fn run_until(&mut self, domain: &mut Domain, end: u64, memory: &GlobalMemory) {
         run_until(self, domain, end, memory);
     }
@@ -152,14 +187,16 @@ fn run_until(sm: &mut Sm, domain: &mut Domain, end: u64, memory: &GlobalMemory) 
         }
         domain.step();
         if domain.just_stepped(sm.wires.ended) {
+            domain.set(sm.wires.switching.fault, 0);
             sm.observe_allocator(domain);
+            sm.observe_switching(domain);
         }
         for p in 0..sm.partitions.len() {
             if domain.just_stepped(sm.partitions[p].wires.issue.valid) {
                 sm.observe_partition(p, domain, memory);
             }
         }
-        if sm.fault.is_some() {
+        if sm.fault.is_some() && sm.plan.sharing.tenants.len() == 1 {
             // One more cycle, in which the waveform shows the instruction.
             return domain.step();
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::Named;
 use crate::source::{InputError, Place};
 use crate::toml_item::{Item, Keys};
 use crate::workload::Storage;
@@ -9,7 +10,7 @@ use crate::workload::element::ElementType;
 use crate::workload::npy::{Layout, NpyFile};
 
 const KEYS: Keys =
-    Keys::of("buffer key", &["file", "type", "len", "expect", "tolerance", "on_host"]);
+    Keys::of("buffer key", &["file", "type", "len", "expect", "tolerance", "on_host", "context"]);
 
 /// Where a buffer's values are.
 pub struct Files<'a> {
@@ -18,7 +19,11 @@ pub struct Files<'a> {
     expect: Option<NpyFile>,
 }
 
-pub fn declare<'a>(item: &'a Item, folder: &Path) -> Result<(Storage, Files<'a>), InputError> {
+pub fn declare<'a>(
+    item: &'a Item,
+    folder: &Path,
+    contexts: &Named<usize>,
+) -> Result<(Storage, Files<'a>), InputError> {
     let (name, place) = (&*item.key, &item.key_place);
     let table = item.table()?;
     KEYS.check(table.items)?;
@@ -50,8 +55,12 @@ pub fn declare<'a>(item: &'a Item, folder: &Path) -> Result<(Storage, Files<'a>)
         _ => Err(item.must_be("finite and not negative")),
     })?;
     let on_host = table.optional("on_host", Item::boolean)?.unwrap_or(false);
-    let storage =
-        Storage { tolerance: tolerance.unwrap_or(0.0), ..Storage::new(name, layout, on_host) };
+    let context = table.optional("context", |item| contexts.get(item))?;
+    let storage = Storage {
+        tolerance: tolerance.unwrap_or(0.0),
+        context,
+        ..Storage::new(name, layout, on_host)
+    };
     Ok((storage, Files { place, file, expect }))
 }
 

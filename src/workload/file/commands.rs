@@ -30,10 +30,12 @@ const FORMS: [Form; 10] = [
 
 fn shared_keys(verb: &str) -> &'static [&'static str] {
     match verb {
-        "copy" => &["name", "stream", "context", "thread", "at", "from_stride", "to_stride"],
-        "sync" | "sync_event" | "host" => &["name", "context", "thread", "at"],
+        "copy" => {
+            &["name", "stream", "context", "thread", "at", "lock", "from_stride", "to_stride"]
+        }
+        "sync" | "sync_event" | "host" => &["name", "context", "thread", "at", "lock"],
         "repeat" => &["stream", "context", "thread", "at"],
-        _ => &["name", "stream", "context", "thread", "at"],
+        _ => &["name", "stream", "context", "thread", "at", "lock"],
     }
 }
 
@@ -49,6 +51,7 @@ struct Command {
     caller: Caller,
     at: Option<Time>,
     name: Option<Arc<str>>,
+    lock: Option<String>,
     place: Place,
     action: Action,
 }
@@ -82,13 +85,15 @@ pub(super) fn read(
     let mut reader = Reader { names, workload, events: BTreeMap::new(), expanded: 0 };
     let main = Caller { context: 0, thread: 0, stream: Stream::DEFAULT };
     let mut commands = reader.list(commands, main, 0, 1)?;
+    reader.check_events()?;
     commands.iter_mut().try_for_each(|command| command.make(workload, 0))
 }
 
 struct Reader<'a> {
     names: &'a Names<'a>,
     workload: &'a mut Workload,
-    events: BTreeMap<String, Event>,
+    /// By name and context, each with where it is first waited for, unless it is recorded.
+    events: BTreeMap<(String, usize), (Event, Option<Place>)>,
     /// How many the commands read so far will expand to.
     expanded: u64,
 }
@@ -111,11 +116,12 @@ impl Reader<'_> {
             let caller = self.caller(verb, table, outer)?;
             let action = match &*verb.key {
                 "repeat" => Action::Repeat(self.repeat(verb, table, caller, depth, times)?),
-                _ => self.action(verb, table)?,
+                _ => self.action(verb, table, caller.context)?,
             };
             let each = match &action {
                 Action::Repeat(_) => 0,
                 Action::Graph(graph) => self.workload.graphs[graph.0.index].size(),
+                &Action::Task(task) => self.workload.tasks[task].slices().into(),
                 _ => 1,
             };
             self.expanded = self.expanded.saturating_add(times.saturating_mul(each));
@@ -124,7 +130,8 @@ impl Reader<'_> {
             }
             let name = table.optional("name", Item::text)?.map(Arc::from);
             let (at, place) = (table.optional("at", Item::time)?, verb.place.clone());
-            Ok(Command { caller, at, name, place, action })
+            let lock = table.optional("lock", Item::text)?.map(String::from);
+            Ok(Command { caller, at, name, lock, place, action })
         };
         list.list()?.iter().map(read).collect()
     }
@@ -137,8 +144,7 @@ impl Reader<'_> {
         if let (Some(item), Some(own), Some(given)) = (named, its_context.flatten(), given)
             && own != given
         {
-            let own = &self.workload.contexts[own].name;
-            return Err(item.place.error(format!("this stream belongs to context `{own}`")));
+            return Err(self.workload.foreign("this stream", own, &item.place));
         }
         let context = its_context.flatten().or(given).unwrap_or(outer.context);
         let inherited = if context == outer.context { outer.stream } else { Stream::DEFAULT };
@@ -147,12 +153,12 @@ impl Reader<'_> {
         Ok(Caller { context, thread, stream })
     }
 
-    fn action(&mut self, verb: &Item, table: Table) -> Result<Action, InputError> {
+    fn action(&mut self, verb: &Item, table: Table, context: usize) -> Result<Action, InputError> {
         Ok(match &*verb.key {
             "graph" => Action::Graph(self.names.graphs.get(verb)?),
-            "record" => Action::Record(self.event(verb.text()?)),
-            "wait" => Action::Wait(self.event(verb.text()?)),
-            "sync_event" => Action::SyncEvent(self.event(verb.text()?)),
+            "record" => Action::Record(self.event(verb, context)?),
+            "wait" => Action::Wait(self.event(verb, context)?),
+            "sync_event" => Action::SyncEvent(self.event(verb, context)?),
             "sync" if verb.text()? == "device" => Action::Sync(None),
             "sync" => Action::Sync(Some(self.names.streams.get(verb)?.0)),
             "host" => Action::Host(verb.time()?),
@@ -169,8 +175,27 @@ impl Reader<'_> {
         })
     }
 
-    fn event(&mut self, name: &str) -> Event {
-        *self.events.entry(name.into()).or_insert_with(|| self.workload.event(name))
+    fn event(&mut self, verb: &Item, context: usize) -> Result<Event, InputError> {
+        let name = verb.text()?;
+        self.workload.current = context;
+        let new = || (self.workload.event(name), Some(verb.place.clone()));
+        let (event, unrecorded) = self.events.entry((name.into(), context)).or_insert_with(new);
+        unrecorded.take_if(|_| &*verb.key == "record");
+        self.workload.current = 0;
+        Ok(*event)
+    }
+
+    /// Each context has its own events. One that waits for another's would wait for nothing.
+    fn check_events(&self) -> Result<(), InputError> {
+        self.events.iter().try_for_each(|((name, _), (_, unrecorded))| {
+            let mut namesakes = self.events.range((name.clone(), 0)..(name.clone(), usize::MAX));
+            match (unrecorded, namesakes.find(|(_, (_, unrecorded))| unrecorded.is_none())) {
+                (Some(place), Some((&(_, owner), _))) => {
+                    Err(self.workload.foreign("this event", owner, place))
+                }
+                _ => Ok(()),
+            }
+        })
     }
 
     fn repeat(
@@ -210,6 +235,7 @@ impl Command {
         }
         let mut host = Thread::of(workload, context, thread).written(place, name.as_ref());
         at.into_iter().for_each(|at| host.push(Call::SleepUntil(at)));
+        let mut host = if let Some(lock) = &self.lock { host.holding(lock) } else { host };
         match &mut self.action {
             &mut Action::Task(task) => host.submit(stream, task),
             Action::Strided(next, strides) => {

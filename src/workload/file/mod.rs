@@ -2,6 +2,7 @@
 
 mod buffers;
 mod commands;
+mod contexts;
 mod graphs;
 mod tasks;
 #[cfg(test)]
@@ -10,22 +11,15 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Buffer, DEFAULT_STREAM, GraphExec, MAIN_CONTEXT, Stream, StreamSpec, Task, Workload};
+use super::{Buffer, DEFAULT_STREAM, GraphExec, MAIN_CONTEXT, Stream, Task, Workload};
 use crate::chip::Setting;
 use crate::source::{InputError, Source};
 use crate::toml_item::{Item, Keys};
-
-const MAX_CONTEXTS: usize = 64;
 
 const KEYS: Keys = Keys::of(
     "workload key",
     &["chip", "set", "ptx", "buffers", "contexts", "streams", "graphs", "commands"],
 );
-const CONTEXT_KEYS: Keys = Keys {
-    not_modelled: &[("mps", "MPS"), ("mig", "MIG")],
-    ..Keys::of("context key", &["priority", "launch_overhead"])
-};
-const STREAM_KEYS: Keys = Keys::of("stream key", &["context", "priority", "non_blocking"]);
 
 /// What a file has declared, of one kind.
 pub struct Named<'a, T> {
@@ -84,13 +78,13 @@ impl Workload {
             streams: Named::new("stream", [(DEFAULT_STREAM, (Stream::DEFAULT, None))]),
             graphs: Named::new("graph", []),
         };
+        entries("contexts")?.iter().try_for_each(|item| names.context(item, &mut workload))?;
         let mut files = Vec::new();
         for item in entries("buffers")? {
-            let (storage, its_files) = buffers::declare(item, folder)?;
+            let (storage, its_files) = buffers::declare(item, folder, &names.contexts)?;
             names.buffers.things.insert(&item.key, workload.add_buffer(storage, &item.key_place)?);
             files.push(its_files);
         }
-        entries("contexts")?.iter().try_for_each(|item| names.context(item, &mut workload))?;
         entries("streams")?.iter().try_for_each(|item| names.stream(item, &mut workload))?;
         for item in entries("graphs")? {
             let graph = workload.instantiate(graphs::read(item, &names.buffers)?)?;
@@ -112,43 +106,5 @@ impl Workload {
             }
             _ => Ok(()),
         })
-    }
-}
-
-fn priority(item: &Item) -> Result<i32, InputError> {
-    item.integer(i32::MIN..=i32::MAX)
-}
-
-impl<'a> Names<'a> {
-    fn context(&mut self, item: &'a Item, workload: &mut Workload) -> Result<(), InputError> {
-        let table = item.table()?;
-        CONTEXT_KEYS.check(table.items)?;
-        // It ranks contexts against each other, and only one has commands.
-        table.optional("priority", priority)?;
-        let name = &*item.key;
-        let context =
-            *self.contexts.things.entry(name).or_insert_with(|| workload.add_context(name));
-        if context == MAX_CONTEXTS {
-            let message = format!("a workload has at most {MAX_CONTEXTS} contexts");
-            return Err(item.key_place.error(message));
-        }
-        workload.contexts[context].launch_overhead =
-            table.optional("launch_overhead", Item::time)?;
-        Ok(())
-    }
-
-    fn stream(&mut self, item: &'a Item, workload: &mut Workload) -> Result<(), InputError> {
-        let table = item.table()?;
-        STREAM_KEYS.check(table.items)?;
-        let context = table.optional("context", |item| self.contexts.get(item))?.unwrap_or(0);
-        let spec = StreamSpec {
-            name: item.key.to_string(),
-            context,
-            priority: table.optional("priority", priority)?.unwrap_or(0),
-            non_blocking: table.optional("non_blocking", Item::boolean)?.unwrap_or(false),
-        };
-        let stream = workload.add_stream(spec, &item.key_place)?;
-        self.streams.things.insert(&item.key, (stream, Some(context)));
-        Ok(())
     }
 }

@@ -14,7 +14,17 @@ pub type Form = (&'static str, &'static [&'static str]);
 pub const FORMS: [Form; 3] = [
     (
         "launch",
-        &["grid", "block", "registers", "shared", "args", "duration", "cooperative", "deadline"],
+        &[
+            "grid",
+            "block",
+            "registers",
+            "shared",
+            "args",
+            "duration",
+            "cooperative",
+            "slices",
+            "deadline",
+        ],
     ),
     (
         "copy",
@@ -91,6 +101,7 @@ fn launch(kernel: &str, table: Table, buffers: &Named<Buffer>) -> Result<Launch,
         args: args.iter().map(|arg| Arg::read(arg, buffers)).collect::<Result<_, _>>()?,
         duration: table.optional("duration", Item::time)?,
         cooperative: table.optional("cooperative", Item::boolean)?.unwrap_or(false),
+        slices: table.optional("slices", |item| item.integer(1..=u32::MAX))?.unwrap_or(1),
         ..plain
     })
 }

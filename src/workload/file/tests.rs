@@ -21,7 +21,7 @@ fn read(text: &str) -> Result<Workload, String> {
     fs::write(folder.path().join("k.ptx"), ".version 8.0").unwrap();
     fs::copy(in_repository("examples/vecadd/c.expected.npy"), folder.path().join("é x.npy"))
         .unwrap();
-    Workload::read(&folder.path().join("w.toml")).map_err(|error| show(&error, folder.path()))
+    Workload::read(folder.path().join("w.toml")).map_err(|error| show(&error, folder.path()))
 }
 
 fn show(error: &InputError, folder: &Path) -> String {

@@ -38,6 +38,15 @@ pub(super) fn survey(
     m.assert("places_only_after_the_survey")
         .given(cycle.block.valid)
         .holds(unsurveyed.none() & cycle.sm.le(config.sms - 1));
+    m.assert("places_only_when_and_where_it_may")
+        .because(&["keeps_the_kernel"])
+        .given(cycle.block.valid)
+        .holds(may_place(ports, state) & ports.allowed.bit_at(cycle.sm));
+}
+
+fn may_place(ports: &BlockDispatcherPorts, state: &State) -> Bit {
+    state.placed.none() & ports.may_begin
+        | state.placed.any() & (ports.may_continue | state.kernel.cooperative)
 }
 
 fn unsurveyed(config: &Config, state: &State, Cycle { refund, .. }: &Cycle) -> Bits {
@@ -192,22 +201,29 @@ pub(super) fn placement(
     let some_way: Vec<_> = (0..config.partitions)
         .map(|p| m.any_index(format!("share{p}"), config.warps + 1))
         .collect();
-    let (tries, needs_all) =
-        (is_surveyed & !ports.start.valid, kernel.cooperative & state.placed.none());
+    let (tries, needs_all) = (
+        is_surveyed & !ports.start.valid & may_place(ports, state),
+        kernel.cooperative & state.placed.none(),
+    );
+    let is_allowed = ports.allowed.bit_at(watched);
     m.assert("places_whenever_a_block_fits")
         .because(&[
             "room_is_exact_after_the_survey",
             "a_refund_overdraws_nothing",
             "keeps_the_kernel",
         ])
-        .given(tries)
+        .given(tries & is_allowed)
         .holds(
             fits(config, free, kernel, &some_way).implies(room.any() & (block.valid | needs_all)),
         );
     // A solver cannot match two ways of adding up many numbers, so a large chip has the logic's.
+    let rooms = after_refund.rooms.only(*ports.allowed);
     let total = match config.sms {
-        ..=MOST_SUMMED => exact_sum((0..config.sms).map(|sm| after_refund.rooms.of(number(sm)))),
-        _ => after_refund.rooms.total(),
+        ..=MOST_SUMMED => exact_sum(
+            (0..config.sms)
+                .map(|sm| mux(ports.allowed.bit(sm), after_refund.rooms.of(number(sm)), 0)),
+        ),
+        _ => rooms.total(),
     };
     m.assert("a_cooperative_kernel_waits_for_room_for_all")
         .because(&["keeps_the_kernel"])
@@ -221,14 +237,14 @@ pub(super) fn placement(
             let rank = |sm: Bits| concat([sm, sm.bit(0) & config.evens_first]);
             m.assert("takes_the_most_room_then_the_first_sm")
                 .because(&["places_only_after_the_survey"])
-                .given(block.valid)
+                .given(block.valid & is_allowed)
                 .holds(most.gt(room) | most.eq(room) & rank(sm).le(rank(watched)));
         }
         Placement::RoundRobin => {
             let circle = Circle::new(m, "sm", *state.turn);
             when(block.valid, || circle.serve(sm));
             m.assert("skips_no_sm_with_room")
-                .given(block.valid & room.any())
+                .given(block.valid & is_allowed & room.any())
                 .holds(circle.is_fair(sm, watched));
         }
     }

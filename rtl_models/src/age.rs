@@ -1,0 +1,64 @@
+//! The order in which some slots were last renewed.
+
+use warpwright_hdl::*;
+
+/// That order as n(n-1)/2 flip-flops. A plain struct: it adds no level of hierarchy. After reset a
+/// lower slot is older.
+pub struct AgeMatrix {
+    /// Row `j - 1` has a bit for each slot below `j`, set if that slot is younger than `j`.
+    rows: Vec<Reg>,
+}
+
+impl AgeMatrix {
+    pub fn new(m: &Scope, n: usize) -> Self {
+        let age = Self { rows: (1..n).map(|j| m.reg(format!("younger_than_{j}"), j)).collect() };
+
+        // The order is total if, whenever i is younger than j, so is every lower slot that is
+        // younger than i, and the other way round.
+        let pairs = (2..n).flat_map(|j| (1..j).map(move |i| (i, j)));
+        let transitive = |(i, j): (usize, usize)| {
+            let (of_i, of_j) = (*age.rows[i - 1], age.rows[j - 1].slice(0, i));
+            mux(age.rows[j - 1].bit(i), of_i.within(of_j), of_j.within(of_i))
+        };
+        m.lemma("age_is_a_total_order").after(&[]).holds(all(pairs.map(transitive)));
+        age
+    }
+
+    /// The slot in `renewed`, if there is one, is the youngest from the next cycle on.
+    pub fn update(&self, renewed: Bits) {
+        when(renewed.any(), || {
+            for (j, row) in (1..).zip(&self.rows) {
+                row.next(mux(renewed.bit(j), 0, *row | renewed.slice(0, j)));
+            }
+        });
+    }
+
+    pub fn oldest_of(&self, set: Bits) -> Bits {
+        self.first_of(set, |row| row)
+    }
+
+    pub fn youngest_of(&self, set: Bits) -> Bits {
+        self.first_of(set, |row| !row)
+    }
+
+    /// `beaten` turns a slot's row into the lower slots that come after it.
+    fn first_of(&self, set: Bits, beaten: impl Fn(Bits) -> Bits) -> Bits {
+        let n = set.width();
+        let beaten_by_row = |(j, row): (usize, &Reg)| {
+            let loses = (set.slice(0, j) & !beaten(**row)).any();
+            concat([mux(set.bit(j), beaten(**row), 0), loses]).resize(n)
+        };
+        set & !any((1..).zip(&self.rows).map(beaten_by_row)).resize(n)
+    }
+
+    /// For properties: slot `a` is older than slot `b`, worked out without the matrix.
+    pub fn follow(&self, m: &Scope, renewed: Bits, a: Bits, b: Bits) -> Bit {
+        let (n, swapped) = (renewed.width(), m.flag("swapped", false));
+        let a_first = swapped ^ a.lt(b);
+        when(renewed.bit_at(a), || swapped.next(a.lt(b)))
+            .else_when(renewed.bit_at(b), || swapped.next(a.ge(b)));
+        let says_so = self.oldest_of(a.to_onehot(n) | b.to_onehot(n)).bit_at(a).eq(a_first);
+        m.lemma("age_is_launch_order").holds(mux(a.eq(b), !a_first, says_so));
+        a_first
+    }
+}

@@ -1,0 +1,241 @@
+//! A context: one process's queues and schedulers, or those that MPS clients share.
+//!
+//! ```text
+//! host - stream_map - hw_queue - queue_arbiter -+- grid_scheduler - block_dispatcher - SMs
+//!                                     |         `- job - engines
+//!                                   events, which both tell of each end
+//! ```
+//!
+//! It takes commands and starts copies whether or not it has the SMs. Its dispatcher's books are
+//! of its own blocks, so they stay right while those are saved. Its outputs are registers.
+
+mod properties;
+
+use warpwright_hdl::*;
+
+use crate::Config;
+use crate::block_dispatcher::{BlockDispatcher, Books};
+use crate::events::Events;
+use crate::grid_scheduler::GridScheduler;
+use crate::hw_queue::HwQueue;
+use crate::messages::{Block, Command, Kernel, Kind, Notice, TIE_BITS, URGENCY};
+use crate::queue_arbiter::QueueArbiter;
+use crate::runlist::Activity;
+use crate::stream_map::StreamMap;
+
+/// The units from the host's port to the dispatcher, joined.
+#[derive(PartialEq)]
+pub struct Context(pub Config);
+
+record! {
+    /// A command that has entered a hardware queue.
+    pub struct Queued {
+        /// There is one this cycle.
+        valid,
+        /// The queue.
+        queue,
+    }
+}
+
+record! {
+    /// A job that has left its queue, and waits for the engine arbiter to take it.
+    pub struct Job {
+        /// There is one.
+        valid,
+        /// Its stream.
+        stream,
+        /// The pool that it needs.
+        pool,
+    }
+}
+
+ports! {
+    /// The ports that the host's model uses. Outputs tell of the last cycle.
+    pub struct HostPorts {
+        /// A command is offered.
+        pub valid: In,
+        /// The command.
+        pub command: Command<In>,
+        /// Its kernel, if it is a launch.
+        pub kernel: Kernel<In>,
+        /// The offer was taken. If not, it would be refused until a command has been dispatched.
+        pub taken: Queued,
+        /// A stream's next command left its queue. A marker has finished with that.
+        pub dispatched: Notice,
+        /// The kernel at the head of the grid scheduler's line.
+        pub head: Notice,
+        /// The dispatcher placed a block.
+        pub placed: Bit,
+        /// The dispatcher found no room for the head.
+        pub stalled: Bit,
+        /// What the dispatcher has given out, for saying what a kernel lacks.
+        pub books: Books,
+        /// A kernel finished.
+        pub kernel_finished: Notice,
+        /// For each SM mask from the first: the SMs in it.
+        pub masks: Vec<In>,
+    }
+}
+
+ports! {
+    /// The ports of [`Context`].
+    pub struct ContextPorts {
+        /// Driven and read by models.
+        pub host: HostPorts,
+        /// To the engine arbiter.
+        pub job: Job,
+        /// The engine arbiter takes it.
+        pub job_taken: In,
+        /// The pools that can take no job.
+        pub full_pools: In,
+        /// One of its jobs has finished.
+        pub job_finished: Notice<In>,
+        /// To the runlist.
+        pub activity: Activity,
+        /// From the runlist: it may place a kernel's first block.
+        pub may_begin: In,
+        /// From the runlist: it may place later ones.
+        pub may_continue: In,
+        /// From the runlist: it must start nothing more.
+        pub is_dead: In,
+        /// A block to start.
+        pub block: Block,
+        /// The SM that it goes to.
+        pub sm: Bits,
+        /// From each SM: a bit for each block slot whose block ends now.
+        pub ended: Vec<In>,
+    }
+}
+
+impl Module for Context {
+    type Ports = ContextPorts;
+
+    fn build(&self, m: &Scope) -> ContextPorts {
+        let config = &self.0;
+        let map = m.instance("stream_map", StreamMap(*config));
+        let queues = m.instance("hw_queue", HwQueue(*config));
+        let events = m.instance("events", Events(*config));
+        let arbiter = m.instance("queue_arbiter", QueueArbiter(*config));
+        let grids = m.instance("grid_scheduler", GridScheduler(*config));
+        let dispatcher = m.instance("block_dispatcher", BlockDispatcher(*config));
+
+        let taken = m.reg("taken", Queued { valid: Shape::bits(1), queue: map.queue.shape() });
+        let dispatched = m.reg("dispatched", Notice::of(config));
+        let host = HostPorts {
+            valid: m.model_input("host_valid", 1),
+            command: m.model_input("host", Command::of(config)),
+            kernel: m.model_input("host_kernel", Kernel::of(config)),
+            taken: m.model_output("taken", taken),
+            dispatched: m.model_output("dispatched", dispatched),
+            head: m.model_output("head", grids.head),
+            placed: m.model_output("placed", dispatcher.block.valid),
+            stalled: m.model_output("stalled", dispatcher.stalled),
+            books: dispatcher.books.clone(),
+            kernel_finished: m.model_output("kernel_finished", grids.finished),
+            masks: (1..=config.masks)
+                .map(|it| m.model_input(format!("mask{it}"), config.sms))
+                .collect(),
+        };
+        let [job_taken, may_begin, may_continue, is_dead] =
+            ["job_taken", "may_begin", "may_continue", "is_dead"].map(|name| m.input(name, 1));
+        let full_pools = m.input("full_pools", config.pools());
+        let job_finished = m.input("job_finished", Notice::of(config));
+        let job = m.reg(
+            "job",
+            Job { valid: Shape::bits(1), stream: config.stream(), pool: config.pool() },
+        );
+
+        map.offer.drive(Notice { valid: host.valid, stream: host.command.stream });
+        map.full.drive(queues.full);
+        map.occupied.drive(queues.occupied);
+        queues.push.drive(map.push);
+        queues.push_queue.drive(map.queue);
+        queues.command.drive(host.command);
+        queues.kernel.drive(host.kernel);
+        taken.valid.next(map.push);
+        when(map.push, || taken.queue.next(map.queue));
+
+        for (queue, head) in queues.heads.iter().enumerate() {
+            events.heads[queue].drive(head.needs());
+            arbiter.heads[queue].drive(head.route());
+        }
+        arbiter.met.drive(mux(queues.occupied.any() & !is_dead, queues.occupied & events.met, 0));
+        arbiter.kernel_room.drive(grids.room);
+        arbiter.full_pools.drive(mux(job.valid, Bits::ones(config.pools()), full_pools));
+        queues.select.drive(arbiter.select);
+        queues.pop.drive(arbiter.pop);
+
+        let Command { kind, pool, urgency, stream, .. } = queues.selected;
+        let popped = Notice { valid: arbiter.pop, stream };
+        let [marker, kernel, new_job] = [Kind::Marker, Kind::Kernel, Kind::Job]
+            .map(|wanted| Notice { valid: arbiter.pop & kind.eq(wanted), stream });
+        dispatched.valid.next(popped.valid);
+        when(popped.valid, || dispatched.stream.next(stream));
+        map.popped.drive(popped);
+        events.started.drive(popped);
+        let ends = [marker, grids.finished, job_finished.map(|_, field| *field)];
+        events.finished.iter().zip(ends).for_each(|(input, end)| input.drive(end));
+
+        when(new_job.valid, || job.next(Job { valid: new_job.valid, stream, pool }))
+            .else_when(job_taken, || job.valid.next(false));
+
+        grids.admit.drive(kernel);
+        grids.urgency.drive(urgency.slice(TIE_BITS, URGENCY.width()));
+        grids.kernel.drive(queues.selected_kernel);
+        grids.placed.drive(dispatcher.block.valid);
+        grids.stalled.drive(dispatcher.stalled);
+        grids.done.drive(dispatcher.done);
+        dispatcher.start.drive(grids.start);
+        dispatcher.kernel.drive(grids.start_kernel);
+        grids.masks.iter().zip(&host.masks).for_each(|(input, &sms)| input.drive(sms));
+        dispatcher.allowed.drive(grids.allowed);
+        dispatcher.may_begin.drive(may_begin);
+        dispatcher.may_continue.drive(may_continue);
+
+        // Work lasts over the cycles in which a kernel's successor leaves its queue.
+        let kernels = m.reg("kernels", Shape::up_to(config.kernels + 1));
+        let blocks = m.reg("blocks", Shape::up_to(config.sms * config.blocks + 1));
+        for (count, comes, goes) in [
+            (kernels, kernel.valid, grids.finished.valid),
+            (blocks, dispatcher.block.valid, dispatcher.done.valid),
+        ] {
+            when(comes.ne(goes), || count.next(mux(comes, count + 1, count - 1)));
+        }
+        let activity = m.reg("activity", Activity::of());
+        activity.next(Activity {
+            has_work: kernels.any() | kernel.valid | activity.has_work & marker.valid,
+            is_placing: dispatcher.is_placing,
+            has_blocks: blocks.latest().any(),
+            block_ended: dispatcher.done.valid,
+            kernel_ended: grids.finished.valid,
+        });
+
+        let ended: Vec<In> =
+            (0..config.sms).map(|sm| m.input(format!("ended{sm}"), config.blocks)).collect();
+        dispatcher.ended.iter().zip(&ended).for_each(|(input, &ended)| input.drive(ended));
+        let (block, sm) = (m.output("block", dispatcher.block), m.output("sm", dispatcher.sm));
+        let ports = ContextPorts {
+            host,
+            job: m.output("job", job),
+            job_taken,
+            full_pools,
+            job_finished,
+            activity: m.output("activity", activity),
+            may_begin,
+            may_continue,
+            is_dead,
+            block,
+            sm,
+            ended,
+        };
+        let units = properties::Units {
+            queues: &queues,
+            events: &events,
+            arbiter: &arbiter,
+            grids: &grids,
+            dispatcher: &dispatcher,
+        };
+        properties::state(m, config, &ports, &units);
+        ports
+    }
+}

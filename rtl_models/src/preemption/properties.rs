@@ -1,0 +1,345 @@
+//! The preemption unit's contract: its modes, the round trip of one item, and one byte of data.
+
+use warpwright_hdl::*;
+
+use super::word::{BlockState, Record, count};
+use super::{Item, MemorySide, Mode, Move, PreemptionPorts, Request, Word};
+use crate::Config;
+use crate::messages::{Block, Order, Piece, Verb};
+use crate::spec::{earlier, equals, exact_sum, product, same};
+
+/// While its neighbours are ready, the most cycles from one transfer to the next or to the answer.
+const LONGEST_GAP: usize = 2;
+
+pub(super) struct State {
+    pub has_faulted: Bit,
+    pub is_fresh: Bit,
+    pub is_last: Bit,
+    pub blocks: Bits,
+    pub unopened: Bits,
+    pub asked: Bits,
+    pub words: Bits,
+    pub left: Bits,
+    pub records: Record<Mem>,
+}
+
+/// What happens at the ports in this cycle.
+struct Events {
+    is_saving: Bit,
+    is_restoring: Bit,
+    /// The save goes to memory.
+    keeps: Bit,
+    is_calm: Bit,
+    /// A piece comes from a partition, or a block leaves, or nothing is left.
+    piece: Piece,
+    block_leaves: Bit,
+    closes: Bit,
+    /// Any of those.
+    gathers: Bit,
+    writes: Bit,
+    reads: Bit,
+    moves_data: Bit,
+}
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &PreemptionPorts, state: &State) {
+    let &PreemptionPorts { order, block, setup, take, quiet, occupied, .. } = ports;
+    let MemorySide { mode, request, ready, .. } = ports.memory;
+    let [is_saving, is_restoring] = [Mode::Saving, Mode::Restoring].map(|it| mode.eq(it));
+    let (mut piece, is_word) =
+        (select_record(past(take), &ports.taken), ready & request.what.eq(Move::Word));
+    piece.valid = past(take).any();
+    let block_leaves = is_saving & setup.valid;
+    let has_closed = m.flag("has_closed", false);
+    let is_free = is_saving & request.what.eq(Move::None) & !piece.valid & !has_closed;
+    let closes = is_free & occupied.none() & state.blocks.none();
+    has_closed.next((has_closed | closes) & is_saving);
+    let events = Events {
+        is_saving,
+        is_restoring,
+        keeps: ports.memory.order.verb.eq(Verb::Save),
+        is_calm: (!quiet).none() & ports.is_settled & !ports.memory.is_busy,
+        piece,
+        block_leaves,
+        closes,
+        gathers: piece.valid | block_leaves | closes,
+        writes: is_word & is_saving,
+        reads: is_word & is_restoring,
+        moves_data: ready & request.what.eq(Move::Data),
+    };
+
+    let is_at_rest = mode.eq(Mode::Running) | mode.eq(Mode::Stopped);
+    m.require("an_order_waits_for_the_last")
+        .given(order.verb.ne(Verb::None))
+        .holds(order.verb.le(Verb::Resume) & is_at_rest & !block.valid);
+    m.require("a_restore_finds_an_empty_sm")
+        .given(order.verb.eq(Verb::Restore))
+        .holds(state.blocks.none() & !state.has_faulted);
+    m.require("blocks_come_only_while_it_runs")
+        .given(block.valid)
+        .holds(mode.eq(Mode::Running) & block.slot.le(config.blocks - 1));
+    m.require("a_drained_block_does_not_end")
+        .given(ports.ended.any())
+        .holds(mode.eq(Mode::Running) | mode.eq(Mode::Draining));
+    m.lemma("moves_only_while_it_saves_or_restores").after(&["an_order_waits_for_the_last"]).holds(
+        mode.le(Mode::Restoring)
+            & request.what.le(Move::Word)
+            & request.what.ne(Move::None).implies(is_saving & events.keeps | is_restoring)
+            & state.asked.eq(past(take))
+            & state.asked.is_onehot0()
+            & piece.valid.implies(is_saving & request.what.eq(Move::None) & !state.is_last)
+            & (has_closed & is_saving).eq(state.is_last)
+            & (*has_closed).implies(is_saving | ports.answered)
+            & ports.answered.implies(mode.eq(Mode::Stopped))
+            & state.is_fresh.eq(past(events.reads))
+            & state.is_fresh.implies(is_restoring),
+    );
+
+    modes(m, ports, state, &events, *has_closed);
+    m.assert("takes_one_piece_at_a_time_from_a_quiet_partition").holds(take.eq(mux(
+        is_free,
+        (quiet & occupied).lowest(),
+        0,
+    )));
+    m.assert("blocks_leave_after_their_warps")
+        .holds(block_leaves.eq(is_free & occupied.none() & state.blocks.any()));
+    follow_a_block(m, config, ports, state, &events);
+    round_trip(m, config, ports, state, &events);
+    follow_a_byte(m, config, ports, state, &events);
+
+    let is_willing = ready & events.is_calm;
+    let progress = events.gathers & !events.keeps | request.what.ne(Move::None) | ports.answered;
+    m.assert("a_request_is_served_without_a_pause")
+        .given(!is_at_rest & is_willing)
+        .holds_within(LONGEST_GAP + 1, progress | !is_willing);
+    m.cover("saves_a_block", events.writes & ports.memory.word.item.eq(Item::Block));
+}
+
+fn modes(m: &Scope, ports: &PreemptionPorts, state: &State, events: &Events, has_closed: Bit) {
+    let &PreemptionPorts { order, halt, answered, .. } = ports;
+    let MemorySide { mode, request, fault, .. } = ports.memory;
+    let [stops, restores, resumes] = [
+        order.verb.eq(Verb::Save) | order.verb.eq(Verb::Discard),
+        order.verb.eq(Verb::Restore),
+        order.verb.eq(Verb::Resume),
+    ];
+    let is_through = has_closed & events.is_saving | events.is_restoring & !past(events.reads);
+    let is_done = is_through & request.what.eq(Move::None) & events.is_calm;
+    let drained = mode.eq(Mode::Draining) & events.is_calm;
+    let steps = [
+        (stops, Mode::Draining),
+        (restores, Mode::Restoring),
+        (resumes, Mode::Running),
+        (drained, Mode::Saving),
+        (is_done, Mode::Stopped),
+    ];
+    let next = steps.into_iter().fold(mode, |next, (step, to)| mux(step, to, next));
+    m.assert("obeys_orders_and_drains_before_it_saves").holds(mode.eq(past(next)));
+    m.assert("answers_once_everything_has_moved").holds(answered.eq(past(is_done)));
+    let (kept, is_broken) = (m.reg("kept_order", Order::SHAPE), m.flag("is_broken", false));
+    when(order.verb.ne(Verb::None), || kept.next(order));
+    when(events.is_saving, || is_broken.next(false)).else_when(fault, || is_broken.next(true));
+    m.lemma("remembers_its_order_and_its_fault")
+        .holds(same(ports.memory.order, kept) & state.has_faulted.eq(is_broken));
+    m.assert("nothing_issues_from_a_save_until_a_resume")
+        .holds(halt.eq(mode.ne(Mode::Running) | is_broken) & ports.is_saving.eq(events.is_saving));
+    m.assert("reports_a_fault").holds(ports.faulted.eq(past(fault)));
+}
+
+/// One block slot: it is saved if it is in use, and the allocator hears of it once.
+fn follow_a_block(
+    m: &Scope,
+    config: &Config,
+    ports: &PreemptionPorts,
+    state: &State,
+    events: &Events,
+) {
+    let &PreemptionPorts { block, admitted, adopted, setup, put, .. } = ports;
+    let (slot, word) = (m.any_index("slot", config.blocks), ports.memory.word);
+    let (in_use, is_awaited) = (m.flag("in_use", false), m.flag("is_awaited", false));
+    let record = m.reg("record", Record::of(Block::of(config)));
+    let [gets_block, gets_warp, gets_entry] =
+        [Item::Block, Item::Warp, Item::Entry].map(|it| past(events.reads) & word.item.eq(it));
+    let leaves = events.block_leaves & setup.slot.eq(slot);
+    when(leaves | ports.ended.bit_at(slot), || in_use.next(false));
+    when(block.valid & block.slot.eq(slot), || {
+        in_use.next(true);
+        record.next(Record::of(block));
+    });
+    when(word.slot.eq(slot) & (gets_block | gets_warp), || is_awaited.next(gets_block));
+    when(word.slot.eq(slot) & gets_block, || {
+        in_use.next(true);
+        record.next(word.block(config).record());
+    });
+
+    m.lemma("knows_each_block").after(&["moves_only_while_it_saves_or_restores"]).holds(
+        state.blocks.bit_at(slot).eq(in_use)
+            & state.unopened.bit_at(slot).eq(is_awaited)
+            & same(state.records.read(slot), record),
+    );
+    m.assert("every_block_leaves_once_and_is_emptied").holds(
+        events.closes.implies(!in_use)
+            & leaves
+                .implies(in_use & (setup.threads | setup.arrived).none() & setup.duration.none())
+            & (events.block_leaves & in_use).implies(setup.slot.le(slot)),
+    );
+    let is_set_up =
+        setup.slot.eq(block.slot) & setup.threads.eq(block.threads) & setup.arrived.none();
+    m.assert("a_new_block_passes_through")
+        .given(block.valid)
+        .holds(same(admitted, block) & is_set_up & setup.duration.eq(block.duration));
+    m.assert("a_restored_block_opens_with_its_first_warp")
+        .given(gets_warp & word.slot.eq(slot))
+        .holds(
+            admitted.valid.eq(is_awaited)
+                & same(admitted, record.map(|_, it| *it).block(config, admitted.valid, slot)),
+        );
+    m.assert("each_word_goes_to_one_unit_once").holds(
+        put.valid.eq(gets_warp | gets_entry)
+            & adopted.valid.eq(gets_warp)
+            & admitted.valid.implies(block.valid | gets_warp)
+            & setup.valid.eq(block.valid | gets_block | events.block_leaves),
+    );
+    m.only_when(put.valid, ports.put_partition);
+}
+
+/// Follows the item of one number in a save. If memory gives back the word that was written for it,
+/// on this SM or another, the units get what they gave.
+fn round_trip(m: &Scope, config: &Config, ports: &PreemptionPorts, state: &State, events: &Events) {
+    let &PreemptionPorts { put, put_partition, adopted, setup, shown, take, .. } = ports;
+    let MemorySide { word, loaded, request, .. } = ports.memory;
+    let shape = Word::of(config);
+    let number = m.any_index("number", 1 << count(config).width());
+    let is_followed = events.gathers & events.keeps & !events.closes & state.words.eq(number);
+    let (has_item, is_block) = (m.flag("has_item", false), m.flag("is_block", false));
+    let (partition, slot) =
+        (m.reg("its_partition", shape.partition), m.reg("its_slot", shape.slot));
+    let piece = m.reg("its_piece", Piece::of(config));
+    let leaving = BlockState::new(state.records.read(setup.slot), shown);
+    let block = m.reg("its_block", leaving.map(|_, field| field.shape()));
+    let stored = m.reg("stored", shape);
+    when(is_followed, || {
+        has_item.next(true);
+        is_block.next(events.block_leaves);
+        partition.next(past(take).lowest_index());
+        slot.next(setup.slot);
+        piece.next(events.piece);
+        block.next(leaving);
+    });
+    let (is_new, now) = (past(is_followed), stored.map(|_, it| *it));
+    when(is_new, || stored.next(word));
+    let written = word.zip(now).map(|_, (new, old)| mux(is_new, new, old));
+
+    let holds_block =
+        written.item.eq(Item::Block) & written.slot.eq(slot) & same(written.block(config), block);
+    let holds_piece = written.item.ge(Item::Warp)
+        & written.partition.eq(partition)
+        & same(written.piece(config, Bits::lit(1, 1)), piece);
+    m.lemma("a_word_holds_all_of_its_item")
+        .after(&["moves_only_while_it_saves_or_restores"])
+        .holds(mux(has_item, mux(is_block, holds_block, holds_piece), !is_new));
+    let gives_block = setup.valid
+        & setup.slot.eq(slot)
+        & same(state.records.latest(slot), block.map(|_, it| *it).record())
+        & setup.threads.eq(block.live)
+        & setup.arrived.eq(block.arrived)
+        & setup.duration.eq(block.duration);
+    let gives_piece = same(put, piece)
+        & put_partition.eq(partition)
+        & adopted.partition.eq(partition)
+        & adopted.warp.eq(piece.warp)
+        & adopted.slot.eq(piece.slot);
+    let comes_back =
+        has_item & state.is_fresh & same(word, written) & written.slot.le(config.blocks - 1);
+    m.assert("a_restore_gives_back_what_the_save_took")
+        .because(&["a_word_holds_all_of_its_item", "moves_only_while_it_saves_or_restores"])
+        .given(comes_back)
+        .holds(mux(is_block, gives_block, gives_piece));
+
+    let begins = events.gathers & events.keeps;
+    m.assert("a_word_stays_until_the_next").holds(mux(
+        past(events.reads),
+        same(word, earlier(loaded)),
+        past(begins) | same(word, earlier(word)),
+    ));
+    let registers = product(state.records.registers.read(events.piece.slot), Bits::lit(3, 4));
+    let size = [
+        (events.piece.valid & !events.piece.is_entry, registers.resize(shape.size)),
+        (events.block_leaves, leaving.shared.resize(shape.size)),
+        (
+            events.closes & ports.memory.order.is_graphics,
+            Bits::lit(shape.size, config.pipeline_bytes as u64),
+        ),
+    ];
+    m.assert("data_is_registers_shared_memory_or_the_pipeline")
+        .given(begins)
+        .holds_next(word.size.eq(past(any(size.map(|(is_it, size)| mux(is_it, size, 0))))));
+
+    // Each word is written once and counted, and a restore reads as many as the first one says.
+    let is_first = loaded.item.eq(Item::Pipeline);
+    let announced = loaded.map(|_, it| *it).words_before(config);
+    let counted = m.reg("counted", count(config));
+    when(events.reads, || counted.next(mux(is_first, announced, counted - 1)));
+    when(events.writes, || counted.next(mux(state.is_last, 0, counted + 1)));
+    m.lemma("counts_its_words").holds(state.words.eq(counted));
+    m.assert("the_last_word_counts_the_others")
+        .given(events.closes & events.keeps)
+        .holds_next(word.item.eq(Item::Pipeline) & equals(word.payload, counted));
+    let data_ends = events.moves_data & state.left.none();
+    let is_bare = (past(begins) | past(events.reads)) & word.size.none();
+    let after_data = mux(events.is_saving | counted.any(), Move::Word, Move::None);
+    let next = mux(
+        ports.order.verb.eq(Verb::Restore),
+        Move::Word,
+        mux(events.writes, Move::None, request.what),
+    );
+    m.assert("each_word_moves_once_each_way").holds(request.what.eq(mux(
+        is_bare | past(data_ends),
+        after_data,
+        mux(past(begins | events.reads), Move::Data, past(next)),
+    )));
+}
+
+/// One byte of each word's data is in exactly one burst, if the word has that many.
+fn follow_a_byte(
+    m: &Scope,
+    config: &Config,
+    ports: &PreemptionPorts,
+    state: &State,
+    events: &Events,
+) {
+    let MemorySide { word, request: Request { what, offset, bytes }, .. } = ports.memory;
+    let byte = m.any_index("byte", 1 << word.size.width()).resize(word.size.shape());
+    let (has_moved, is_data) = (m.flag("has_moved", false), what.eq(Move::Data));
+    let is_in_burst = offset.le(byte) & (byte - offset).lt(bytes);
+    when(events.gathers & events.keeps | events.reads, || has_moved.next(false))
+        .else_when(events.moves_data & is_in_burst, || has_moved.next(true));
+
+    m.lemma("bursts_add_up_to_the_data")
+        .after(&["moves_only_while_it_saves_or_restores"])
+        .given(is_data)
+        .holds(
+            offset.lt(word.size)
+                & bytes.le(word.size - offset)
+                & state.left.eq(word.size - offset - bytes),
+        );
+    m.assert("a_burst_is_as_long_as_it_may_be")
+        .given(is_data)
+        .holds(bytes.eq((word.size - offset).min(config.burst)));
+    m.lemma("bursts_go_in_order")
+        .after(&["bursts_add_up_to_the_data", "moves_only_while_it_saves_or_restores"])
+        .holds(has_moved.eq(byte.lt(mux(is_data, offset, word.size))));
+    m.assert("each_byte_moves_exactly_once_each_way")
+        .because(&["bursts_go_in_order", "bursts_add_up_to_the_data"])
+        .holds(mux(
+            is_data,
+            is_in_burst.implies(!has_moved & byte.lt(word.size)),
+            has_moved.eq(byte.lt(word.size)),
+        ));
+    let end = exact_sum([offset, bytes]);
+    m.assert("a_burst_waits_for_memory").given(is_data).holds_next(
+        !is_data
+            | past(events.gathers | events.reads)
+            | equals(offset, past(mux(events.moves_data, end, offset.resize(end.shape())))),
+    );
+    [offset, bytes].into_iter().for_each(|field| m.only_when(is_data, field));
+}

@@ -1,0 +1,194 @@
+//! How control state lies in a word of an image.
+
+use warpwright_hdl::*;
+
+use super::Shown;
+use crate::Config;
+use crate::isa::PC;
+use crate::messages::{BLOCK, Block, DURATION, KERNEL_TAG, Piece};
+
+const REGISTER_BYTES: usize = 4;
+
+states! {
+    /// What a [`Word`] holds.
+    #[non_exhaustive]
+    pub enum Item {
+        /// How many words lie under it. Its data is a graphics context's pipeline state.
+        Pipeline,
+        /// A block's record, barrier and timer. Its data is its shared memory.
+        Block,
+        /// A warp with its running path. Its data is its registers.
+        Warp,
+        /// One entry of a warp's SIMT stack.
+        Entry,
+    }
+}
+
+record! {
+    /// One item of an SM's control state, as memory keeps it.
+    pub struct Word {
+        /// An [`Item`].
+        item,
+        /// A warp's or an entry's partition,
+        partition,
+        /// and its warp slot there.
+        warp,
+        /// Its block slot.
+        slot,
+        /// The bytes of data that go with it.
+        size,
+        /// The rest, which means nothing to memory.
+        payload,
+    }
+}
+
+record! {
+    /// What an SM must remember of a block in order to save it.
+    pub struct Record { kernel, index, threads, registers, shared, spread }
+}
+
+record! {
+    /// All that there is of a block, but for its warps.
+    pub struct BlockState { kernel, index, threads, registers, shared, spread, live, arrived, duration }
+}
+
+record! {
+    /// The fields of a [`Piece`] that a word has no field for.
+    struct Rest { flag, pc, lanes, join, live, returned }
+}
+
+impl<T: Copy> Record<T> {
+    pub fn of(Block { kernel, index, threads, registers, shared, spread, .. }: Block<T>) -> Self {
+        Self { kernel, index, threads, registers, shared, spread }
+    }
+}
+
+impl Record {
+    /// As the allocator takes it. It launches none of its warps, so there is no entry.
+    pub fn block(self, config: &Config, valid: Bit, slot: Bits) -> Block {
+        let Self { kernel, index, threads, registers, shared, spread } = self;
+        let nothing = Block::of(config).map(|_, shape| Bits::lit(shape, 0));
+        Block { valid, slot, kernel, index, threads, registers, shared, spread, ..nothing }
+    }
+}
+
+impl BlockState<Shape> {
+    fn of(config: &Config) -> Self {
+        let Block { threads, registers, shared, spread, .. } = Block::of(config);
+        let (kernel, index, live, arrived) = (KERNEL_TAG, BLOCK, threads, threads);
+        Self {
+            kernel,
+            index,
+            threads,
+            registers,
+            shared,
+            spread,
+            live,
+            arrived,
+            duration: DURATION,
+        }
+    }
+}
+
+impl BlockState {
+    pub fn new(record: Record, shown: Shown<In>) -> Self {
+        let Record { kernel, index, threads, registers, shared, spread } = record;
+        let Shown { threads: live, arrived, duration } = shown.map(|_, field| *field);
+        Self { kernel, index, threads, registers, shared, spread, live, arrived, duration }
+    }
+
+    pub fn record(self) -> Record {
+        let Self { kernel, index, threads, registers, shared, spread, .. } = self;
+        Record { kernel, index, threads, registers, shared, spread }
+    }
+}
+
+impl Rest<Shape> {
+    fn of(config: &Config) -> Self {
+        let lanes = Shape::bits(config.lanes);
+        Self { flag: Shape::bits(1), pc: PC, lanes, join: PC, live: lanes, returned: lanes }
+    }
+}
+
+/// A number of words in one image.
+pub fn count(config: &Config) -> Shape {
+    Shape::up_to(config.blocks + config.partitions * config.warps * (1 + config.stack_depth))
+}
+
+fn width(shape: impl Bundle<Leaf = Shape>) -> usize {
+    shape.leaves().iter().map(|field| field.width()).sum()
+}
+
+fn unpack<B: Bundle<Leaf = Shape>>(shape: B, bits: Bits) -> B::With<Bits> {
+    let mut end = 0;
+    shape.map(|_, field| {
+        end += field.width();
+        bits.slice(end - field.width(), field.width()).resize(field)
+    })
+}
+
+pub fn either(condition: Bit, if_set: Word, if_clear: Word) -> Word {
+    if_set.zip(if_clear).map(|_, (if_set, if_clear)| mux(condition, if_set, if_clear))
+}
+
+impl Word<Shape> {
+    /// The shape of each field.
+    pub fn of(config: &Config) -> Self {
+        let Config { shared, registers, pipeline_bytes, burst, .. } = *config;
+        let sizes = [shared, REGISTER_BYTES * registers, pipeline_bytes, burst];
+        let payload = width(BlockState::of(config)).max(width(Rest::of(config)));
+        Self {
+            item: Item::SHAPE,
+            partition: Shape::below(config.partitions),
+            warp: config.warp(),
+            slot: config.slot(),
+            size: Shape::up_to(sizes.into_iter().fold(0, usize::max)),
+            payload: Shape::bits(payload),
+        }
+    }
+
+    /// The bytes of memory that one takes.
+    pub fn bytes(self) -> usize {
+        width(self).div_ceil(8)
+    }
+}
+
+impl Word {
+    fn new(config: &Config, item: Bits, size: Bits, payload: Vec<Bits>) -> Self {
+        let shape = Word::of(config);
+        let (size, payload) = (size.resize(shape.size), concat(payload).resize(shape.payload));
+        Self { item, size, payload, ..shape.map(|_, field| Bits::lit(field, 0)) }
+    }
+
+    /// `registers` has what each block slot's warps take.
+    pub(super) fn of_piece(config: &Config, piece: Piece, partition: Bits, registers: Mem) -> Self {
+        let Piece { is_entry, warp, slot, flag, pc, lanes, join, live, returned, .. } = piece;
+        let bytes = registers.read(slot).resize(Word::of(config).size) * REGISTER_BYTES;
+        let (item, size) = (mux(is_entry, Item::Entry, Item::Warp), mux(is_entry, 0, bytes));
+        let rest = Rest { flag, pc, lanes, join, live, returned };
+        Self { partition, warp, slot, ..Self::new(config, item, size, rest.leaves()) }
+    }
+
+    pub(super) fn of_block(config: &Config, slot: Bits, block: BlockState) -> Self {
+        Self { slot, ..Self::new(config, Item::Block.to_bits(0), block.shared, block.leaves()) }
+    }
+
+    pub(super) fn of_pipeline(config: &Config, is_graphics: Bit, words_before: Bits) -> Self {
+        let bytes = Bits::lit(Word::of(config).size, config.pipeline_bytes as u64);
+        Self::new(config, Item::Pipeline.to_bits(0), mux(is_graphics, bytes, 0), vec![words_before])
+    }
+
+    pub(super) fn piece(self, config: &Config, valid: Bit) -> Piece {
+        let Rest { flag, pc, lanes, join, live, returned } = unpack(Rest::of(config), self.payload);
+        let (Self { warp, slot, .. }, is_entry) = (self, self.item.eq(Item::Entry));
+        Piece { valid, is_entry, warp, slot, flag, pc, lanes, join, live, returned }
+    }
+
+    pub(super) fn block(self, config: &Config) -> BlockState {
+        unpack(BlockState::of(config), self.payload)
+    }
+
+    pub(super) fn words_before(self, config: &Config) -> Bits {
+        self.payload.resize(count(config))
+    }
+}

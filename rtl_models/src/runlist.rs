@@ -1,0 +1,319 @@
+//! The runlist: which context has the SMs, with the watchdog that takes them from one that hangs.
+//!
+//! ```text
+//! Idle -> Running -> Stopping -> Saving -> Switching -> Restoring -> Running
+//! ```
+//!
+//! - The most urgent context that has work gets the SMs. Equals take turns, the one whose turn ended
+//!   longest ago first. A turn ends when its slice is used up or its work is done.
+//! - A slice counts only while its context is `Running`. One that is interrupted keeps the rest.
+//! - How soon a context stops depends on [`Config::granularity`]: when its kernels have ended, when
+//!   its blocks have, or at once. A graphics context stops no sooner than between blocks.
+//! - `Saving` is skipped if nothing is left on the SMs, and `Restoring` if nothing was saved.
+//!   `Switching` takes the fixed part of a switch. The first context gets the SMs for nothing.
+//! - A context dies if it faults, or if it goes for the watchdog's limit without a point at which it
+//!   could be stopped. What it has on the SMs is discarded, and it never runs again.
+
+mod properties;
+
+use warpwright_hdl::*;
+
+use crate::age::AgeMatrix;
+use crate::messages::{CONTEXT, DURATION, Order, Verb};
+use crate::planes::Planes;
+use crate::{Config, Granularity};
+
+/// The runlist.
+#[derive(PartialEq)]
+pub struct Runlist(pub Config);
+
+states! {
+    /// How far a switch has got.
+    #[non_exhaustive]
+    pub enum Phase {
+        /// No context has the SMs.
+        Idle,
+        /// The current one has them.
+        Running,
+        /// It must give them up, and has not reached a point at which it can.
+        Stopping,
+        /// The SMs save or discard its state.
+        Saving,
+        /// The next context is current, and waits for the fixed part of the switch.
+        Switching,
+        /// The SMs restore its state.
+        Restoring,
+    }
+}
+
+states! {
+    /// Why a context stops.
+    #[non_exhaustive]
+    pub enum Cause {
+        /// It has no work left, and another has some.
+        NoWork,
+        /// A more urgent one has work.
+        Priority,
+        /// Its slice is used up, and an equal has work.
+        Slice,
+        /// It has run for the period at which it is preempted anyway.
+        Period,
+        /// It has died.
+        Reset,
+    }
+}
+
+record! {
+    /// What the driver says of a context.
+    pub struct Terms {
+        /// The larger, the sooner it runs.
+        urgency,
+        /// Its time slice in cycles.
+        slice,
+        /// It stops only between blocks, and always has a pipeline state to save.
+        is_graphics,
+    }
+}
+
+record! {
+    /// Lengths in cycles, which the driver sets.
+    pub struct Lengths {
+        /// The fixed part of a switch.
+        overhead,
+        /// The watchdog's limit, or zero for none.
+        watchdog,
+        /// A context is switched out and in again when it has run this long, unless this is zero.
+        period,
+    }
+}
+
+record! {
+    /// What a context's dispatcher and grid scheduler did in the last cycle.
+    pub struct Activity {
+        /// It has a kernel, or one that has just ended may have a successor.
+        has_work,
+        /// It placed a block, or may go on to place one without beginning a kernel.
+        is_placing,
+        /// It has blocks on the SMs.
+        has_blocks,
+        /// A block ended.
+        block_ended,
+        /// A kernel ended.
+        kernel_ended,
+    }
+}
+
+impl Activity<Shape> {
+    pub(crate) fn of() -> Self {
+        Activity::<()>::default().map(|_, ()| Shape::bits(1))
+    }
+}
+
+ports! {
+    /// The ports that the driver's model uses.
+    pub struct DriverSide {
+        /// For each context.
+        pub terms: Vec<Terms<In>>,
+        /// For all.
+        pub lengths: Lengths<In>,
+        /// A [`Phase`].
+        pub phase: Bits,
+        /// The context that has the SMs, or is getting them.
+        pub current: Bits,
+        /// The last stop's [`Cause`].
+        pub cause: Bits,
+        /// A bit for each context that has died.
+        pub dead: Bits,
+    }
+}
+
+ports! {
+    /// The ports of [`Runlist`].
+    pub struct RunlistPorts {
+        /// From each context.
+        pub activities: Vec<Activity<In>>,
+        /// The current context.
+        pub current: Bits,
+        /// It may place a kernel's first block.
+        pub may_begin: Bit,
+        /// It may place later blocks.
+        pub may_continue: Bit,
+        /// Each of its blocks has moved to the other SM of its pair.
+        pub is_swapped: Bit,
+        /// A bit for each context that has died.
+        pub dead: Bits,
+        /// To every SM.
+        pub order: Order,
+        /// A bit for each SM that has carried out its order.
+        pub answered: In,
+        /// An SM reports a fault.
+        pub faulted: In,
+        /// Driven and read by a model.
+        pub driver: DriverSide,
+    }
+}
+
+impl Module for Runlist {
+    type Ports = RunlistPorts;
+
+    fn build(&self, m: &Scope) -> RunlistPorts {
+        let config = &self.0;
+        let (n, length) = (config.contexts, DURATION.width());
+        let activities: Vec<_> =
+            (0..n).map(|c| m.input(format!("context{c}"), Activity::of())).collect();
+        let (answered, faulted) = (m.input("answered", config.sms), m.input("faulted", 1));
+        let shape = Terms { urgency: CONTEXT, slice: DURATION, is_graphics: Shape::bits(1) };
+        let terms: Vec<_> = (0..n).map(|c| m.model_input(format!("terms{c}"), shape)).collect();
+        let lengths = m.model_input("length", Lengths::<()>::default().map(|_, ()| DURATION));
+
+        let (phase, cause) = (m.reg("phase", Phase::SHAPE), m.reg("cause", Cause::SHAPE));
+        let (current, order) = (m.reg_below("current", n), m.reg("order", Order::SHAPE));
+        let [saved, swapped, dead] = ["saved", "swapped_sms", "dead"].map(|name| m.reg(name, n));
+        let pending = m.reg("pending", config.sms);
+        // By context: the rest of an interrupted slice, or zero.
+        let (rest, age) = (m.mem("rest", n, DURATION), AgeMatrix::new(m, n));
+        let [slice, period, overhead, watchdog] = [(); 4].map(|()| m.timer(length));
+        let [is_counting, is_watched, turn_is_over] =
+            ["is_counting", "is_watched", "turn_is_over"].map(|name| m.flag(name, false));
+
+        let own = current.to_onehot(n);
+        let (activity, own_terms) = (select_record(own, &activities), select_record(own, &terms));
+        let [is_running, is_stopping] = [Phase::Running, Phase::Stopping].map(|it| phase.eq(it));
+        let by_kernel = config.granularity == Granularity::Kernel;
+        let at_once = !own_terms.is_graphics & (config.granularity == Granularity::Instruction);
+
+        let watches =
+            (is_running | is_stopping) & activity.has_blocks & !at_once & lengths.watchdog.any();
+        let yields = activity.kernel_ended | activity.block_ended & !by_kernel;
+        is_watched.next(watches);
+        when(watches & (yields | !is_watched), || watchdog.load(lengths.watchdog - 1));
+        let bites = m.name("bites", watches & is_watched & !yields & watchdog.expired());
+        when(faulted | bites, || dead.set(own));
+        let is_dead = (dead & own).any();
+
+        let wanting = m.name("wanting", concat(activities.iter().map(|it| it.has_work)) & !dead);
+        let urgencies: Vec<_> = terms.iter().map(|it| *it.urgency).collect();
+        let most_urgent = Planes::from_numbers(&urgencies).largest(wanting);
+        let (leads, has_rivals) = ((most_urgent & own).any(), (most_urgent & !own).any());
+
+        // The slice and the period start when a running context has work, and again after a lull.
+        is_counting.next(is_running & activity.has_work);
+        when(is_running & activity.has_work & !is_counting, || {
+            let left = mux(rest.read(current).any(), rest.read(current), own_terms.slice);
+            slice.load(left.saturating_sub(1));
+            rest.write(current, 0);
+            when(lengths.period.any(), || period.load(lengths.period - 1));
+        });
+        let is_used_up = is_counting & slice.expired();
+        let is_due = is_counting & activity.has_work & lengths.period.any() & period.expired();
+        let stops = is_running & (is_dead | has_rivals & (!leads | is_used_up) | is_due);
+        let ends_turn = is_used_up | !activity.has_work;
+        let renewed = mux(stops & ends_turn, own, 0);
+        age.update(renewed);
+        when(stops, || {
+            let causes = [
+                (has_rivals & is_used_up, Cause::Slice),
+                (!leads, Cause::Priority),
+                (!activity.has_work, Cause::NoWork),
+                (is_dead, Cause::Reset),
+            ];
+            cause.next(
+                causes
+                    .into_iter()
+                    .fold(Cause::Period.to_bits(0), |other, (is_it, it)| mux(is_it, it, other)),
+            );
+            phase.next(Phase::Stopping);
+            turn_is_over.next(ends_turn);
+            when(is_counting & !ends_turn, || rest.write(current, slice.remaining()));
+        });
+
+        let tell = |verb: Bits| {
+            let (context, is_graphics) = (current.resize(CONTEXT), own_terms.is_graphics);
+            order.next(Order {
+                verb,
+                context,
+                is_graphics,
+                is_swapped: swapped.latest().bit_at(current),
+            });
+            pending.next(mux(verb.eq(Verb::Resume), 0, Bits::ones(config.sms)));
+        };
+        order.verb.next(Verb::None);
+        when(pending.any(), || pending.clear(answered));
+        let all_answered = pending.latest().none();
+
+        let has_stopped =
+            is_stopping & !activity.is_placing & (is_dead | at_once | !activity.has_blocks);
+        let leaves_state = is_dead | activity.has_blocks | own_terms.is_graphics;
+        when(has_stopped & leaves_state, || {
+            phase.next(Phase::Saving);
+            saved.set(own);
+            tell(mux(is_dead, Verb::Discard, Verb::Save));
+        });
+
+        let is_idle = phase.eq(Phase::Idle);
+        let is_vacant =
+            is_idle | has_stopped & !leaves_state | phase.eq(Phase::Saving) & all_answered;
+        when(is_vacant, || {
+            let stays = wanting.none() | leads & !turn_is_over & !is_idle;
+            when(!stays, || current.next(age.oldest_of(most_urgent).lowest_index()));
+            when(wanting.none() & (is_idle | is_dead), || phase.next(Phase::Idle))
+                .else_when(is_idle & dead.none(), || phase.next(Phase::Running))
+                .otherwise(|| {
+                    phase.next(Phase::Switching);
+                    overhead.load(lengths.overhead);
+                });
+        });
+
+        let has_waited = phase.eq(Phase::Switching) & overhead.expired();
+        when(has_waited & (saved & own).any(), || {
+            phase.next(Phase::Restoring);
+            saved.clear(own);
+            if config.migrates {
+                swapped.next(swapped ^ own);
+            }
+            tell(Verb::Restore.to_bits(0));
+        })
+        .else_when(has_waited | phase.eq(Phase::Restoring) & all_answered, || {
+            phase.next(Phase::Running);
+            tell(Verb::Resume.to_bits(0));
+        });
+
+        let ports = RunlistPorts {
+            activities,
+            current: m.output("current", current),
+            may_begin: m.output("may_begin", is_running & !is_dead),
+            may_continue: m
+                .output("may_continue", (is_running | is_stopping & by_kernel) & !is_dead),
+            is_swapped: m.output("is_swapped", swapped.bit_at(current)),
+            dead: m.output("dead", dead),
+            order: m.output("order", order),
+            answered,
+            faulted,
+            driver: DriverSide {
+                terms,
+                lengths,
+                phase: m.model_output("phase", phase),
+                current: m.model_output("holder", current),
+                cause: m.model_output("cause", cause),
+                dead: m.model_output("has_died", dead),
+            },
+        };
+        let [saved, swapped, pending, is_counting, is_watched, turn_is_over] =
+            [saved, swapped, pending, is_counting, is_watched, turn_is_over].map(|it| *it);
+        let timers = [slice, period, overhead, watchdog];
+        let state = properties::State {
+            saved,
+            swapped,
+            pending,
+            is_counting,
+            is_watched,
+            turn_is_over,
+            rest,
+            timers,
+            age,
+            renewed,
+        };
+        properties::state(m, config, &ports, &state);
+        ports
+    }
+}

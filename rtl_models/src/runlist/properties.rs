@@ -1,0 +1,215 @@
+//! The runlist's contract, for two contexts and one SM.
+
+use warpwright_hdl::*;
+
+use super::{Cause, DriverSide, Phase, RunlistPorts};
+use crate::age::AgeMatrix;
+use crate::messages::{DURATION, Verb};
+use crate::spec::{equals, nth};
+use crate::{Config, Granularity};
+
+pub(super) struct State {
+    pub saved: Bits,
+    pub swapped: Bits,
+    pub pending: Bits,
+    pub is_counting: Bit,
+    pub is_watched: Bit,
+    pub turn_is_over: Bit,
+    pub rest: Mem,
+    /// The slice's, the period's, the overhead's and the watchdog's.
+    pub timers: [Timer; 4],
+    pub age: AgeMatrix,
+    /// The context whose turn ends now.
+    pub renewed: Bits,
+}
+
+/// A timer that is loaded as the contract says, beside the logic's.
+fn shadow(m: &Scope, name: &str, logic: Timer, loads: Bit, cycles: Bits) -> Timer {
+    let own = m.timer(DURATION.width());
+    when(loads, || own.load(cycles));
+    m.lemma(format!("the_{name}_is_timed"))
+        .only_in_proofs()
+        .after(&["knows_what_it_counts", "keeps_the_rest_of_a_slice"])
+        .holds(own.remaining().eq(logic.remaining()));
+    own
+}
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &RunlistPorts, state: &State) {
+    let &RunlistPorts { current, dead, order, answered, faulted, .. } = ports;
+    let DriverSide { phase, lengths, cause, .. } = ports.driver;
+    let (n, is) = (config.contexts, |it: Phase| phase.eq(it));
+    let terms = select_record(current.to_onehot(n), &ports.driver.terms);
+    let (activity, is_dead) =
+        (select_record(current.to_onehot(n), &ports.activities), dead.bit_at(current));
+    let stops_at_once = !terms.is_graphics & (config.granularity == Granularity::Instruction);
+    let (holds_sms, is_busy) =
+        (is(Phase::Running) | is(Phase::Stopping), is(Phase::Running) & activity.has_work);
+    m.require("only_an_sm_with_an_order_answers").holds(answered.within(state.pending));
+    m.require("only_a_context_on_the_sms_faults")
+        .given(faulted)
+        .holds(holds_sms | is(Phase::Saving) & state.pending.ne(answered));
+
+    // The watchdog.
+    let by_kernel = config.granularity == Granularity::Kernel;
+    let watches = holds_sms & activity.has_blocks & !stops_at_once & lengths.watchdog.any();
+    let starts_afresh = activity.kernel_ended | activity.block_ended & !by_kernel | !past(watches);
+    m.lemma("knows_what_it_counts").holds(
+        phase.le(Phase::Restoring)
+            & state.is_counting.eq(past(is_busy))
+            & state.is_counting.implies(holds_sms)
+            & state.is_watched.eq(past(watches))
+            & state.pending.any().eq(is(Phase::Saving) | is(Phase::Restoring)),
+    );
+    let [slice, period, overhead, watchdog] = state.timers;
+    let watchdog = shadow(m, "watchdog", watchdog, watches & starts_afresh, lengths.watchdog - 1);
+    let dies = faulted | watches & !starts_afresh & watchdog.expired();
+    m.assert("a_context_dies_of_a_fault_or_of_the_watchdog").holds(
+        dead.eq(past(dead | mux(dies, current.to_onehot(n), 0))) & ports.driver.dead.eq(dead),
+    );
+    m.assert("only_a_live_context_that_has_the_sms_places_blocks").holds(
+        ports.may_begin.eq(is(Phase::Running) & !is_dead)
+            & ports.may_continue.eq(ports.may_begin | is(Phase::Stopping) & !is_dead & by_kernel)
+            & ports.driver.current.eq(current),
+    );
+
+    // Slices.
+    let begins = is_busy & !past(is_busy);
+    let rest = m.mem("interrupted", n, DURATION);
+    let owed = mux(rest.read(current).any(), rest.read(current), terms.slice);
+    let [a, b] = ["a", "b"].map(|name| m.any_index(name, n));
+    m.lemma("keeps_the_rest_of_a_slice")
+        .holds_for_each(a, [current], |it| state.rest.read(it).eq(rest.read(it)));
+    let slice = shadow(m, "slice", slice, begins, owed.saturating_sub(1));
+    let period = shadow(m, "period", period, begins & lengths.period.any(), lengths.period - 1);
+    let is_used_up = past(is_busy) & slice.expired();
+    let is_due = is_busy & past(is_busy) & lengths.period.any() & period.expired();
+
+    let wants = |it: usize| ports.activities[it].has_work & !dead.bit(it);
+    let rival = |beats: fn(Bits, Bits) -> Bit| {
+        any((0..n).map(|it| {
+            wants(it) & current.ne(it) & beats(*ports.driver.terms[it].urgency, terms.urgency)
+        }))
+    };
+    let anybody_wants = any((0..n).map(wants));
+    let why = [
+        (is_dead, Cause::Reset),
+        (!activity.has_work & anybody_wants, Cause::NoWork),
+        (rival(|theirs, own| theirs.gt(own)), Cause::Priority),
+        (rival(|theirs, own| theirs.eq(own)) & is_used_up, Cause::Slice),
+        (is_due, Cause::Period),
+    ];
+    let stops = is(Phase::Running) & any(why.map(|it| it.0));
+    let ends_turn = is_used_up | !activity.has_work;
+    let turn_is_over = m.flag("turn_has_ended", false);
+    when(begins, || rest.write(current, 0));
+    when(stops, || {
+        turn_is_over.next(ends_turn);
+        when(past(is_busy) & !ends_turn, || rest.write(current, slice.remaining()));
+    });
+    m.assert("a_context_runs_until_there_is_a_cause_to_stop")
+        .given(is(Phase::Running))
+        .holds_next(phase.eq(past(mux(stops, Phase::Stopping, Phase::Running))));
+    let first_cause = why.into_iter().rev().fold(cause, |other, (is_it, it)| mux(is_it, it, other));
+    m.assert("names_the_cause").holds(cause.eq(past(mux(stops, first_cause, cause))));
+    m.lemma("knows_whose_turn_ends").holds(
+        state.turn_is_over.eq(turn_is_over)
+            & state.renewed.eq(mux(stops & ends_turn, current.to_onehot(n), 0)),
+    );
+
+    // A switch.
+    let has_stopped = is(Phase::Stopping)
+        & !activity.is_placing
+        & (!activity.has_blocks | stops_at_once | is_dead);
+    let saves = has_stopped & (activity.has_blocks | terms.is_graphics | is_dead);
+    let all_answered = state.pending.eq(answered);
+    let is_vacant = is(Phase::Idle) | has_stopped & !saves | is(Phase::Saving) & all_answered;
+    let rests = !anybody_wants & (is(Phase::Idle) | is_dead);
+    let is_first = is(Phase::Idle) & dead.none();
+    let overhead =
+        shadow(m, "overhead", overhead, is_vacant & !rests & !is_first, *lengths.overhead);
+    let has_waited = is(Phase::Switching) & overhead.expired();
+    let restores = has_waited & state.saved.bit_at(current);
+    let resumes = has_waited & !restores | is(Phase::Restoring) & all_answered;
+    let steps = [
+        (saves, Phase::Saving.to_bits(0)),
+        (is_vacant, mux(rests, Phase::Idle, mux(is_first, Phase::Running, Phase::Switching))),
+        (restores, Phase::Restoring.to_bits(0)),
+        (resumes, Phase::Running.to_bits(0)),
+    ];
+    m.assert("a_switch_takes_its_steps_as_soon_as_it_can").given(!is(Phase::Running)).holds_next(
+        phase.eq(past(steps.into_iter().fold(phase, |next, (step, to)| mux(step, to, next)))),
+    );
+    m.assert("the_sms_change_hands_only_when_they_are_empty")
+        .given(current.ne(past(current)))
+        .holds(past(is_vacant));
+
+    let verbs = [
+        (saves, mux(is_dead, Verb::Discard, Verb::Save)),
+        (restores, Verb::Restore.to_bits(0)),
+        (resumes, Verb::Resume.to_bits(0)),
+    ];
+    let (sm, owes) = (m.any_index("sm", config.sms), m.flag("owes", false));
+    when(saves | restores, || owes.next(true)).else_when(answered.bit_at(sm), || owes.next(false));
+    m.assert("waits_for_every_sm").holds(state.pending.bit_at(sm).eq(owes));
+    let (has_image, has_moved) = (m.flag("has_image", false), m.flag("has_moved", false));
+    when(current.eq(a) & (saves | restores), || has_image.next(saves));
+    when(current.eq(a) & restores, || has_moved.next(has_moved ^ config.migrates));
+    m.assert("restores_exactly_what_it_saved").holds(
+        state.saved.bit_at(a).eq(has_image)
+            & state.swapped.bit_at(a).eq(has_moved)
+            & current.eq(a).implies(ports.is_swapped.eq(has_moved)),
+    );
+    let is_addressed = equals(order.context, current)
+        & order.is_graphics.eq(past(terms.is_graphics))
+        & order.is_swapped.eq(ports.is_swapped);
+    m.assert("gives_each_order_once").holds(
+        order.verb.eq(past(any(verbs.map(|(is_it, verb)| mux(is_it, verb, 0)))))
+            & order.verb.ne(Verb::None).implies(is_addressed),
+    );
+    [order.context, order.is_graphics, order.is_swapped]
+        .into_iter()
+        .for_each(|field| m.only_when(order.verb.ne(Verb::None), field));
+
+    let may_stay = !is(Phase::Idle) & !turn_is_over;
+    choice(m, ports, state, [a, b], is_vacant, may_stay);
+    m.cover("a_slice_runs_out", is(Phase::Stopping) & cause.eq(Cause::Slice));
+}
+
+/// Who gets the SMs in a cycle that finds them vacant.
+fn choice(
+    m: &Scope,
+    ports: &RunlistPorts,
+    state: &State,
+    [a, b]: [Bits; 2],
+    is_vacant: Bit,
+    may_stay: Bit,
+) {
+    let (current, n) = (ports.current, ports.dead.width());
+    let wanting = concat(ports.activities.iter().map(|it| it.has_work)) & !ports.dead;
+    let urgency = |it: Bits| nth(it, ports.driver.terms.iter().map(|terms| terms.urgency));
+    let a_first = state.age.follow(m, state.renewed, a, b);
+    let [a_wants, b_wants] = [a, b].map(|it| is_vacant & wanting.bit_at(it));
+    let (are_equal, b_stays) = (urgency(a).eq(urgency(b)), may_stay & current.eq(b));
+    m.assert("the_most_urgent_gets_the_sms").given(a_wants).holds_next(
+        past(wanting).bit_at(current) & (current.eq(b)).implies(past(urgency(b).ge(urgency(a)))),
+    );
+    m.assert("of_equals_the_one_whose_turn_ended_first")
+        .given(a_wants & are_equal & a_first & !b_stays)
+        .holds_next(current.ne(b));
+    let is_beaten =
+        any((0..n).map(|it| wanting.bit(it) & ports.driver.terms[it].urgency.gt(urgency(b))));
+    m.assert("an_unfinished_turn_goes_on")
+        .given(is_vacant & current.eq(b) & (wanting.none() | b_wants & b_stays & !is_beaten))
+        .holds_next(current.eq(b));
+
+    // So a context that waits is passed over for at most one turn of each of its equals.
+    let b_has_had_a_turn = m.flag("b_has_had_a_turn", false);
+    when(state.renewed.bit_at(a) | !wanting.bit_at(a), || b_has_had_a_turn.next(false))
+        .else_when(state.renewed.bit_at(b), || b_has_had_a_turn.next(true));
+    let is_ending = [Phase::Stopping, Phase::Saving].map(|it| ports.driver.phase.eq(it));
+    m.lemma("a_turn_that_has_ended_goes_last").holds(b_has_had_a_turn.implies(a_first));
+    let is_same_turn = b_stays & any(is_ending);
+    m.assert("equal_contexts_do_not_starve")
+        .given(a_wants & are_equal & b_has_had_a_turn & !is_same_turn)
+        .holds_next(current.ne(b));
+}

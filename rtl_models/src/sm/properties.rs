@@ -1,0 +1,137 @@
+//! What an SM's units do together for one block slot, from its ports and its partitions'.
+
+use warpwright_hdl::*;
+
+use super::SmPorts;
+use crate::Config;
+use crate::allocator::Started;
+use crate::barrier::Event;
+use crate::isa::{NO_JOIN, PC};
+use crate::ledger::{Holding, Ledger};
+use crate::messages::{Block, DURATION, Verb, unspread};
+use crate::preemption::{Item, PreemptionPorts};
+use crate::spec::{earlier, nth, same};
+
+pub(super) fn state(m: &Scope, config: &Config, ports: &SmPorts, preemption: &PreemptionPorts) {
+    let was_halted = switches(m, ports, preemption);
+    // A block is followed until the first save or fault. From there the units' own properties hold.
+    blocks(m, config, ports, was_halted);
+}
+
+/// Returns whether the SM is halted or ever was.
+fn switches(m: &Scope, ports: &SmPorts, preemption: &PreemptionPorts) -> Bit {
+    let &SmPorts { order, block, answered, ref partitions, .. } = ports;
+    let [is_owed, is_stopped, was_halted, is_saving] =
+        ["is_owed", "is_stopped", "was_halted", "was_told_to_leave"]
+            .map(|name| m.flag(name, false));
+    when(answered, || is_owed.next(false));
+    when(order.verb.ne(Verb::None), || {
+        [is_owed, is_stopped].into_iter().for_each(|flag| flag.next(order.verb.ne(Verb::Resume)));
+        is_saving.next(order.verb.lt(Verb::Restore));
+    });
+    was_halted.set(preemption.halt);
+    m.require("an_order_waits_for_the_last")
+        .given(order.verb.ne(Verb::None))
+        .holds(order.verb.le(Verb::Resume) & (!is_owed | answered) & !block.valid);
+    m.require("blocks_come_only_while_it_runs").given(block.valid).holds(!is_stopped);
+    // What memory gives back must have been saved, and a bounded check is too short for both.
+    let (loaded, was_used) = (ports.memory.loaded.map(|_, it| it.peek()), m.flag("was_used", false));
+    was_used.set(block.valid);
+    m.require("a_bounded_check_restores_to_an_unused_sm")
+        .only_in_proofs()
+        .holds(order.verb.eq(Verb::Restore).implies(!was_used & !was_halted.latest()));
+    m.model_require("a_bounded_check_restores_an_empty_image")
+        .only_in_proofs()
+        .holds(loaded.item.eq(Item::Pipeline) & loaded.payload.none());
+
+    m.assert("a_stopped_sm_is_halted")
+        .given(is_stopped)
+        .holds(all(partitions.iter().map(|it| *it.halt)));
+    m.assert("answers_only_an_order").given(answered).holds(is_owed);
+    m.assert("a_save_leaves_nothing_behind")
+        .given(answered & is_saving)
+        .holds(all(partitions.iter().map(|it| it.resident.none())));
+    was_halted.latest()
+}
+
+fn blocks(m: &Scope, config: &Config, ports: &SmPorts, was_halted: Bit) {
+    let (block, launch, partitions) = (ports.block, ports.launch, &ports.partitions);
+    [ports.launch_partition, ports.launch_index]
+        .into_iter()
+        .for_each(|output| m.only_when(launch.valid, output));
+    let shares = m.mem("shares", config.blocks, Holding::of(Block::of(config)));
+    let (ledger, sm, arriving) =
+        (Ledger::new(m, config, 1), Bits::lit(1, 0), Holding::of(block.map(|_, field| *field)));
+    let was_saved = m.flag("was_saved", false);
+    was_saved.set(ports.answered);
+    m.require("a_bounded_check_ends_with_a_save")
+        .only_in_proofs()
+        .holds(!(was_saved & block.valid));
+    when(ports.ended.any(), || {
+        ledger.refund(sm, ports.ended.lowest_index(), shares.read(ports.ended.lowest_index()))
+    });
+    when(block.valid, || {
+        let is_free = (!ledger.slots.latest(sm)).bit_at(block.slot);
+        ledger.charge(sm, *block.slot, arriving);
+        shares.write(block.slot, arriving);
+        m.require("a_block_fits").given(!was_saved).holds(
+            is_free
+                & ledger.is_within_capacity(sm)
+                & arriving.is_well_formed(config)
+                & block.entry.ne(NO_JOIN),
+        );
+    });
+
+    let slot = m.any_index("slot", config.blocks);
+    let (starts, entry) = (block.valid & block.slot.eq(slot), m.reg("entry", PC));
+    let [unlaunched, live, waiting] =
+        ["unlaunched", "live", "waiting"].map(|name| m.reg(name, config.thread_count()));
+    let (resident, timer) = (m.reg("resident", config.warp_count()), m.timer(DURATION.width()));
+    let is_over = ledger.slots.read(sm).bit_at(slot) & unlaunched.none() & resident.none();
+    for (p, partition) in partitions.iter().enumerate() {
+        let (warp, report, retired) = (partition.launch, partition.report, partition.retired);
+        let is_chosen = launch.valid & ports.launch_partition.eq(p);
+        m.assert(format!("partition{p}_gets_its_warps"))
+            .holds(warp.valid.eq(is_chosen) & is_chosen.implies(same(warp, launch)));
+        when(is_chosen & launch.slot.eq(slot), || resident.next(resident.latest() + 1));
+        when(retired.valid & retired.slot.eq(slot), || resident.next(resident.latest() - 1));
+        let threads = mux(report.slot.eq(slot), report.threads.resize(live.shape()), 0);
+        when(report.event.eq(Event::Exit), || live.next(live.latest() - threads));
+        when(report.event.eq(Event::Arrive), || waiting.next(waiting.latest() + threads));
+    }
+    let is_due = waiting.latest().any() & waiting.latest().eq(live.latest()) & timer.expired();
+    when(is_due, || waiting.next(0));
+    when(launch.valid & launch.slot.eq(slot), || {
+        let threads = launch.lanes.count_ones().resize(live.shape());
+        unlaunched.next(unlaunched - threads);
+        m.assert("launches_only_the_blocks_threads")
+            .given(!was_saved)
+            .holds(threads.le(unlaunched) & launch.pc.eq(entry));
+    });
+    when(starts, || {
+        entry.next(block.entry);
+        [unlaunched, live].into_iter().for_each(|count| count.next(block.threads));
+        timer.load(block.duration);
+    });
+
+    let started = earlier(Started::of(block.map(|_, field| *field)));
+    m.assert("tells_the_models_of_each_block").holds(
+        ports.started.valid.eq(started.valid) & started.valid.implies(same(ports.started, started)),
+    );
+    when(!was_halted, || {
+        m.assert("warps_go_where_the_block_says").given(launch.valid).holds(
+            nth(ports.launch_partition, unspread(config, shares.spread.read(launch.slot))).any(),
+        );
+        m.assert("keeps_launching_while_threads_wait")
+            .given(unlaunched.any() & !past(block.valid))
+            .holds(launch.valid);
+        m.assert("releases_a_block_when_it_is_due").holds(all(partitions
+            .iter()
+            .map(|partition| partition.release.bit_at(slot).eq(past(is_due)))));
+        m.assert("a_block_ends_after_all_its_threads")
+            .given(ports.ended.bit_at(slot))
+            .holds(is_over & live.none());
+        m.assert("a_block_that_is_over_ends").given(is_over).holds(ports.ended.any());
+    });
+    m.cover("a_timed_block_is_held", waiting.any() & waiting.eq(live));
+}

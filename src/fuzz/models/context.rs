@@ -1,0 +1,196 @@
+//! A context: the models of its units, joined.
+
+use warpwright_hdl::Bundle;
+use warpwright_rtl::Config;
+use warpwright_rtl::context::{Context, ContextPorts, HostPorts, Job, Queued};
+use warpwright_rtl::messages::Kind;
+use warpwright_rtl::runlist::Activity;
+
+use super::block_dispatcher::{Dispatcher, Leave, Sms, any_leave};
+use super::events::Progress;
+use super::grid_scheduler::{Grids, News};
+use super::hw_queue::{Command, Queues, any_command};
+use super::queue_arbiter::Turns;
+use super::resources::{Kernel, any_kernel};
+use super::stream_map::{Map, notice};
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::Rig;
+use crate::fuzz::unit::{Model, Varies};
+
+pub struct Schedulers {
+    config: Config,
+    map: Map,
+    queues: Queues,
+    progress: Progress,
+    turns: Turns,
+    grids: Grids,
+    pub dispatcher: Dispatcher,
+    /// By stream: the commands that have been taken.
+    pushed: Vec<usize>,
+    taken: Option<usize>,
+    dispatched: Option<usize>,
+    pub job: Option<Job<usize>>,
+    pub activity: Activity<bool>,
+    /// Under way, and on the SMs.
+    kernels: usize,
+    blocks: usize,
+}
+
+/// What the rest of the front end does in one cycle.
+pub struct Neighbours<'a> {
+    pub may_offer: bool,
+    pub job_taken: bool,
+    pub full_pools: usize,
+    pub job_finished: Option<usize>,
+    /// Whether a kernel may begin, and go on.
+    pub leave: [bool; 2],
+    pub is_dead: bool,
+    pub ended: &'a [(usize, usize)],
+}
+
+impl Schedulers {
+    /// It waits only for what was taken before it, as the driver's commands do.
+    fn any_offer(&self, choices: &mut Choices) -> (Command, Kernel) {
+        let (mut command, mut kernel) =
+            (any_command(&self.config, choices), any_kernel(&self.config, choices));
+        command.count = self.pushed[command.after].saturating_sub(choices.amount(0, 4));
+        command.count *= usize::from(choices.happens("an event"));
+        kernel.blocks = kernel.blocks.min(3 * self.config.sms);
+        (command, kernel)
+    }
+
+    fn pop(&mut self, full_pools: usize) -> Option<(Command, Kernel)> {
+        let heads = self.queues.lists.iter().map(|list| list.front().map(|it| it.0));
+        let met = heads.map(|head| head.filter(|it| self.progress.has(it.needs())));
+        let met: Vec<_> = met.map(|head| head.map(Command::route)).collect();
+        let queue = self.turns.take(&met, self.grids.has_room(), full_pools)?;
+        self.queues.lists[queue].pop_front()
+    }
+
+    pub fn new(config: Config) -> Self {
+        Self {
+            config,
+            map: Map::default(),
+            queues: Queues::new(config),
+            progress: Progress::new(config),
+            turns: Turns::default(),
+            grids: Grids::new(config),
+            dispatcher: Dispatcher::new(config),
+            pushed: vec![0; config.streams],
+            taken: None,
+            dispatched: None,
+            job: None,
+            activity: Activity::default(),
+            kernels: 0,
+            blocks: 0,
+        }
+    }
+
+    pub fn cycle(
+        &mut self,
+        host: &HostPorts,
+        neighbours: Neighbours,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) {
+        let (&Dispatcher { stalled, done, .. }, finished) = (&self.dispatcher, self.grids.finished);
+        let placed = self.dispatcher.placed.is_some();
+        self.grids.set_masks(&host.masks, choices, rig);
+        rig.expect_message(host.taken, self.taken.map(|queue| Queued { valid: 1, queue }));
+        rig.expect_message(host.dispatched, notice(self.dispatched));
+        rig.expect_message(host.head, notice(self.grids.head_stream()));
+        rig.expect(host.placed, &placed);
+        rig.expect(host.stalled, &stalled);
+        rig.expect_message(host.kernel_finished, notice(finished));
+
+        let offer =
+            (neighbours.may_offer && choices.happens("offer")).then(|| self.any_offer(choices));
+        rig.drive(host.valid, &offer.is_some());
+        self.taken = offer.and_then(|(command, kernel)| {
+            rig.drive_record(host.command, command);
+            rig.drive_record(host.kernel, kernel);
+            self.map.offer(command.stream, &self.queues)
+        });
+        let full_pools = if self.job.is_some() { usize::MAX } else { neighbours.full_pools };
+        let popped = if neighbours.is_dead { None } else { self.pop(full_pools) };
+        if let Some((offer, queue)) = offer.zip(self.taken) {
+            self.pushed[offer.0.stream] += 1;
+            self.queues.lists[queue].push_back(offer);
+        }
+
+        self.dispatched = popped.map(|(command, _)| command.stream);
+        let [marker, kernel, job] = [Kind::Marker, Kind::Kernel, Kind::Job]
+            .map(|kind| popped.filter(|(command, _)| command.kind == kind as usize));
+        self.dispatched.into_iter().for_each(|stream| self.progress.begun[stream] += 1);
+        let ends = [marker.and(self.dispatched), finished, neighbours.job_finished];
+        ends.into_iter().flatten().for_each(|stream| self.progress.ended[stream] += 1);
+        let job = job.map(|(Command { stream, pool, .. }, _)| Job { valid: 1, stream, pool });
+        self.job = job.or(self.job.filter(|_| !neighbours.job_taken));
+
+        let start = self.grids.cycle(News { placed, stalled, done }, kernel);
+        let ([may_begin, may_continue], allowed) = (neighbours.leave, self.grids.allowed.clone());
+        self.dispatcher.cycle(
+            start,
+            &Leave { allowed, may_begin, may_continue },
+            neighbours.ended,
+            rig,
+        );
+        self.kernels += kernel.iter().len();
+        self.blocks = self.blocks + usize::from(placed) - done.iter().len();
+        self.activity = Activity {
+            has_work: self.kernels > 0 || self.activity.has_work && marker.is_some(),
+            is_placing: self.dispatcher.is_placing,
+            has_blocks: self.blocks > 0,
+            block_ended: done.is_some(),
+            kernel_ended: finished.is_some(),
+        };
+        self.kernels -= finished.iter().len();
+    }
+}
+
+pub struct Fuzzed {
+    context: Schedulers,
+    sms: Sms,
+    /// The streams whose job has been taken.
+    jobs: Vec<usize>,
+}
+
+impl Model for Fuzzed {
+    type Unit = Context;
+    const VARIES: Varies = Varies::Both;
+
+    fn unit(config: Config) -> Context {
+        Context(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self { context: Schedulers::new(config), sms: Sms::new(config), jobs: Vec::new() }
+    }
+
+    fn cycle(&mut self, ports: &ContextPorts, choices: &mut Choices, rig: &mut Rig) {
+        let Self { context, sms, jobs } = self;
+        rig.expect_message(ports.job, context.job);
+        rig.expect_record(ports.activity, context.activity.map(|_, it| usize::from(it)));
+        let ended =
+            sms.cycle(&context.dispatcher, (ports.block, ports.sm, &ports.ended), choices, rig);
+        let job_finished = choices.maybe("a job finishes", 0..jobs.len()).map(|it| jobs.remove(it));
+        let taken = context.job.filter(|_| !choices.one_in(4));
+        jobs.extend(taken.map(|job| job.stream));
+        let neighbours = Neighbours {
+            may_offer: true,
+            job_taken: taken.is_some(),
+            full_pools: choices.subset((1 << ports.full_pools.width()) - 1),
+            job_finished,
+            leave: any_leave(choices),
+            is_dead: choices.one_in(32),
+            ended: &ended,
+        };
+        rig.drive(ports.job_taken, &neighbours.job_taken);
+        rig.drive(ports.full_pools, &neighbours.full_pools);
+        rig.drive_message(ports.job_finished, notice(job_finished));
+        rig.drive(ports.may_begin, &neighbours.leave[0]);
+        rig.drive(ports.may_continue, &neighbours.leave[1]);
+        rig.drive(ports.is_dead, &neighbours.is_dead);
+        context.cycle(&ports.host, neighbours, choices, rig);
+    }
+}

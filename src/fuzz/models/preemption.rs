@@ -1,0 +1,240 @@
+//! The preemption unit: whatever a save takes goes on a list, and a restore must give it back.
+
+use std::collections::BTreeMap;
+
+use warpwright_hdl::Bundle;
+use warpwright_rtl::Config;
+use warpwright_rtl::allocator::Adopted;
+use warpwright_rtl::messages::{Order, Piece, Verb};
+use warpwright_rtl::preemption::{
+    MemorySide, Mode, Move, Preemption, PreemptionPorts, Setup, Shown,
+};
+
+use super::resources::{Block, Residents};
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask};
+use crate::fuzz::unit::Model;
+
+/// Memory, which keeps one image and knows nothing of what its words mean.
+#[derive(Default)]
+pub struct Memory {
+    image: Vec<Vec<Vec<u64>>>,
+    /// Of the current word's data.
+    moved: usize,
+}
+
+impl Memory {
+    /// Returns the unit's mode.
+    pub fn cycle(
+        &mut self,
+        ports: &MemorySide,
+        burst: usize,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> Mode {
+        let modes = [Mode::Running, Mode::Draining, Mode::Saving, Mode::Stopped, Mode::Restoring];
+        let (mode, ready) = (modes[rig.peek(ports.mode)], !choices.one_in(4));
+        rig.drive(ports.ready, &ready);
+        rig.drive(ports.is_busy, &choices.one_in(4));
+        if !matches!(mode, Mode::Saving | Mode::Restoring) {
+            rig.expect(ports.request.what, &(Move::None as usize));
+            return mode;
+        }
+        let (what, size) = (rig.peek(ports.request.what), rig.peek(ports.word.size));
+        if what == Move::Data as usize {
+            let bytes = size.saturating_sub(self.moved).min(burst);
+            rig.expect(ports.request.offset, &self.moved);
+            rig.expect(ports.request.bytes, &bytes);
+            self.moved += if ready { bytes } else { 0 };
+        } else if what == Move::Word as usize && ready && mode == Mode::Saving {
+            rig.expect(ports.word.size, &std::mem::take(&mut self.moved));
+            self.image.push(ports.word.leaves().into_iter().map(|it| rig.peek_words(it)).collect());
+        } else if what == Move::Word as usize && ready {
+            self.moved = 0;
+            let word = self.image.pop();
+            rig.expect(
+                ports.request.what,
+                &(if word.is_some() { Move::Word } else { Move::None } as usize),
+            );
+            let fields = ports.loaded.leaves().into_iter().zip(word.unwrap_or_default());
+            fields.for_each(|(port, words)| rig.drive(port, &words));
+        }
+        if what == Move::None as usize && mode == Mode::Restoring {
+            self.moved = 0;
+        }
+        mode
+    }
+}
+
+pub fn order(verb: Verb) -> Order<usize> {
+    Order { verb: verb as usize, ..Order::default() }
+}
+
+enum Gone {
+    Piece(usize, Piece<usize>),
+    Block(Block, Shown<usize>),
+}
+
+pub struct Fuzzed {
+    config: Config,
+    memory: Memory,
+    residents: Residents,
+    shown: BTreeMap<usize, Shown<usize>>,
+    /// By partition, in the order in which they come back.
+    pieces: Vec<Vec<Piece<usize>>>,
+    asked: Option<usize>,
+    gone: Vec<Gone>,
+    last: Verb,
+    has_faulted: bool,
+}
+
+impl Fuzzed {
+    fn run(
+        &mut self,
+        ports: &PreemptionPorts,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> Option<Verb> {
+        if choices.one_in(12) {
+            return Some(if self.has_faulted { Verb::Discard } else { Verb::Save });
+        }
+        let ended =
+            choices.maybe("a block ends", self.shown.keys().copied()).filter(|_| choices.one_in(4));
+        let block = self.residents.any_block(choices);
+        if let Some(slot) = ended {
+            rig.drive(ports.ended, &(1_usize << slot));
+            (self.residents.slots[slot], _) = (None, self.shown.remove(&slot));
+            self.pieces.iter_mut().for_each(|pieces| pieces.retain(|piece| piece.slot != slot));
+        }
+        Block::drive(block.as_ref(), ports.block, rig);
+        Block::expect(block.as_ref(), ports.admitted, rig);
+        let Block { kernel, slot, .. } = block?;
+        let setup = Setup {
+            valid: 1,
+            slot,
+            threads: kernel.threads,
+            arrived: 0,
+            duration: kernel.duration,
+        };
+        rig.expect_record(ports.setup, setup);
+        let mut field = |port: warpwright_hdl::In| choices.between(0, (1 << port.width()) - 1);
+        self.shown.insert(slot, ports.shown.map(|_, port| field(port)));
+        let pieces: Vec<_> = (0..3)
+            .map(|_| Piece { valid: 1, slot, ..ports.taken[0].map(|_, port| field(port)) })
+            .collect();
+        let partition = choices.below(self.config.partitions);
+        self.pieces[partition].extend(&pieces[..choices.between(1, 3)]);
+        None
+    }
+
+    fn save(&mut self, ports: &PreemptionPorts, rig: &mut Rig) {
+        self.asked = Some(rig.peek(ports.take)).filter(|&it| it != 0).map(|it| it.ilog2() as usize);
+        if let Some((&slot, &shown)) = self.shown.first_key_value() {
+            rig.drive_record(ports.shown, shown);
+            if rig.peek(ports.setup.valid) == 1 {
+                rig.expect_record(ports.setup, Setup { valid: 1, slot, ..Setup::default() });
+                self.shown.remove(&slot);
+                self.gone.extend(
+                    self.residents.slots[slot].take().map(|block| Gone::Block(block, shown)),
+                );
+            }
+        }
+    }
+
+    fn restore(&mut self, ports: &PreemptionPorts, rig: &mut Rig) {
+        if rig.peek(ports.put.valid) + rig.peek(ports.setup.valid) == 0 {
+            return;
+        }
+        match self.gone.pop() {
+            Some(Gone::Block(block, shown @ Shown { threads, arrived, duration })) => {
+                let slot = block.slot;
+                rig.expect_record(
+                    ports.setup,
+                    Setup { valid: 1, slot, threads, arrived, duration },
+                );
+                self.shown.insert(slot, shown);
+                self.residents.slots[slot] = Some(block);
+            }
+            Some(Gone::Piece(partition, piece @ Piece { warp, slot, is_entry, .. })) => {
+                rig.expect_record(ports.put, piece);
+                rig.expect(ports.put_partition, &partition);
+                rig.expect_message(
+                    ports.adopted,
+                    (is_entry == 0).then_some(Adopted { valid: 1, partition, warp, slot }),
+                );
+                self.pieces[partition].push(piece);
+            }
+            None => [ports.put.valid, ports.setup.valid]
+                .into_iter()
+                .for_each(|it| rig.expect(it, &false)),
+        }
+    }
+}
+
+impl Model for Fuzzed {
+    type Unit = Preemption;
+
+    fn unit(config: Config) -> Preemption {
+        Preemption(config)
+    }
+
+    fn new(config: Config) -> Self {
+        let (memory, shown, asked, gone, has_faulted) = Default::default();
+        let (residents, pieces) = (Residents::new(config), vec![Vec::new(); config.partitions]);
+        Self {
+            config,
+            memory,
+            residents,
+            shown,
+            pieces,
+            asked,
+            gone,
+            last: Verb::Resume,
+            has_faulted,
+        }
+    }
+
+    fn cycle(&mut self, ports: &PreemptionPorts, choices: &mut Choices, rig: &mut Rig) {
+        let mode = self.memory.cycle(&ports.memory, self.config.burst, choices, rig);
+        [ports.block.valid, ports.ended].into_iter().for_each(|port| rig.drive(port, &0_usize));
+        let given = self.asked.take().and_then(|it| Some((it, self.pieces[it].pop()?)));
+        if let Some((partition, piece)) = given {
+            rig.drive_record(ports.taken[partition], piece);
+            self.gone.push(Gone::Piece(partition, piece));
+        }
+        let all = (1 << self.config.partitions) - 1;
+        rig.drive(ports.quiet, &if choices.one_in(4) { choices.subset(all) } else { all });
+        rig.drive(ports.is_settled, &!choices.one_in(4));
+        rig.drive(ports.occupied, &mask(&self.pieces, |it| !it.is_empty()));
+        rig.expect(ports.halt, &(mode != Mode::Running || self.has_faulted));
+        let fault = mode == Mode::Running && choices.happens("a fault") && choices.one_in(32);
+        rig.drive(ports.memory.fault, &fault);
+
+        let mut verb = None;
+        match mode {
+            Mode::Running => verb = self.run(ports, choices, rig),
+            Mode::Saving => self.save(ports, rig),
+            Mode::Restoring => self.restore(ports, rig),
+            Mode::Stopped => {
+                let is_empty = self.shown.is_empty() && self.pieces.iter().all(Vec::is_empty);
+                let is_through =
+                    if self.last == Verb::Restore { self.gone.is_empty() } else { is_empty };
+                rig.expect(ports.answered, &is_through);
+                rig.cover("blocks come back", self.last == Verb::Restore && !is_empty);
+                rig.cover(
+                    "blocks are discarded",
+                    self.last == Verb::Discard && !self.gone.is_empty(),
+                );
+                self.gone.retain(|_| self.last == Verb::Save);
+                verb = Some(if self.last == Verb::Save { Verb::Restore } else { Verb::Resume });
+            }
+            _ => {}
+        }
+        self.has_faulted = (self.has_faulted || fault) && mode != Mode::Saving;
+        self.last = verb.unwrap_or(self.last);
+        rig.drive_message(
+            ports.order,
+            verb.map(|it| Order { is_graphics: choices.below(2), ..order(it) }),
+        );
+    }
+}

@@ -1,0 +1,163 @@
+//! Noting what the front ends did in the cycle that has just ended.
+
+use warpwright_hdl::Shape;
+use warpwright_hdl::sim::{Domain, Slot};
+use warpwright_rtl::messages::Notice;
+use warpwright_rtl::runlist::Phase;
+
+use super::driver::{Entry, Id};
+use super::line::Hold;
+use super::{Host, Reason, Standing, Wait, waits};
+use crate::run::OpRecord;
+use crate::run::wiring::read;
+use crate::workload::Action;
+
+fn stream_of(notice: Notice<Slot>, front_end: &Domain) -> Option<usize> {
+    (front_end.get(notice.valid) != 0).then(|| front_end.get(notice.stream) as usize)
+}
+
+impl Host<'_> {
+    pub(super) fn observe(&mut self, front_end: &mut Domain, ops: &mut [OpRecord]) {
+        let (plan, now) = (self.plan, front_end.now());
+        // Above these bits, an engine's stream has its context.
+        let streams = 1 << Shape::below(plan.config.streams).width();
+        for (index, instance) in plan.sharing.instances.iter().enumerate() {
+            let front = &mut self.fronts[index];
+            front_end.set(front.engines_done, 0);
+            let (has_switched, died) = front.runlist.observe(front_end);
+            let (job_finished, assigned) =
+                (stream_of(front.job_finished, front_end), read(front_end, front.assigned));
+            job_finished.into_iter().for_each(|stream| self.finish(stream % streams, now, ops));
+            if assigned.valid != 0 {
+                self.assign(
+                    assigned.stream as usize % streams,
+                    index,
+                    assigned.engine as usize,
+                    now,
+                    ops,
+                );
+            }
+            for tenant in instance.tenants.clone() {
+                self.answer(front_end, tenant, ops);
+                if has_switched || self.ports[tenant].just_stepped(front_end) {
+                    self.observe_context(front_end, index, tenant, ops);
+                }
+            }
+            died.into_iter().for_each(|tenant| self.bury(tenant, now, ops));
+        }
+    }
+
+    /// Tells a thread what became of its offer.
+    fn answer(&mut self, front_end: &mut Domain, tenant: usize, ops: &mut [OpRecord]) {
+        let port = &mut self.ports[tenant];
+        let Some((id, thread)) = port.offer.take() else { return };
+        let is_marker = self.driver.is_marker(id);
+        let entry = &mut self.driver.entries[id];
+        let Some((queue, ahead)) = port.answer(front_end, id) else {
+            (entry.was_refused, self.threads[thread].is_refused) = (true, true);
+            return;
+        };
+        self.threads[thread].offer_was_taken();
+        self.driver.streams[entry.stream].queued += 1;
+        (entry.queued, entry.ahead) = (front_end.now(), ahead);
+        (ops[entry.op].queue, ops[entry.op].track) = (Some(queue), Some(entry.stream));
+        if let Some(stream) = self.plan.workload.ops[entry.op].stream.filter(|_| !is_marker) {
+            self.to_come[stream] -= 1;
+        }
+    }
+
+    fn observe_context(
+        &mut self,
+        front_end: &Domain,
+        instance: usize,
+        tenant: usize,
+        ops: &mut [OpRecord],
+    ) {
+        let (now, port) = (front_end.now(), &self.ports[tenant]);
+        let [finished, dispatched, head] =
+            [port.kernel_finished, port.dispatched, port.head].map(|it| stream_of(it, front_end));
+        finished.into_iter().for_each(|stream| self.finish(stream, now, ops));
+        dispatched.into_iter().for_each(|stream| self.dispatch(stream, tenant, now, ops));
+        let head = head.map(|it| self.driver.entries[self.driver.running(it)].op);
+        let runlist = &self.fronts[instance].runlist;
+        let hold = match runlist.current == tenant {
+            true if runlist.is(Phase::Running) => Hold::Running,
+            true if runlist.is(Phase::Stopping) => Hold::Stopping,
+            _ => Hold::Out,
+        };
+        let port = &mut self.ports[tenant];
+        port.progress += u64::from(port.line.observe(front_end, head, hold, ops));
+    }
+
+    fn finish(&mut self, stream: usize, now: u64, ops: &mut [OpRecord]) {
+        let id = self.driver.running(stream);
+        let op = self.driver.entries[id].op;
+        self.driver.finish(id, now);
+        ops[op].is_finished = true;
+        let port = &mut self.ports[self.plan.tenant_of(op)];
+        port.line.leave(op);
+        port.progress += 1;
+    }
+
+    fn dispatch(&mut self, stream: usize, tenant: usize, now: u64, ops: &mut [OpRecord]) {
+        let threads = self.threads.iter_mut().filter(|thread| thread.tenant == tenant);
+        threads.for_each(|thread| thread.is_refused = false);
+        self.ports[tenant].progress += 1;
+        self.driver.streams[stream].dispatched += 1;
+        let id = self.driver.running(stream);
+        self.driver.entries[id].dispatched = now;
+        if self.driver.is_marker(id) {
+            self.driver.finish(id, now);
+        }
+        let Entry { op, is_own: true, .. } = self.driver.entries[id] else { return };
+        if let Action::Graph(graph) = self.plan.workload.ops[op].action {
+            let nodes = &ops[op + 1..][..self.plan.workload.graphs[graph].nodes.len()];
+            let start = nodes.iter().filter_map(|node| Some(node.active.as_ref()?.start)).min();
+            return ops[op].finish(start.unwrap_or(now)..now);
+        }
+        self.explain(id, now, ops);
+        if self.driver.is_marker(id) {
+            ops[op].finish(now..now);
+        } else if self.plan.kernel(op).is_some() {
+            self.ports[tenant].line.join(op, now);
+        }
+    }
+
+    pub(super) fn explain(&self, id: Id, end: u64, ops: &mut [OpRecord]) {
+        let record = &mut ops[self.driver.entries[id].op];
+        let called = record.submitted.expect("a command comes from a call");
+        let for_lock: u64 = record.waits.0.iter().map(|wait| wait.cycles).sum();
+        let waits = waits::in_its_queue(self.plan, &self.driver, id, called + for_lock, end);
+        record.waits.0.extend(waits.0);
+    }
+
+    fn assign(
+        &mut self,
+        stream: usize,
+        instance: usize,
+        engine: usize,
+        now: u64,
+        ops: &mut [OpRecord],
+    ) {
+        let (id, entries) = (self.driver.running(stream), &self.driver.entries);
+        let (op, cycles) = (entries[id].op, now - entries[id].dispatched);
+        let on =
+            self.fronts[instance].last_on_engine[engine].replace(id).map(|last| entries[last].op);
+        if cycles > waits::PASSAGE {
+            ops[op].waits.add(Wait { reason: Reason::Engine, on, had_started: false, cycles });
+        }
+        ops[op].engine = Some((self.plan.sharing.instances[instance].first_engine + engine) as u16);
+        ops[op].active = Some(now..now);
+        self.engines.start(op, instance, engine, now);
+    }
+
+    /// A reset takes the tenant's processes with it.
+    fn bury(&mut self, tenant: usize, now: u64, ops: &mut [OpRecord]) {
+        self.give_up(tenant, Standing::Lost);
+        let line = &mut self.ports[tenant].line;
+        self.deaths.push((tenant, now, line.begun()));
+        line.stop(now, ops);
+        let threads = self.threads.iter_mut().filter(|thread| thread.tenant == tenant);
+        threads.for_each(|thread| thread.kill(now, &mut self.locks, ops));
+    }
+}

@@ -1,0 +1,135 @@
+//! The driver's side of one runlist: it sets the terms, and notes each turn and switch.
+
+use warpwright_hdl::Bundle;
+use warpwright_hdl::sim::{Domain, Simulator, Slot};
+use warpwright_rtl::messages::DURATION;
+use warpwright_rtl::runlist::{Cause, DriverSide, Lengths, Phase, Terms};
+
+use crate::plan::{Instance, Plan};
+use crate::run::record::{Switch, Turn};
+use crate::run::wiring::slots;
+use crate::time::Time;
+
+const LONGEST: u64 = (1 << DURATION.width()) - 1;
+
+pub struct Runlist {
+    first_tenant: usize,
+    /// The phase, the current context, the cause and the dead.
+    wires: [Slot; 4],
+    phase: u64,
+    /// The tenant that has the SMs, or is getting them.
+    pub current: usize,
+    dead: u64,
+    /// The switch that is under way, and since when the current tenant has run.
+    pub switch: Option<Switch>,
+    running_since: Option<u64>,
+    pub switches: Vec<Switch>,
+    pub turns: Vec<Turn>,
+}
+
+impl Runlist {
+    /// `period` is how long a context runs before it is preempted anyway.
+    pub fn new(
+        plan: &Plan,
+        instance: &Instance,
+        period: Option<u64>,
+        simulator: &mut Simulator,
+        ports: &DriverSide,
+    ) -> Self {
+        let (chip, mut values) = (&plan.chip, Vec::new());
+        let cycles = |time: Time| time.cycles(chip.clock_mhz);
+        for (tenant, &terms) in
+            plan.sharing.tenants[instance.tenants.clone()].iter().zip(&ports.terms)
+        {
+            let slice = cycles(chip.time_slice).saturating_mul(tenant.weight.into());
+            let own = Terms {
+                urgency: tenant.urgency as u64,
+                slice,
+                is_graphics: tenant.is_graphics.into(),
+            };
+            values.extend(slots(simulator, terms).zip(own).leaves());
+        }
+        let watchdog = cycles(chip.watchdog).max((chip.watchdog != Time::ZERO).into());
+        let lengths = Lengths {
+            overhead: cycles(chip.switch_overhead),
+            watchdog,
+            period: period.unwrap_or(0),
+        };
+        values.extend(slots(simulator, ports.lengths).zip(lengths).leaves());
+        values
+            .into_iter()
+            .for_each(|(slot, value)| simulator.domains_mut()[0].set(slot, value.min(LONGEST)));
+
+        let wires =
+            [ports.phase, ports.current, ports.cause, ports.dead].map(|it| simulator.slot(it));
+        let (first_tenant, phase) = (instance.tenants.start, Phase::Idle.into());
+        let (dead, switch, running_since, switches, turns) = Default::default();
+        Self {
+            first_tenant,
+            wires,
+            phase,
+            current: first_tenant,
+            dead,
+            switch,
+            running_since,
+            switches,
+            turns,
+        }
+    }
+
+    pub fn is(&self, phase: Phase) -> bool {
+        self.phase == phase as u64
+    }
+
+    /// Looks at it after a step. Returns whether its phase has changed, and who has just died.
+    pub fn observe(&mut self, front_end: &Domain) -> (bool, Option<usize>) {
+        let ([phase, current, cause, dead], now) =
+            (self.wires.map(|it| front_end.get(it)), front_end.now());
+        let (from, was_idle) = (self.current, self.is(Phase::Idle));
+        let died = (std::mem::replace(&mut self.dead, dead) != dead).then_some(from);
+        if std::mem::replace(&mut self.phase, phase) == phase {
+            return (false, died);
+        }
+        self.current = self.first_tenant + current as usize;
+        let begun = |cause| Switch {
+            from,
+            to: from,
+            cause,
+            request: now,
+            stopped: now,
+            done: now,
+            saved_bytes: 0,
+            restored_bytes: 0,
+        };
+        if self.is(Phase::Stopping) {
+            let causes =
+                [Cause::NoWork, Cause::Priority, Cause::Slice, Cause::Period, Cause::Reset];
+            self.switch = Some(begun(causes[cause as usize]));
+        } else if self.is(Phase::Running) {
+            self.switches.extend(self.switch.take().map(|it| Switch {
+                to: self.current,
+                done: now,
+                ..it
+            }));
+            self.running_since = Some(now);
+        } else if let Some(since) = self.running_since.take() {
+            self.turns.push(Turn { tenant: from, cycles: since..now });
+            self.switch.iter_mut().for_each(|switch| switch.stopped = now);
+        } else if was_idle {
+            self.switch = Some(begun(Cause::Reset));
+        }
+        if let Some(switch) =
+            self.switch.as_mut().filter(|_| dead >> (from - self.first_tenant) & 1 == 1)
+        {
+            switch.cause = Cause::Reset;
+        }
+        (true, died)
+    }
+
+    /// Closes the books of a run that stops in cycle `end`.
+    pub fn stop(&mut self, end: u64) {
+        let last = self.running_since.take().filter(|&since| since < end);
+        self.turns.extend(last.map(|since| Turn { tenant: self.current, cycles: since..end }));
+        self.switches.retain(|switch| switch.done <= end);
+    }
+}

@@ -1,0 +1,199 @@
+//! Memory's side of an SM's saves and restores: it keeps each image, and takes time over its bytes.
+//!
+//! A word's registers or shared memory travel with it, out of this SM's model and into an image.
+//! The bursts that the netlist asks for take the bandwidth.
+
+use std::sync::Mutex;
+
+use rustc_hash::FxHashMap;
+use warpwright_hdl::Bundle;
+use warpwright_hdl::sim::{Domain, NEVER};
+use warpwright_rtl::front_end::partner;
+use warpwright_rtl::messages::Verb;
+use warpwright_rtl::preemption::{Item, Mode, Move, Word};
+
+use super::{Sm, WarpSlot};
+use crate::lanes::Block;
+use crate::run::record::Span;
+use crate::run::wiring::read;
+
+/// One SM's state in memory.
+#[derive(Default)]
+pub struct Image {
+    /// A stack. The payloads lie side by side in `payloads`.
+    words: Vec<(Word<u64>, Contents)>,
+    payloads: Vec<u64>,
+    halted_at: u64,
+}
+
+enum Contents {
+    Nothing,
+    Warp(Box<WarpSlot>),
+    Block { lanes: Block, op: usize, index: u32 },
+}
+
+/// By context and by the SM that its dispatcher placed the blocks on. An image is whole long before
+/// any SM asks for it, so the order in which threads get here does not matter.
+#[derive(Default)]
+pub struct Images(Mutex<FxHashMap<(u64, usize), Image>>);
+
+/// Bytes of an image on their way through the memory system.
+pub struct Burst {
+    pub cycle: u64,
+    pub bytes: u64,
+    pub is_restored: bool,
+}
+
+pub struct Switching {
+    pub mode: u64,
+    /// Its warps are all here: it is not between the start of a save and the end of a restore.
+    pub is_whole: bool,
+    /// When the warps that are here last stopped issuing.
+    pub halted_at: u64,
+    image: Image,
+}
+
+impl Default for Switching {
+    fn default() -> Self {
+        Self { mode: Mode::Running.into(), is_whole: true, halted_at: 0, image: Image::default() }
+    }
+}
+
+impl Switching {
+    #[inline(always)]
+    pub fn is(&self, mode: Mode) -> bool {
+        self.mode == mode as u64
+    }
+}
+
+impl Sm<'_> {
+    /// Follows the preemption unit from mode to mode.
+    #[inline(always)]
+    pub(super) fn observe_switching(&mut self, domain: &mut Domain) {
+        let mode = domain.get(self.wires.switching.mode);
+        if mode != self.switching.mode {
+            self.change_mode(mode, domain);
+        }
+        if !self.switching.is(Mode::Running) {
+            self.due = self.due.min(domain.now());
+        }
+    }
+
+    #[cold]
+    fn change_mode(&mut self, mode: u64, domain: &mut Domain) {
+        let (now, order) = (domain.now(), read(domain, self.wires.switching.order));
+        let (sms, was_restoring) = (&self.instance.sms, self.switching.is(Mode::Restoring));
+        let own = self.index - sms.start;
+        let key = (
+            order.context,
+            sms.start + if order.is_swapped == 1 { partner(own, sms.len()) } else { own },
+        );
+        let images = || self.images.0.lock().expect("no SM panics");
+        self.switching.mode = mode;
+        if self.switching.is(Mode::Draining) {
+            self.switching.halted_at = now;
+            self.release_withheld(now);
+        } else if self.switching.is(Mode::Saving) {
+            self.switching.is_whole = false;
+        } else if self.switching.is(Mode::Restoring) {
+            let image = images().remove(&key).expect("only what was saved is restored");
+            (self.switching.halted_at, self.switching.is_whole) = (image.halted_at, false);
+            self.switching.image = image;
+        } else if self.switching.is(Mode::Running) {
+            self.resume(now);
+        } else if was_restoring {
+            self.switching.is_whole = true;
+        } else if order.verb == Verb::Save as u64 {
+            let image = Image {
+                halted_at: self.switching.halted_at,
+                ..std::mem::take(&mut self.switching.image)
+            };
+            images().insert(key, image);
+        } else {
+            (0..self.blocks.len())
+                .for_each(|slot| self.close(slot, self.switching.halted_at, false));
+        }
+        if !self.switching.is_whole {
+            self.has_faulted = false;
+        }
+        domain.set(self.wires.switching.ready, 0);
+    }
+
+    /// The blocks that are here begin a new stay, and their time away does not count as waiting.
+    fn resume(&mut self, now: u64) {
+        self.switching.is_whole = true;
+        let spans = self.blocks.iter_mut().filter_map(|slot| slot.span.as_mut());
+        if spans.map(|span| span.start = now).count() > 0 {
+            let warps = self.partitions.iter_mut().flat_map(|partition| &mut partition.warps);
+            warps.for_each(|warp| warp.last_issue += now - self.switching.halted_at);
+        }
+    }
+
+    /// Answers the preemption unit in this cycle. Returns when to do so next.
+    #[cold]
+    pub(super) fn drive_switching(&mut self, domain: &mut Domain, busy_until: Option<u64>) -> u64 {
+        let (now, wires) = (domain.now(), &self.wires.switching);
+        let request = read(domain, wires.request);
+        let is_taken = request.what != Move::None as u64 && busy_until.is_none();
+        if is_taken {
+            let (is_word, is_restored) =
+                (request.what == Move::Word as u64, self.switching.is(Mode::Restoring));
+            let bytes = if is_word { wires.word_bytes } else { request.bytes };
+            self.port.stream(bytes);
+            self.bursts.push(Burst { cycle: now, bytes, is_restored });
+            match (is_word, is_restored) {
+                (true, false) => self.save_word(domain),
+                (true, true) => self.restore_word(domain),
+                _ => {}
+            }
+        }
+        let idle_at = self.port.idle_at(now);
+        domain.set(wires.ready, is_taken.into());
+        domain.set(wires.is_busy, idle_at.is_some().into());
+        if is_taken { now + 1 } else { idle_at.unwrap_or(NEVER) }
+    }
+
+    fn save_word(&mut self, domain: &Domain) {
+        let wires = self.wires.switching.word;
+        let word = read(domain, wires);
+        let contents = if word.item == Item::Warp as u64 {
+            let warp = &mut self.partitions[word.partition as usize].warps[word.warp as usize];
+            Contents::Warp(Box::new(std::mem::take(warp)))
+        } else if word.item == Item::Block as u64 {
+            let slot = &mut self.blocks[word.slot as usize];
+            let Span { op, block: index, .. } = slot.span.expect("a saved block is here");
+            let lanes = std::mem::take(&mut slot.lanes);
+            self.close(word.slot as usize, self.switching.halted_at, false);
+            Contents::Block { lanes, op, index }
+        } else {
+            Contents::Nothing
+        };
+        self.switching.image.words.push((word, contents));
+        self.switching.image.payloads.extend(domain.words(wires.payload));
+    }
+
+    fn restore_word(&mut self, domain: &mut Domain) {
+        let (wires, Image { words, payloads, .. }) =
+            (self.wires.switching.loaded, &mut self.switching.image);
+        let (word, contents) = words.pop().expect("an image says how many words it has");
+        wires.zip(word).map(|_, (slot, value)| domain.set(slot, value));
+        let below = payloads.len() - domain.words(wires.payload).len();
+        domain.set_words(wires.payload, &payloads[below..]);
+        payloads.truncate(below);
+
+        let slot = word.slot as usize;
+        match contents {
+            Contents::Block { lanes, op, index } => {
+                self.open(slot, op, index, domain.now(), false);
+                self.blocks[slot].lanes = lanes;
+            }
+            Contents::Warp(warp) => {
+                let (partition, guest) =
+                    (&mut self.partitions[word.partition as usize], self.blocks[slot].guest);
+                partition.warps[word.warp as usize] = WarpSlot { guest, ..*warp };
+                partition.meter.give(word.warp as usize, guest);
+            }
+            Contents::Nothing => {}
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! Deciding whether a run has ended, and how. One tenant's fault or hang need not end it.
+
+use warpwright_rtl::Granularity;
+
+use super::ending::{Ending, Reset};
+use super::host::Standing;
+use super::{Run, hang};
+use crate::time::Time;
+
+impl Run<'_> {
+    /// Looks at the window that has just run. If the run ends in it, says why and when.
+    pub(super) fn verdict(&mut self) -> Option<(Option<Ending>, u64)> {
+        self.faults.extend(self.active.iter().filter_map(|&sm| self.sms[sm].fault.take()));
+        let fault = self.faults.iter().map(|fault| fault.cycle + 1).min();
+        let fault = fault.filter(|_| self.plan.sharing.tenants.len() == 1).map(|end| (None, end));
+        let property = self.simulator.failure();
+        let property = property.map(|it| (Some(Ending::PropertyFailed(it.clone())), it.cycle + 1));
+        let failure = fault.into_iter().chain(property).min_by_key(|&(_, cycles)| cycles);
+        failure.or(self.host.done_at.map(|end| (None, end))).or_else(|| {
+            let any_hung = (0..self.hangs.len()).filter(|&it| self.notice_a_hang(it)).count() > 0;
+            (any_hung && self.host.is_over()).then_some((None, self.now))
+        })
+    }
+
+    /// Whether the current tenant of an instance has just been found to hang.
+    fn notice_a_hang(&mut self, index: usize) -> bool {
+        let (plan, tenant) = (self.plan, self.host.fronts[index].runlist.current);
+        let instance = &plan.sharing.instances[index];
+        let (sms, domains) = (
+            &mut self.sms[instance.sms.clone()],
+            &self.simulator.domains()[1..][instance.sms.clone()],
+        );
+        let active = self.active.iter().filter(|sm| instance.sms.contains(sm));
+        let progress =
+            active.map(|sm| std::mem::take(&mut sms[sm - instance.sms.start].progress)).sum();
+        let detector = &mut self.hangs[index][tenant - instance.tenants.start];
+        if !detector.is_hung(tenant, progress, sms, domains, &self.host, self.now) {
+            return false;
+        }
+        // Its warps need not be simulated any further, so time can leap to whatever comes next.
+        sms.iter_mut().for_each(|sm| sm.park(tenant));
+        let own = &plan.sharing.tenants[tenant];
+        let stops_at_once = plan.chip.preemption == Granularity::Instruction && !own.is_graphics;
+        if plan.chip.watchdog != Time::ZERO && !stops_at_once {
+            return false;
+        }
+        self.waiters.extend(hang::waiters(sms, domains, self.now));
+        self.hung.push(tenant);
+        self.host.give_up(tenant, Standing::Lost);
+        let is_shut_out =
+            |&other: &usize| !stops_at_once || plan.sharing.tenants[other].urgency < own.urgency;
+        instance
+            .tenants
+            .clone()
+            .filter(is_shut_out)
+            .for_each(|it| self.host.give_up(it, Standing::ShutOut));
+        true
+    }
+
+    /// Nothing will ever happen again.
+    pub(super) fn standstill(&mut self) -> (Option<Ending>, u64) {
+        if self.hung.is_empty() {
+            self.waiters = hang::waiters(&self.sms, &self.simulator.domains()[1..], self.now);
+            self.hung.extend(self.host.fronts.iter().map(|front| front.runlist.current));
+        }
+        (None, self.now)
+    }
+
+    /// Everything that went wrong, gravest first, beginning with what `stopped` the run.
+    pub(super) fn failures(&mut self, stopped: Option<Ending>) -> Vec<Ending> {
+        let (plan, mut resets) = (self.plan, Vec::<Reset>::new());
+        self.faults.sort_by_key(|fault| fault.cycle);
+        let faults = self.faults.drain(..).map(|fault| Reset {
+            tenant: plan.tenant_of(fault.op),
+            cycle: fault.cycle,
+            kernels: Vec::new(),
+            fault: Some(fault),
+        });
+        let deaths = self.host.deaths.drain(..).map(|(tenant, cycle, kernels)| Reset {
+            tenant,
+            cycle,
+            kernels,
+            fault: None,
+        });
+        for reset in faults.chain(deaths) {
+            if resets.iter().all(|known| known.tenant != reset.tenant) {
+                resets.push(reset);
+            }
+        }
+        resets.sort_by_key(|reset| reset.cycle);
+
+        // Only a context that did all its work can be held to its results.
+        let mut is_finished = vec![stopped.is_none(); plan.workload.contexts.len()];
+        let unfinished = (0..plan.op_count()).filter(|&op| !self.ops[op].is_finished);
+        unfinished.for_each(|op| is_finished[plan.workload.context_of(op)] = false);
+        let buffers = plan.workload.buffers.iter().zip(&plan.addresses).zip(&plan.buffer_owners);
+        let buffers = buffers.filter(|&(_, &owner)| is_finished[owner]);
+        let wrong: Vec<_> =
+            buffers.filter_map(|((buffer, &at), _)| buffer.check(self.memory.bytes(at))).collect();
+
+        let others = [
+            (!resets.is_empty()).then_some(Ending::Fault(resets)),
+            (!self.hung.is_empty()).then(|| Ending::Deadlock(std::mem::take(&mut self.waiters))),
+            (!wrong.is_empty()).then_some(Ending::Mismatch(wrong)),
+        ];
+        stopped.into_iter().chain(others.into_iter().flatten()).collect()
+    }
+}

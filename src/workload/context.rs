@@ -1,0 +1,160 @@
+//! Contexts: processes that share the GPU in time, through MPS, or in MIG instances.
+
+use std::time::Duration;
+
+use super::handle::Handle;
+use super::{DEFAULT_STREAM, MAIN_CONTEXT, StreamSpec, Workload};
+use crate::source::{InputError, Place};
+use crate::time::Time;
+
+const MAX_CONTEXTS: usize = 64;
+pub const MAX_WEIGHT: u32 = 1000;
+
+/// One process on the GPU, with its own address space, streams and host threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Context(pub(super) Option<Handle>);
+
+impl Context {
+    /// The one that every workload starts with.
+    pub const MAIN: Self = Self(None);
+}
+
+/// How a [`Context`] shares the GPU. By default it takes turns with the others.
+#[derive(Clone, Debug)]
+pub struct Process {
+    pub(crate) name: String,
+    pub(crate) place: Place,
+    pub(crate) priority: i32,
+    pub(crate) weight: u32,
+    pub(crate) is_graphics: bool,
+    /// The percentage of the SMs that it may use, if it is an MPS client.
+    pub(crate) mps: Option<u32>,
+    pub(crate) mig: Option<(Mig, Place)>,
+    /// In place of the chip's.
+    pub(crate) launch_overhead: Option<Time>,
+    pub(crate) default_stream: usize,
+}
+
+#[derive(Clone, Debug)]
+pub enum Mig {
+    /// It has an instance of this profile.
+    Profile(String),
+    /// It is in the instance of the context of this name.
+    Of(String),
+}
+
+impl Process {
+    /// Reports call it `name`.
+    #[track_caller]
+    pub fn new(name: &str) -> Self {
+        let (priority, is_graphics, mps, mig, launch_overhead, default_stream) = Default::default();
+        let (name, place) = (name.into(), Place::caller());
+        Self {
+            name,
+            place,
+            priority,
+            weight: 1,
+            is_graphics,
+            mps,
+            mig,
+            launch_overhead,
+            default_stream,
+        }
+    }
+
+    /// A smaller one is more urgent, and takes the SMs from a larger one.
+    pub fn priority(self, priority: i32) -> Self {
+        Self { priority, ..self }
+    }
+
+    /// Its turn lasts this many time slices, as a virtual function's share does.
+    pub fn weight(self, weight: u32) -> Self {
+        Self { weight, ..self }
+    }
+
+    /// Its launches are timed draws. It stops between their blocks, and saves only a small state.
+    pub fn graphics(self) -> Self {
+        Self { is_graphics: true, ..self }
+    }
+
+    /// It is an MPS client that may use this percentage of the SMs.
+    pub fn mps(self, percentage: u32) -> Self {
+        Self { mps: Some(percentage), ..self }
+    }
+
+    /// It has a MIG instance of this profile, such as `3g.40gb`.
+    #[track_caller]
+    pub fn mig(self, profile: &str) -> Self {
+        Self { mig: Some((Mig::Profile(profile.into()), Place::caller())), ..self }
+    }
+
+    /// It is in the MIG instance of the context called `name`.
+    #[track_caller]
+    pub fn mig_of(self, name: &str) -> Self {
+        Self { mig: Some((Mig::Of(name.into()), Place::caller())), ..self }
+    }
+
+    /// It has a launch overhead of its own, as under API remoting.
+    pub fn launch_overhead(self, overhead: Duration) -> Self {
+        Self { launch_overhead: Some(overhead.into()), ..self }
+    }
+
+    fn check(&self) -> Result<(), InputError> {
+        let refuse = |message: &str| Err(self.place.error(message));
+        self.launch_overhead.map(|time| time.checked(&self.place)).transpose()?;
+        match self.mps {
+            Some(0 | 101..) => refuse("an MPS client's percentage must be from 1 to 100"),
+            Some(_) if self.is_graphics => refuse("a graphics context cannot be an MPS client"),
+            _ if !(1..=MAX_WEIGHT).contains(&self.weight) => {
+                refuse(&format!("a weight must be from 1 to {MAX_WEIGHT}"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Workload {
+    /// Makes a context, and makes it current. The name `main` sets up [`Context::MAIN`].
+    pub fn create_context(&mut self, process: Process) -> Result<Context, InputError> {
+        process.check()?;
+        if process.name == MAIN_CONTEXT {
+            (self.contexts[0], self.current) = (process, 0);
+            return Ok(Context::MAIN);
+        } else if self.contexts.iter().any(|other| other.name == process.name) {
+            return Err(process
+                .place
+                .error(format!("there is a context `{}` already", process.name)));
+        } else if self.contexts.len() == MAX_CONTEXTS {
+            return Err(process
+                .place
+                .error(format!("a workload has at most {MAX_CONTEXTS} contexts")));
+        }
+        self.add_context(process);
+        Ok(Context(Some(self.owner.handle(self.current))))
+    }
+
+    /// Buffers, streams, events and threads belong to the context that is current when they are
+    /// made.
+    #[track_caller]
+    pub fn set_context(&mut self, context: Context) -> Result<(), InputError> {
+        let place = Place::caller();
+        self.current = context.0.map_or(Ok(0), |it| self.owner.index(it, "context", &place))?;
+        Ok(())
+    }
+
+    pub(super) fn add_context(&mut self, process: Process) {
+        let (context, default_stream) = (self.contexts.len(), self.streams.len());
+        self.contexts.push(Process { default_stream, ..process });
+        self.streams.push(StreamSpec::new(DEFAULT_STREAM, context, 0, false));
+        self.current = context;
+    }
+
+    pub(crate) fn context_of(&self, op: usize) -> usize {
+        self.threads[self.ops[op].thread].context
+    }
+
+    /// The refusal of a `thing` of context `owner` in a call of another.
+    pub(crate) fn foreign(&self, thing: &str, owner: usize, place: &Place) -> InputError {
+        place.error(format!("{thing} belongs to context `{}`", self.contexts[owner].name))
+    }
+}
