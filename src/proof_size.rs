@@ -4,7 +4,7 @@ use warpwright_rtl::{Config, Placement, Timing};
 
 /// Units that join others. Their properties are checked on a small one, for a number of cycles.
 const COMPOSITES: [(&str, usize); 5] =
-    [("context", 11), ("front_end", 11), ("partition", 6), ("sm", 8), ("chip", 13)];
+    [("hw_context", 11), ("front_end", 11), ("partition", 6), ("sm", 8), ("chip", 13)];
 const PROVED_CONTEXTS: usize = 8;
 const LEAF_DEPTH: usize = 12;
 const LEAF_MUTANT_DEPTH: usize = 4;
@@ -73,7 +73,7 @@ impl Size {
             "block_dispatcher" => format!("{sms} SMs of {sm}, {placement}"),
             "runlist" => format!("{contexts} contexts, {sms} SMs, by {granularity}"),
             "front_end" => format!("{contexts} contexts, {sms} SMs of {blocks} blocks"),
-            "context" => {
+            "hw_context" => {
                 format!("{streams} streams, {queues} queues, {sms} SMs of {blocks} blocks")
             }
             "warp_table" => format!("{warps} warps"),

@@ -104,15 +104,18 @@ fn contexts_keep_their_own_things_and_the_urgent_one_preempts() -> Result<(), Er
     let drawn = gpu.event("drawn");
     let mut host = gpu.thread(0);
     host.sleep_until(20 * MICROSECOND)?;
-    host.holding("submission").launch(Stream::DEFAULT, Launch::new("frame", 1, 32).timed(MICROSECOND))?;
+    host.holding("submission")
+        .launch(Stream::DEFAULT, Launch::new("frame", 1, 32).timed(MICROSECOND))?;
     host.record(Stream::DEFAULT, drawn)?;
-    assert!(host.synchronize_stream(background).unwrap_err().to_string().contains("context `main`"));
+    assert!(
+        host.synchronize_stream(background).unwrap_err().to_string().contains("context `main`")
+    );
 
     gpu.set_context(Context::MAIN)?;
     let start = gpu.event("start");
     let mut host = gpu.thread(0);
     host.record(background, start)?;
-    host.launch(background, Launch::new("long", 2, 512).timed(40 * MICROSECOND).slices(2))?;
+    host.launch(background, Launch::new("long", 2, 256).timed(40 * MICROSECOND).slices(2))?;
     host.holding("submission").work(30 * MICROSECOND)?;
     assert!(host.wait(background, drawn).unwrap_err().to_string().contains("context `game`"));
     assert!(tiny().set_context(game).is_err());

@@ -91,13 +91,6 @@ impl Module for BlockTimer {
         m.assert("shows_what_is_left").given(was_paused & slot.eq(block)).holds(left.eq(kept));
         m.cover("runs_out", past(running.any()) & running.none());
 
-        BlockTimerPorts {
-            start,
-            slot,
-            duration,
-            running: m.output("running", running),
-            pause,
-            left,
-        }
+        BlockTimerPorts { start, slot, duration, running, pause, left }
     }
 }

@@ -14,8 +14,8 @@ mod properties;
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::context::{Context, HostPorts};
 use crate::engine_arbiter::{Assigned, EngineArbiter};
+use crate::hw_context::{HostPorts, HwContext};
 use crate::messages::{Block, Notice, Order};
 use crate::runlist::{DriverSide, Runlist};
 
@@ -72,7 +72,7 @@ impl Module for FrontEnd {
     fn build(&self, m: &Scope) -> FrontEndPorts {
         let config = &self.0;
         let Config { contexts: n, sms, migrates, .. } = *config;
-        let context = |c| m.registered_instance(format!("context{c}"), Context(*config));
+        let context = |c| m.registered_instance(format!("hw_context{c}"), HwContext(*config));
         let contexts: Vec<_> = (0..n).map(context).collect();
         let runlist = m.instance("runlist", Runlist(*config));
         let engines = m.instance("engine_arbiter", EngineArbiter(config.for_engines()));

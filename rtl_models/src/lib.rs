@@ -3,7 +3,7 @@
 //! ```text
 //! chip
 //! |- front_end, one for each MIG instance: runlist, engine_arbiter
-//! |  `- context x C: stream_map, hw_queue, events, queue_arbiter, grid_scheduler, block_dispatcher
+//! |  `- hw_context x C: stream_map, hw_queue, events, queue_arbiter, grid_scheduler, block_dispatcher
 //! `- sm x N, each behind a link: preemption, allocator, barrier, block_timer
 //!    `- partition x P: warp_table, scoreboard, arbiter, simt_stack
 //! ```
@@ -19,12 +19,12 @@ pub mod block_dispatcher;
 pub mod block_timer;
 pub mod chip;
 mod config;
-pub mod context;
 pub mod engine_arbiter;
 pub mod events;
 mod fifos;
 pub mod front_end;
 pub mod grid_scheduler;
+pub mod hw_context;
 pub mod hw_queue;
 pub mod isa;
 mod ledger;

@@ -29,7 +29,7 @@ units! {
     engine_arbiter::EngineArbiter,
     grid_scheduler::GridScheduler,
     block_dispatcher::BlockDispatcher,
-    context::Context,
+    hw_context::HwContext,
     runlist::Runlist,
     front_end::FrontEnd,
     warp_table::WarpTable,

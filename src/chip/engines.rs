@@ -2,8 +2,9 @@
 
 use warpwright_rtl::MAX_POOLS;
 
-use super::{Chip, Layers};
+use super::Chip;
 use crate::source::InputError;
+use crate::toml_item::Item;
 use crate::workload::Direction;
 
 const COPY_POOLS: [&str; 3] = ["copy_in", "copy_out", "copy_device"];
@@ -18,9 +19,9 @@ pub struct Pool {
 }
 
 /// A later table changes only the kinds that it names.
-pub(super) fn read(layers: &Layers) -> Result<Vec<Pool>, InputError> {
+pub(super) fn read(items: &[Item]) -> Result<Vec<Pool>, InputError> {
     let mut pools = Vec::<Pool>::new();
-    for table in layers.items.iter().filter(|item| &*item.key == "engines") {
+    for table in items.iter().filter(|item| &*item.key == "engines") {
         for item in table.table()?.items {
             let name = item.key.to_string();
             let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || letter == '_');

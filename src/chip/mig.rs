@@ -1,6 +1,6 @@
 //! A chip's MIG profiles, and the smaller chip that an instance of one is.
 
-use super::{Chip, Layers};
+use super::{Chip, Layers, Pool, engines};
 use crate::source::InputError;
 use crate::toml_item::{Item, Keys};
 
@@ -8,7 +8,7 @@ use crate::toml_item::{Item, Keys};
 pub const MEMORY_SLICES: u32 = 8;
 const MAX_PROFILES: usize = 32;
 
-const KEYS: Keys = Keys::of("profile key", &["sms", "slices", "starts", "copy_engines"]);
+const KEYS: Keys = Keys::of("profile key", &["sms", "slices", "starts", "copy_engines", "engines"]);
 
 #[derive(Clone, Debug)]
 pub struct Profile {
@@ -18,6 +18,8 @@ pub struct Profile {
     pub slices: u32,
     pub starts: Vec<u32>,
     pub copy_engines: u32,
+    /// The fixed-function engines of which it does not have just its slices' share.
+    pub engines: Vec<Pool>,
 }
 
 /// A later table changes only the profiles that it names.
@@ -54,15 +56,18 @@ impl Profile {
             slices,
             starts,
             copy_engines: table.required("copy_engines")?.integer(1..=8)?,
+            engines: engines::read(table.items)?,
         })
     }
 
     /// Its line in a chip file.
     pub(super) fn to_toml(&self) -> String {
-        let Self { name, sms, slices, starts, copy_engines } = self;
+        let Self { name, sms, slices, starts, copy_engines, engines } = self;
+        let engines = engines.iter().map(|it| format!(", engines.'{}' = {}", it.name, it.count));
+        let engines: String = engines.collect();
         let name = toml::Value::from(&**name);
         format!(
-            "mig.{name} = {{ sms = {sms}, slices = {slices}, starts = {starts:?}, copy_engines = {copy_engines} }}\n"
+            "mig.{name} = {{ sms = {sms}, slices = {slices}, starts = {starts:?}, copy_engines = {copy_engines}{engines} }}\n"
         )
     }
 }
@@ -92,7 +97,10 @@ impl Chip {
         for whole in [&mut chip.l2_bytes, &mut chip.l2_bytes_per_cycle, &mut chip.dram_gb_per_s] {
             *whole = share(*whole).max(1);
         }
-        chip.engines.iter_mut().for_each(|pool| pool.count = share(pool.count));
+        for pool in &mut chip.engines {
+            let own = profile.engines.iter().find(|own| own.name == pool.name);
+            pool.count = own.map_or(share(pool.count), |own| own.count.min(pool.count));
+        }
         chip.engines.retain(|pool| pool.count > 0);
         chip
     }

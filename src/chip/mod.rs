@@ -59,7 +59,7 @@ macro_rules! chip_keys {
                 Ok(Self {
                     name: layers.last("name").map_or(Ok(&*layers.stem), Item::text)?.to_owned(),
                     arbiter: ArbiterName::read(layers.last("arbiter"))?,
-                    engines: engines::read(layers)?,
+                    engines: engines::read(&layers.items)?,
                     mig: mig::read(layers)?,
                     $($key: layers.required(stringify!($key))?.$read($($range)?)?,)*
                 })
@@ -192,7 +192,7 @@ impl Item {
             Value::Boolean(true) => Ok(USUAL_WATCHDOG.into()),
             Value::Boolean(false) => Ok(Time::ZERO),
             Value::Text(text) if &**text == "off" => Ok(Time::ZERO),
-            _ => self.time(),
+            _ => self.time().map_err(|error| error.help("give a time, `true` for 2 s, or `false`")),
         }
     }
 

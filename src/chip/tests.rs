@@ -114,7 +114,7 @@ fn bad_settings_name_their_cause() {
         "launch_overhead=5",
         "placement=random",
         "reconvergence=independent",
-        "time_slice=2ms",
+        "time_slice=2",
         "warps_per_sm=260",
         "registers_per_sm=65537",
         "l1_bytes=233472",
@@ -132,7 +132,7 @@ fn bad_settings_name_their_cause() {
     error: `launch_overhead` must be a time with its unit, such as "200us"
     error: unknown placement `random`
     error: `independent` is not supported: this version models only the SIMT stack
-    error: `time_slice` is not supported: this version does not model time slicing
+    error: `time_slice` must be a time with its unit, such as "200us"
     error: `warps_per_sm` (260) must be at most 64 times `partitions` (4)
     error: `registers_per_sm` (65537) must be a multiple of `partitions` (4)
     error: `l1_bytes` (233472) must be at least 1024 more, with `l1_holds_shared`, than `shared_per_sm` (233472)

@@ -31,7 +31,7 @@ const FUZZERS: &[(&str, Fuzzer)] = &[
     ("engine_arbiter", unit::fuzz::<models::engine_arbiter::Fuzzed>),
     ("grid_scheduler", unit::fuzz::<models::grid_scheduler::Fuzzed>),
     ("block_dispatcher", unit::fuzz::<models::block_dispatcher::Fuzzed>),
-    ("context", unit::fuzz::<models::context::Fuzzed>),
+    ("hw_context", unit::fuzz::<models::hw_context::Fuzzed>),
     ("runlist", unit::fuzz::<models::runlist::Fuzzed>),
     ("front_end", unit::fuzz::<models::front_end::Fuzzed>),
     ("warp_table", unit::fuzz::<models::warp_table::Fuzzed>),

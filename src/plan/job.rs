@@ -96,7 +96,7 @@ impl Job {
             }),
             None if chip.engines.is_empty() => {
                 let error = place.error(format!("{} has no fixed-function engines", chip.name));
-                Err(error.help("give it some with the chip key `engines`"))
+                Err(error.help("the key `engines` of a chip, or of its MIG profile, gives some"))
             }
             None => Err(InputError::unknown("engine", &job.engine, names).at(place)),
         }

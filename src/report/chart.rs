@@ -53,8 +53,8 @@ impl Chart<'_> {
             let shade = |(column, held): (usize, u64)| match 10 * u128::from(held)
                 / u128::from((start(column + 1) - start(column)).max(1))
             {
-                0 => ' ',
-                1..5 => '-',
+                _ if held == 0 => ' ',
+                0..5 => '-',
                 _ => '#',
             };
             [

@@ -139,14 +139,23 @@ impl Outcome {
         self.in_order(plan).into_iter().filter(is_record).filter_map(came).collect()
     }
 
+    /// When the op was submitted, and the time that it had. A launch's last slice stands for all.
+    fn deadline(&self, plan: &Plan, op: usize) -> Option<(Option<u64>, u64)> {
+        let (task, slice) = (plan.task(op)?, plan.workload.ops[op].slice);
+        let allowed = task.label().deadline.filter(|_| slice + 1 == task.slices())?;
+        Some((self.ops[op - slice as usize].submitted, allowed.cycles(plan.chip.clock_mhz)))
+    }
+
+    /// From its submission to its end, if it has a deadline and has finished.
+    fn response(&self, plan: &Plan, op: usize) -> Option<u64> {
+        let active = self.ops[op].active.as_ref().filter(|_| self.ops[op].is_finished)?;
+        Some(active.end - self.deadline(plan, op)?.0?)
+    }
+
     /// The op ended after its deadline, or the run did with the op unfinished.
     fn missed_deadline(&self, plan: &Plan, op: usize) -> bool {
-        let (record, deadline) = (&self.ops[op], plan.task(op).and_then(|it| it.label().deadline));
-        let active = record.active.as_ref().filter(|_| record.is_finished);
-        let end = active.map_or(self.cycles, |active| active.end);
-        (deadline.zip(record.submitted)).is_some_and(|(deadline, submitted)| {
-            end > submitted + deadline.cycles(plan.chip.clock_mhz)
-        })
+        let Some((Some(submitted), allowed)) = self.deadline(plan, op) else { return false };
+        self.response(plan, op).unwrap_or(self.cycles.saturating_sub(submitted)) > allowed
     }
 }
 

@@ -45,7 +45,11 @@ pub fn waits_in_words(plan: &Plan, outcome: &Outcome, ops: &[usize]) -> String {
         let end = record.active.as_ref().map_or(outcome.cycles, |active| active.end);
         whole += u128::from(end.saturating_sub(record.submitted.unwrap_or(end)));
         for &Wait { reason, on, had_started, cycles } in &record.waits.0 {
-            let later = if had_started { " between blocks" } else { "" };
+            let later = match reason {
+                _ if !had_started => "",
+                Reason::Context => " once begun",
+                _ => " between blocks",
+            };
             let on = on.map_or(String::new(), |op| format!(" ({})", plan.name(op).escape_debug()));
             *totals.entry(in_words(reason) + &on + later).or_default() += u128::from(cycles);
         }

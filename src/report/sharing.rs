@@ -133,8 +133,7 @@ impl<'a> Sharing<'a> {
 
     fn periodic(&self) -> Vec<Vec<usize>> {
         let plan = self.plan;
-        let has_one =
-            |&op: &usize| plan.task(op).is_some_and(|task| task.label().deadline.is_some());
+        let has_one = |&op: &usize| self.outcome.deadline(plan, op).is_some();
         grouped((0..plan.op_count()).filter(has_one), |op| {
             (plan.name(op), plan.workload.context_of(op))
         })
@@ -142,7 +141,7 @@ impl<'a> Sharing<'a> {
 
     /// The least, the mean, the most, and the jitter between the least and the most.
     fn responses(&self, ops: &[usize]) -> [Option<u64>; 4] {
-        let responses = || ops.iter().filter_map(|&op| self.outcome.ops[op].response());
+        let responses = || ops.iter().filter_map(|&op| self.outcome.response(self.plan, op));
         let (least, most) = (responses().min(), responses().max());
         let mean =
             responses().map(u128::from).sum::<u128>().checked_div(responses().count() as u128);

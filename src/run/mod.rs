@@ -230,6 +230,10 @@ fn simulate(
         waves.map(|waves| waves.finish(&run.simulator, &run.sms, &ending, cycles)).transpose()?;
     let met_apart: BTreeSet<u32> = run.sms.iter().filter_map(|sm| sm.met_apart).collect();
     let mut warnings = plan.warnings();
+    if options.preempt_every.is_some() && switches.iter().all(|it| it.saved_bytes == 0) {
+        let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
+        warnings.push(format!("--preempt-every saved nothing: {causes}"));
+    }
     warnings.extend(met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)));
     Ok(Outcome {
         ending,

@@ -67,11 +67,6 @@ impl OpRecord {
         (self.active, self.is_finished) = (Some(active), true);
     }
 
-    /// From its submission to its end.
-    pub fn response(&self) -> Option<u64> {
-        Some(self.active.as_ref().filter(|_| self.is_finished)?.end - self.submitted?)
-    }
-
     pub fn cycles(&self) -> u64 {
         self.active.as_ref().map_or(0, |active| active.end - active.start)
     }

@@ -113,11 +113,10 @@ impl Launch {
             }
         }
         if !(1..=self.blocks()).contains(&self.slices) {
-            return Err(place.error(format!(
-                "{} blocks cannot be cut into {} slices",
-                self.blocks(),
-                self.slices
-            )));
+            let blocks = self.blocks();
+            return Err(
+                place.error(format!("`slices` must be from 1 to the grid's size, {blocks}"))
+            );
         } else if self.cooperative && self.slices > 1 {
             return Err(place.error("a cooperative launch cannot be cut into slices"));
         } else if self.registers == 0 {

@@ -18,9 +18,19 @@ fn all_give_their_results_when_preempted(options: &str) {
     for name in examples() {
         let run = Folder::new().run_file(&example(&name), &format!("{options} --check --json"));
         let report = Schedule(run.json());
-        assert_eq!(report.0["status"], if name == "spinlock" { "deadlock" } else { "finished" }, "{name}: {}", run.stderr);
+        assert_eq!(
+            report.0["status"],
+            if name == "spinlock" { "deadlock" } else { "finished" },
+            "{name}: {}",
+            run.stderr
+        );
         let switches = report.list("switches");
-        assert!(switches.iter().all(|it| it["cause"] == "preempt_every" && it["saved_bytes"] == it["restored_bytes"]));
+        assert!(
+            switches
+                .iter()
+                .all(|it| it["cause"] == "preempt_every"
+                    && it["saved_bytes"] == it["restored_bytes"])
+        );
         assert!(sum(switches, "saved_bytes") > 0.0, "{name}");
     }
 }
@@ -32,12 +42,15 @@ fn every_example_gives_its_results_when_preempted_again_and_again() {
 
 #[test]
 fn every_example_gives_its_results_when_its_blocks_move_to_other_sms() {
-    all_give_their_results_when_preempted("--chip p100 --set sms=3 --set migrate=true --arbiter lrr --preempt-every 997");
+    all_give_their_results_when_preempted(
+        "--chip p100 --set sms=3 --set migrate=true --arbiter lrr --preempt-every 997",
+    );
 }
 
 #[test]
 fn a_kernel_gets_on_even_if_it_is_stopped_after_every_cycle() {
-    let body = "mul.wide.u32 %a1, %t, 4;\nadd.u64 %a1, %a1, %out;\nbar.sync 0;\nst.global.u32 [%a1], %t;";
+    let body =
+        "mul.wide.u32 %a1, %t, 4;\nadd.u64 %a1, %a1, %out;\nbar.sync 0;\nst.global.u32 [%a1], %t;";
     let out = Folder::with_kernel("grid = 2, block = 64", body).out("--preempt-every 1");
     assert!(out[..64].iter().copied().eq(0..64));
 }
@@ -54,16 +67,19 @@ fn another_context_can_take_the_sms_at_any_cycle() {
         }
         let mut text = std::fs::read_to_string(folder.path("workload.toml")).unwrap();
         text += "\n[contexts.urgent]\npriority = -1\n";
-        for _ in 0..16 {
-            at += random.u32(200..3000);
-            text += &format!("[[commands]]\nlaunch = 'scrub'\ncontext = 'urgent'\nat = '{at}ns'\ngrid = 4\nblock = 256\nduration = '1ns'\n");
+        for round in 0..16 {
+            at += random.u32(100..400 + 200 * round);
+            text += &format!(
+                "[[commands]]\nlaunch = 'scrub'\ncontext = 'urgent'\nat = '{at}ns'\ngrid = 4\nblock = 256\nduration = '1ns'\n"
+            );
         }
         std::fs::write(folder.path("w.toml"), text).unwrap();
         let report = Schedule(folder.report("--chip tiny"));
         assert_eq!(report.0["status"], "finished", "{name}: {}", report.0["diagnosis"]);
         assert!(sum(report.list("switches"), "restored_bytes") > 0.0, "{name}");
         let is_cut_short = |pair: &&[Value]| {
-            number(&pair[0]["restored_bytes"]) > 0.0 && number(&pair[1]["request_us"]) < number(&pair[0]["done_us"]) + 0.002
+            number(&pair[0]["restored_bytes"]) > 0.0
+                && number(&pair[1]["request_us"]) < number(&pair[0]["done_us"]) + 0.002
         };
         during_a_restore += report.list("switches").windows(2).filter(is_cut_short).count();
     }
@@ -73,7 +89,8 @@ fn another_context_can_take_the_sms_at_any_cycle() {
 #[test]
 fn engines_and_threads_agree_on_a_run_with_switches() {
     let report = |options: &str| {
-        let options = format!("--chip tiny --set migrate=true --preempt-every 300 --blocks --json {options}");
+        let options =
+            format!("--chip tiny --set migrate=true --preempt-every 300 --blocks --json {options}");
         Folder::new().run_file(&example("persistent"), &options).stdout
     };
     assert!(report("").contains("preempt_every"));
@@ -81,11 +98,22 @@ fn engines_and_threads_agree_on_a_run_with_switches() {
 }
 
 #[test]
+fn preempting_that_saves_nothing_is_a_warning() {
+    let warns = |options: &str| {
+        let options = format!("--chip tiny --preempt-every 100 {options}");
+        Folder::new().run_file(&example("vecadd"), &options).stderr.contains("saved nothing")
+    };
+    assert_eq!(["", "--set preemption=kernel"].map(warns), [false, true]);
+}
+
+#[test]
 fn each_granularity_stops_a_kernel_at_its_own_points() {
-    let commands = "{ launch = 'long', grid = 6, block = 512, duration = '100us' },
+    let commands = "{ launch = 'long', grid = 6, block = 256, duration = '100us' },
         { launch = 'quick', context = 'urgent', at = '150us', TINY, duration = '20us' }";
     let times = |granularity| {
-        let options = format!("--set preemption={granularity} --set switch_overhead=0us --set dram_gb_per_s=9000 --set l2_bytes_per_cycle=9000");
+        let options = format!(
+            "--set preemption={granularity} --set switch_overhead=0us --set dram_gb_per_s=9000 --set l2_bytes_per_cycle=9000"
+        );
         Schedule::of(URGENT, commands, &options).times(100.0)
     };
     assert_eq!(times("kernel"), "long 0-3, quick 3-3.2");
@@ -116,16 +144,24 @@ fn a_switch_takes_as_long_as_its_bytes_need_and_a_full_a100_about_100_us() {
         assert!((1.0..1.05).contains(&(bytes / (108.0 * 1024.0 * kib))), "{switch}");
         assert!((0.0..3.0).contains(&(cost(switch) - 40.0 - bytes / 1555e3)), "{switch}");
     }
-    let both_ways = report.list("switches").iter().filter(|it| it["from"] == "rival" && it["cause"] == "time_slice");
+    let both_ways = report
+        .list("switches")
+        .iter()
+        .filter(|it| it["from"] == "rival" && it["cause"] == "time_slice");
     let costs: Vec<_> = both_ways.map(cost).collect();
-    assert!(saves.len() == 4 && costs.len() > 2 && costs.iter().all(|it| (90.0..110.0).contains(it)), "{costs:?}");
+    assert!(
+        saves.len() == 4 && costs.len() > 2 && costs.iter().all(|it| (90.0..110.0).contains(it)),
+        "{costs:?}"
+    );
 }
 
 #[test]
 fn a_graphics_context_stops_between_blocks_and_saves_only_its_pipeline() {
-    let commands = "{ launch = 'draw', context = 'game', grid = 6, block = 512, duration = '100us' },
+    let commands =
+        "{ launch = 'draw', context = 'game', grid = 6, block = 256, duration = '100us' },
         { launch = 'quick', context = 'urgent', at = '150us', TINY, duration = '20us' }";
-    let report = Schedule::of(&format!("{URGENT}\ncontexts.game = {{ graphics = true }}"), commands, "");
+    let report =
+        Schedule::of(&format!("{URGENT}\ncontexts.game = {{ graphics = true }}"), commands, "");
     assert_eq!(report.switches(100.0), "game>urgent priority 1.5-2, urgent>game no_work 2.2-2.2");
     assert!((512.0..640.0).contains(&number(&report.list("switches")[0]["saved_bytes"])));
 }
@@ -136,27 +172,44 @@ fn caches_are_as_cold_as_the_other_context_left_them() {
         let ptx = repository("examples/streams/kernels.ptx");
         let buffers = "buffers = { own = { type = 'u32', len = 1024 }, big = { type = 'u32', len = 65536 }, a = { type = 'u32', len = 1 }, b = { type = 'u32', len = 1 } }";
         let sweep = "{ launch = 'sweep', TINY, args = ['own', 256, 'a']";
-        let commands = format!("{sweep} }}, {{ context = 'urgent', at = '20us', {other} }}, {sweep}, name = 'again', at = '900us' }}");
+        let commands = format!(
+            "{sweep} }}, {{ context = 'urgent', at = '20us', {other} }}, {sweep}, name = 'again', at = '900us' }}"
+        );
         let report = Schedule::of(&format!("{URGENT}\nptx = [{ptx:?}]\n{buffers}"), &commands, "");
         number(&report.op("again")["traffic"]["l2_misses"])
     };
     assert_eq!(misses("launch = 'idle', TINY, duration = '9us'"), 0.0);
-    assert_eq!(misses("launch = 'sweep', grid = 2, block = 256, args = ['big', 16384, 'b']"), 128.0);
+    assert_eq!(
+        misses("launch = 'sweep', grid = 2, block = 256, args = ['big', 16384, 'b']"),
+        128.0
+    );
 }
 
 #[test]
 fn the_waveform_of_a_whole_save_and_restore_is_kept() {
     let (folder, workload) = (Folder::new(), repository("examples/sharing/save_and_restore.toml"));
-    let run = folder.run_file(workload.to_str().unwrap(), "--trigger switch --trace runlist --trace preemption --trace partition0.warp_table --waves");
+    let run = folder.run_file(
+        workload.to_str().unwrap(),
+        "--trigger switch --trace runlist --trace preemption --trace partition0.warp_table --waves",
+    );
     assert_eq!(run.code, 0, "{}", run.stderr);
     for name in ["waves/save_and_restore.vcd", "waves/save_and_restore.gtkw"] {
         let fresh = std::fs::read(folder.path(name)).unwrap();
         if std::env::var_os("UPDATE_WAVES").is_some() {
             std::fs::write(repository(name), &fresh).unwrap();
         }
-        assert!(std::fs::read(repository(name)).unwrap() == fresh, "{name} is stale: run the tests with UPDATE_WAVES=1");
+        assert!(
+            std::fs::read(repository(name)).unwrap() == fresh,
+            "{name} is stale: run the tests with UPDATE_WAVES=1"
+        );
     }
     let text = std::fs::read_to_string(folder.path("waves/save_and_restore.vcd")).unwrap();
-    let states: BTreeSet<_> = text.lines().filter_map(|line| line.strip_prefix('s')?.split(' ').next()).collect();
-    assert!(["Draining", "Saving", "Stopped", "Restoring", "Warp", "Block"].iter().all(|it| states.contains(it)), "{states:?}");
+    let states: BTreeSet<_> =
+        text.lines().filter_map(|line| line.strip_prefix('s')?.split(' ').next()).collect();
+    assert!(
+        ["Draining", "Saving", "Stopped", "Restoring", "Warp", "Block"]
+            .iter()
+            .all(|it| states.contains(it)),
+        "{states:?}"
+    );
 }

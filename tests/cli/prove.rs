@@ -2,7 +2,7 @@
 
 use super::*;
 
-const COMPOSITES: [&str; 5] = ["context", "front_end", "partition", "sm", "chip"];
+const COMPOSITES: [&str; 5] = ["hw_context", "front_end", "partition", "sm", "chip"];
 
 fn command(folder: &Folder, words: &str) -> Finished {
     folder.warpwright(&words.split(' ').collect::<Vec<_>>())
@@ -33,7 +33,7 @@ fn gto_is_proved_for_sixteen_warps_and_starves_one_in_a_waveform() {
 
 #[test]
 fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
-    let Finished { code, stdout, .. } = command(&Folder::new(), "prove context --depth 7");
+    let Finished { code, stdout, .. } = command(&Folder::new(), "prove hw_context --depth 7");
     assert_eq!(code, 0);
     let row =
         stdout.lines().find(|line| line.contains("stream_map.pops_a_queued_command")).unwrap();

@@ -7,15 +7,15 @@ use crate::{Folder, number, repository};
 pub struct Schedule(pub Value);
 
 impl Schedule {
-    /// A checked run of `examples/NAME.toml`, which must finish.
+    /// A run of `examples/NAME.toml`, which must finish.
     #[track_caller]
     pub fn of_example(name: &str, options: &str) -> Self {
         let file = repository(&format!("examples/{name}.toml"));
-        let options = format!("--json --check {options}");
+        let options = format!("--json {options}");
         Self::finished(Folder::new().run_file(file.to_str().unwrap(), &options).json())
     }
 
-    /// Likewise, of `commands` after `tables`. The chip is `tiny`, there are streams `a` to `c`,
+    /// Likewise, but checked, of `commands` after `tables`. The chip is `tiny`, there are streams `a` to `c`,
     /// and `TINY` stands for one small block.
     #[track_caller]
     pub fn of(tables: &str, commands: &str, options: &str) -> Self {

@@ -47,7 +47,7 @@ fn the_default_waveform_shows_what_the_report_counts() {
     let instructions = issued.iter().filter(|(_, text)| text.starts_with('w'));
     assert_eq!(report["warp_instructions"], instructions.count());
     assert!(issued.iter().any(|(_, text)| text == "w0 add.f32 %f3, %f2, %f1"));
-    let kinds = changes(&mut waveform, "chip.front_end.host_kind");
+    let kinds = changes(&mut waveform, "chip.front_end.hw_context0.host_kind");
     assert_eq!(kinds, [(0, "Kernel".into())]);
     assert!(
         changes(&mut waveform, "chip.sm0.partition0.warp0")

@@ -2,9 +2,9 @@
 
 use insta::assert_snapshot;
 use warpwright_hdl::Bench;
-use warpwright_rtl::context::{Context, HostPorts};
 use warpwright_rtl::engine_arbiter::EngineArbiter;
 use warpwright_rtl::events::Events;
+use warpwright_rtl::hw_context::{HostPorts, HwContext};
 use warpwright_rtl::hw_queue::HwQueue;
 use warpwright_rtl::messages::{Command, Kernel, Kind, Needs, Notice};
 use warpwright_rtl::queue_arbiter::QueueArbiter;
@@ -141,7 +141,7 @@ fn a_job_waits_for_its_own_pool_only() {
 
 #[test]
 fn a_command_becomes_blocks_and_finishes_with_the_last() {
-    let (mut tb, ports) = Bench::named("context", Context(config(|_| {})));
+    let (mut tb, ports) = Bench::named("hw_context", HwContext(config(|_| {})));
     tb.set(ports.may_begin, 1).set(ports.may_continue, 1);
     offer(&mut tb, &ports.host, kernel(5, 2, 8));
     tb.tick().set(ports.host.valid, 0).run(6);

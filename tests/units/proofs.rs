@@ -33,7 +33,7 @@ fn design(unit: &str, config: Config) -> Design {
 fn assert_leaves_are(few: usize, allowed: &[&str]) {
     for unit in UNITS
         .iter()
-        .filter(|unit| !["context", "front_end", "partition", "sm", "chip"].contains(unit))
+        .filter(|unit| !["hw_context", "front_end", "partition", "sm", "chip"].contains(unit))
     {
         for Finding { name, verdict, .. } in prove(&design(unit, sized(few)), &Options::default()) {
             assert!(allowed.contains(&verdict.name()), "{unit}.{name}: {verdict:?}");

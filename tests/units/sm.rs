@@ -154,21 +154,21 @@ fn a_timed_kernel_runs_from_the_hosts_port_to_its_end() {
         tb.set(host.valid, 0);
     }
     let signals = [
-        "front_end.context0.host_valid",
+        "front_end.hw_context0.host_valid",
         "front_end.block_valid",
         "sm0.block_valid",
         "sm1.block_valid",
         "sm1.partition0.issue_valid",
-        "front_end.context0.kernel_finished_valid",
+        "front_end.hw_context0.kernel_finished_valid",
     ];
     assert_snapshot!(tb.wave(signals), @r"
     cycle                                     0  1  2  3  4  5  6  7  8  9  10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28
-    front_end.context0.host_valid            ‾‾‾\___________________________________________________________________________________
+    front_end.hw_context0.host_valid            ‾‾‾\___________________________________________________________________________________
     front_end.block_valid                    _______________/‾‾‾‾‾\_________________________________________________________________
     sm0.block_valid                          _____________________/‾‾\______________________________________________________________
     sm1.block_valid                          ________________________/‾‾\___________________________________________________________
     sm1.partition0.issue_valid               ____________________________________/‾‾\_________________/‾‾\__________________________
-    front_end.context0.kernel_finished_valid ______________________________________________________________________________/‾‾\_____
+    front_end.hw_context0.kernel_finished_valid ______________________________________________________________________________/‾‾\_____
     ");
     keep(&tb);
 }

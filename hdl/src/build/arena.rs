@@ -28,6 +28,8 @@ pub struct Arena {
 pub struct Open {
     pub def: ModuleDef,
     pub guard: Option<GuardId>,
+    /// The register that `past` made of each node.
+    pub pasts: FxHashMap<NodeId, Bits>,
     path: String,
     signal_named: FxHashMap<String, usize>,
 }
@@ -74,7 +76,8 @@ impl Arena {
         let stamp = NEXT_STAMP.fetch_add(1, Ordering::Relaxed);
         let path = self.open.last().map_or(name.into(), |parent| format!("{}.{name}", parent.path));
         let def = ModuleDef { name: module, stamp, ..ModuleDef::default() };
-        self.open.push(Open { def, guard: None, path, signal_named: FxHashMap::default() });
+        let (pasts, signal_named) = Default::default();
+        self.open.push(Open { def, guard: None, pasts, path, signal_named });
     }
 
     pub fn close_module(&mut self, built: Box<dyn Any>) -> usize {

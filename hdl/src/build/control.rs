@@ -72,9 +72,15 @@ pub fn enclosing_condition() -> Bit {
 /// `value` one cycle ago; zero in the first cycle. An enclosing `when` does not affect it.
 #[track_caller]
 pub fn past(value: impl Operand) -> Bits {
-    let value = natural(value);
+    let (value, line) = (natural(value), Location::caller());
+    // One register for each value: induction would have to learn that two copies agree.
+    let node = arena::with(|arena| arena.operand(value, line));
+    if let Some(before) = arena::with(|arena| arena.current().pasts.get(&node).copied()) {
+        return Bits { shape: value.shape, ..before };
+    }
     let before = Reg(store(StoreKind::Register { reset: 0 }, value.shape));
     under(None, || before.next(value));
+    arena::with(|arena| arena.current().pasts.insert(node, *before));
     *before
 }
 

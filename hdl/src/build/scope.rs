@@ -201,6 +201,8 @@ impl Scope {
     #[track_caller]
     pub fn restart_when(&self, condition: impl Operand) {
         let (stores, instance) = arena::with(|arena| {
+            // A later `past` must not share a register that restarts.
+            arena.current().pasts.clear();
             let def = arena.def();
             (def.stores.clone(), def.instances.first().map(|it| it.name.clone()))
         });

@@ -20,9 +20,14 @@ pub struct Assembly<'a> {
     pub lookahead: u64,
 }
 
-/// `pattern`'s dotted names appear in a row in `path`.
+/// `pattern`'s dotted names appear in a row in `path`. One without a number stands for all of that
+/// name: `sm` for `sm0` and `sm1`.
 pub fn selects(pattern: &str, path: &str) -> bool {
-    format!(".{path}.").contains(&format!(".{pattern}."))
+    let [wanted, names] = [pattern, path].map(|it| it.split('.').collect::<Vec<_>>());
+    let is_it = |(wanted, name): (&&str, &&str)| {
+        wanted == name || *wanted == name.trim_end_matches(|it: char| it.is_ascii_digit())
+    };
+    names.windows(wanted.len()).any(|run| wanted.iter().zip(run).all(is_it))
 }
 
 fn draw(seed: u64, path: &str, cell: usize, count: usize) -> u64 {

@@ -109,7 +109,7 @@ pub(super) fn state(
         let is_alone = state.level.none()
             & state.emptied.none()
             & !any(ports.retired.iter().map(|it| *it.valid));
-        m.require("a_warp_comes_back_to_its_own_place").holds(
+        m.model_require("a_warp_comes_back_to_its_own_place").holds(
             is_alone
                 & mux(block.valid, block.slot.eq(adopted.slot), in_use.bit_at(adopted.slot))
                 & adopted.partition.le(config.partitions - 1)

@@ -4,7 +4,7 @@ use warpwright_hdl::*;
 
 use super::{FrontEndPorts, ModelPorts, partner};
 use crate::Config;
-use crate::context::ContextPorts;
+use crate::hw_context::HwContextPorts;
 use crate::messages::Verb;
 use crate::runlist::RunlistPorts;
 use crate::spec::{Circle, equals, nth, number, same};
@@ -13,7 +13,7 @@ pub(super) fn state(
     m: &Scope,
     config: &Config,
     ports: &FrontEndPorts,
-    contexts: &[ContextPorts],
+    contexts: &[HwContextPorts],
     runlist: &RunlistPorts,
     turn: Bits,
 ) {
@@ -71,7 +71,7 @@ pub(super) fn state(
         .holds(are_empty);
     m.assert("a_fault_kills_a_context").holds(has_faulted.implies(runlist.dead.any()));
     let context = m.any_index("context", config.contexts);
-    let of_it = |field: fn(&ContextPorts) -> Bits| nth(context, contexts.iter().map(field));
+    let of_it = |field: fn(&HwContextPorts) -> Bits| nth(context, contexts.iter().map(field));
     let blocks: Vec<_> = contexts.iter().map(|it| it.block).collect();
     m.assert("only_the_current_context_sends_blocks").given(of_it(|it| it.block.valid)).holds(
         runlist.current.eq(context)
@@ -100,7 +100,7 @@ fn jobs(
     m: &Scope,
     config: &Config,
     ports: &ModelPorts,
-    contexts: &[ContextPorts],
+    contexts: &[HwContextPorts],
     context: Bits,
     turn: Bits,
 ) {

@@ -104,7 +104,7 @@ fn preemption(
     let is_there = status.resident.bit_at(put.warp);
     let can_run =
         put.lanes.any() & put.lanes.within(put.live & !put.returned) & put.pc.ne(put.join);
-    m.require("a_restore_undoes_a_save").given(put.valid).holds(
+    m.model_require("a_restore_undoes_a_save").given(put.valid).holds(
         is_left_alone
             & !issue.valid
             & !past(inside.unsettled.any())

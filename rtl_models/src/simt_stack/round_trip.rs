@@ -24,7 +24,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
     let was_live = state.live.read(fill.warp).any();
     let can_run =
         fill.lanes.any() & fill.lanes.within(fill.live & !fill.returned) & fill.pc.ne(fill.join);
-    m.require("a_fill_undoes_a_spill").given(fill.valid).holds(
+    m.model_require("a_fill_undoes_a_spill").given(fill.valid).holds(
         is_still
             & fill.warp.le(config.warps - 1)
             & mux(

@@ -9,6 +9,7 @@ use crate::barrier::Event;
 use crate::isa::{NO_JOIN, PC};
 use crate::ledger::{Holding, Ledger};
 use crate::messages::{Block, DURATION, Verb, unspread};
+use crate::partition::PartitionPorts;
 use crate::preemption::{Item, PreemptionPorts};
 use crate::spec::{earlier, nth, same};
 
@@ -34,8 +35,15 @@ fn switches(m: &Scope, ports: &SmPorts, preemption: &PreemptionPorts) -> Bit {
         .given(order.verb.ne(Verb::None))
         .holds(order.verb.le(Verb::Resume) & (!is_owed | answered) & !block.valid);
     m.require("blocks_come_only_while_it_runs").given(block.valid).holds(!is_stopped);
+    let may_fault = |it: &PartitionPorts| {
+        it.issue.valid.peek() | it.overflowed.peek().any() & !is_saving.latest()
+    };
+    m.model_require("only_an_instruction_faults")
+        .only_in_proofs()
+        .holds(ports.memory.fault.peek().implies(any(partitions.iter().map(may_fault))));
     // What memory gives back must have been saved, and a bounded check is too short for both.
-    let (loaded, was_used) = (ports.memory.loaded.map(|_, it| it.peek()), m.flag("was_used", false));
+    let (loaded, was_used) =
+        (ports.memory.loaded.map(|_, it| it.peek()), m.flag("was_used", false));
     was_used.set(block.valid);
     m.require("a_bounded_check_restores_to_an_unused_sm")
         .only_in_proofs()

@@ -5,8 +5,8 @@ use warpwright_rtl::front_end::{FrontEnd, FrontEndPorts, partner};
 use warpwright_rtl::runlist::Phase;
 
 use super::block_dispatcher::Sms;
-use super::context::{Neighbours, Schedulers};
 use super::engine_arbiter::Engines;
+use super::hw_context::{Neighbours, Schedulers};
 use super::next_in_turn;
 use super::resources::Block;
 use super::runlist::Rota;

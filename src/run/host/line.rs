@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
-use warpwright_rtl::context::HostPorts;
+use warpwright_rtl::hw_context::HostPorts;
 
 use super::waits::{PASSAGE, Reason, Wait};
 use crate::occupancy::Limiter;
@@ -19,6 +19,8 @@ struct Waiting {
     /// Its time is accounted for up to here.
     since: u64,
     placed: u32,
+    /// What it lacked when it last found no room.
+    lacked: Option<Reason>,
 }
 
 /// How far a context has the SMs.
@@ -77,7 +79,7 @@ impl<'a> Line<'a> {
     }
 
     pub fn join(&mut self, op: usize, now: u64) {
-        self.waiting.insert(op, Waiting { since: now, placed: 0 });
+        self.waiting.insert(op, Waiting { since: now, placed: 0, lacked: None });
     }
 
     pub fn leave(&mut self, op: usize) {
@@ -122,6 +124,8 @@ impl<'a> Line<'a> {
         };
         if self.is_stalled && self.lack.is_none_or(|(_, since)| now - since >= LACK_HOLDS) {
             self.lack = Some((self.lack_of(op, front_end), now));
+            let lacked = self.lack.map(|(reason, _)| reason);
+            self.waiting.entry(op).and_modify(|waiting| waiting.lacked = lacked);
         }
         let has_placed = front_end.get(self.placed) != 0;
         if let Some(waiting) = self.waiting.get_mut(&op).filter(|_| has_placed) {
@@ -155,8 +159,8 @@ impl<'a> Line<'a> {
     }
 
     fn account(&mut self, op: usize, now: u64, ops: &mut [OpRecord]) {
-        let Some(Waiting { since, placed }) = self.waiting.get_mut(&op) else { return };
-        let (since, had_started) = (std::mem::replace(since, now), *placed > 0);
+        let Some(Waiting { since, placed, lacked }) = self.waiting.get_mut(&op) else { return };
+        let (since, had_started, lacked) = (std::mem::replace(since, now), *placed > 0, *lacked);
         let mut wait =
             |reason, on, cycles| ops[op].waits.add(Wait { reason, on, had_started, cycles });
         let is_held_back =
@@ -171,8 +175,12 @@ impl<'a> Line<'a> {
             let ends = turns.iter().skip(1).map(|it| it.0).chain([now]);
             for (&(start, head), end) in turns.iter().zip(ends) {
                 let cycles = end.saturating_sub(start.max(since));
-                if cycles > PASSAGE && head != op {
-                    wait(Reason::KernelAhead, Some(head), cycles);
+                let are_apart =
+                    self.mask(op).zip(self.mask(head)).is_some_and(|(a, b)| a.is_disjoint(b));
+                match lacked.filter(|_| are_apart) {
+                    _ if cycles <= PASSAGE || head == op => {}
+                    Some(reason) => wait(reason, None, cycles),
+                    None => wait(Reason::KernelAhead, Some(head), cycles),
                 }
             }
         } else if let Some((reason, _)) = self.lack.filter(|_| self.is_stalled) {
@@ -180,11 +188,15 @@ impl<'a> Line<'a> {
         }
     }
 
+    fn mask(&self, op: usize) -> Option<&BTreeSet<u32>> {
+        self.plan.mask(op).checked_sub(1).map(|mask| &self.instance.masks[mask])
+    }
+
     /// The resource that the most SMs have too little of for a block.
     fn lack_of(&self, op: usize, front_end: &Domain) -> Reason {
         let (config, block) =
             (&self.plan.config, self.plan.kernel(op).expect("it is in line").footprint);
-        let mask = self.plan.mask(op).checked_sub(1).map(|mask| &self.instance.masks[mask]);
+        let mask = self.mask(op);
         let mut short = [0; Limiter::ALL.len()];
         let mut has_room = false;
         for sm in (0..self.instance.sms.len())

@@ -247,8 +247,7 @@ fn bad_streams_and_commands_name_their_cause() {
         with("streams.default = {}", launch),
         with("streams.s = {context = 'game'}", launch),
         with("streams.s = {priority = 'high'}", launch),
-        with("contexts.game = {mps = 50}", launch),
-        with("contexts.game = {}", "{host = '1us'}, {host = '1us', context = 'game'}"),
+        with("contexts.game = {mps = 101}", launch),
         with(
             "contexts.game = {}\nstreams.s = {}",
             "{record = 'E', stream = 's', context = 'game'}",
@@ -265,8 +264,7 @@ fn bad_streams_and_commands_name_their_cause() {
     error: a stream cannot be called `default`
     error: unknown context `game`
     error: `priority` must be an integer from -2147483648 to 2147483647
-    error: `mps` is not supported: this version does not model MPS
-    error: context `game` cannot have commands, since `main` has
+    error: `mps` must be an integer from 1 to 100
     error: this stream belongs to context `main`
     error: unknown stream `s2`
     error: unknown stream `s`

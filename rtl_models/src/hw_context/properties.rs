@@ -2,7 +2,7 @@
 
 use warpwright_hdl::*;
 
-use super::{ContextPorts, HostPorts};
+use super::{HostPorts, HwContextPorts};
 use crate::Config;
 use crate::block_dispatcher::BlockDispatcherPorts;
 use crate::events::EventsPorts;
@@ -25,7 +25,7 @@ pub(super) struct Units<'a> {
 /// its stream. So what each unit's proof calls a command or an end is shown to be the same thing.
 fn handovers(
     m: &Scope,
-    ports: &ContextPorts,
+    ports: &HwContextPorts,
     &Units { queues, events, arbiter, grids, dispatcher }: &Units,
 ) {
     let (host, selected) = (&ports.host, queues.selected);
@@ -66,9 +66,9 @@ fn handovers(
     );
 }
 
-pub(super) fn state(m: &Scope, config: &Config, ports: &ContextPorts, units: &Units) {
+pub(super) fn state(m: &Scope, config: &Config, ports: &HwContextPorts, units: &Units) {
     handovers(m, ports, units);
-    let ContextPorts { host, block, sm, ended, job, job_finished, .. } = ports;
+    let HwContextPorts { host, block, sm, ended, job, job_finished, .. } = ports;
     let &HostPorts { command, kernel, .. } = host;
     m.only_when(block.valid, *sm);
     let is_kernel = kernel.blocks.any()
@@ -114,7 +114,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ContextPorts, units: &Un
         .holds((!out.read(*sm)).bit_at(block.slot));
 
     let is_idle = all((0..config.sms).map(|index| running(index).none()));
-    let &ContextPorts { activity, may_begin, may_continue, is_dead, .. } = ports;
+    let &HwContextPorts { activity, may_begin, may_continue, is_dead, .. } = ports;
     m.assert("places_a_block_only_with_leave").given(block.valid).holds(
         activity.is_placing
             & (past(may_begin)
@@ -142,7 +142,7 @@ struct Counts {
 }
 
 impl Counts {
-    fn new(m: &Scope, name: &str, config: &Config, ports: &ContextPorts) -> Self {
+    fn new(m: &Scope, name: &str, config: &Config, ports: &HwContextPorts) -> Self {
         let (host, job_finished) = (&ports.host, ports.job_finished.map(|_, it| *it));
         // Enough for every command that the stream can have in its queue, and a power of two.
         let places = (config.queue_depth + 2).next_power_of_two();
@@ -168,7 +168,7 @@ impl Counts {
 }
 
 /// Follows one of a stream's first two commands, and the stream that it may wait for.
-fn follow_a_stream(m: &Scope, config: &Config, ports: &ContextPorts) {
+fn follow_a_stream(m: &Scope, config: &Config, ports: &HwContextPorts) {
     let host = &ports.host;
     let [own, other] = ["own", "other"].map(|name| Counts::new(m, name, config, ports));
     let number = m.any_index("number", 2).resize(own.taken.shape());
@@ -190,8 +190,8 @@ fn follow_a_stream(m: &Scope, config: &Config, ports: &ContextPorts) {
 }
 
 /// Follows a command that finds the context empty, for as long as no other is taken.
-fn follow_a_lone_command(m: &Scope, config: &Config, ports: &ContextPorts, sms_are_idle: Bit) {
-    let ContextPorts { host, block, job, job_finished, activity, .. } = ports;
+fn follow_a_lone_command(m: &Scope, config: &Config, ports: &HwContextPorts, sms_are_idle: Bit) {
+    let HwContextPorts { host, block, job, job_finished, activity, .. } = ports;
     let &HostPorts { taken, kernel_finished, .. } = host;
     let (any_taken, alone) = (m.flag("any_taken", false), m.flag("alone", false));
     let command = m.reg("first", Command::of(config));
@@ -240,11 +240,12 @@ fn follow_a_lone_command(m: &Scope, config: &Config, ports: &ContextPorts, sms_a
         m.assert("a_job_is_offered_to_its_pool")
             .given(job.valid)
             .holds(is(Kind::Job) & job.stream.eq(command.stream) & job.pool.eq(command.pool));
-        m.assert("blocks_keep_to_their_mask").given(block.valid).holds(kernel.mask.none() | any(
-            (1_usize..)
-                .zip(&host.masks)
-                .map(|(mask, &sms)| kernel.mask.eq(mask) & past(sms).bit_at(ports.sm)),
-        ));
+        m.assert("blocks_keep_to_their_mask").given(block.valid).holds(
+            kernel.mask.none()
+                | any((1_usize..)
+                    .zip(&host.masks)
+                    .map(|(mask, &sms)| kernel.mask.eq(mask) & past(sms).bit_at(ports.sm))),
+        );
         m.assert("a_kernel_finishes_after_its_last_block")
             .given(kernel_finished.valid)
             .holds(all_ended & kernel_finished.stream.eq(command.stream));

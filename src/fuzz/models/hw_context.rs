@@ -2,7 +2,7 @@
 
 use warpwright_hdl::Bundle;
 use warpwright_rtl::Config;
-use warpwright_rtl::context::{Context, ContextPorts, HostPorts, Job, Queued};
+use warpwright_rtl::hw_context::{HostPorts, HwContext, HwContextPorts, Job, Queued};
 use warpwright_rtl::messages::Kind;
 use warpwright_rtl::runlist::Activity;
 
@@ -156,18 +156,18 @@ pub struct Fuzzed {
 }
 
 impl Model for Fuzzed {
-    type Unit = Context;
+    type Unit = HwContext;
     const VARIES: Varies = Varies::Both;
 
-    fn unit(config: Config) -> Context {
-        Context(config)
+    fn unit(config: Config) -> HwContext {
+        HwContext(config)
     }
 
     fn new(config: Config) -> Self {
         Self { context: Schedulers::new(config), sms: Sms::new(config), jobs: Vec::new() }
     }
 
-    fn cycle(&mut self, ports: &ContextPorts, choices: &mut Choices, rig: &mut Rig) {
+    fn cycle(&mut self, ports: &HwContextPorts, choices: &mut Choices, rig: &mut Rig) {
         let Self { context, sms, jobs } = self;
         rig.expect_message(ports.job, context.job);
         rig.expect_record(ports.activity, context.activity.map(|_, it| usize::from(it)));

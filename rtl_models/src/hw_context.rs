@@ -25,7 +25,7 @@ use crate::stream_map::StreamMap;
 
 /// The units from the host's port to the dispatcher, joined.
 #[derive(PartialEq)]
-pub struct Context(pub Config);
+pub struct HwContext(pub Config);
 
 record! {
     /// A command that has entered a hardware queue.
@@ -78,8 +78,8 @@ ports! {
 }
 
 ports! {
-    /// The ports of [`Context`].
-    pub struct ContextPorts {
+    /// The ports of [`HwContext`].
+    pub struct HwContextPorts {
         /// Driven and read by models.
         pub host: HostPorts,
         /// To the engine arbiter.
@@ -107,10 +107,10 @@ ports! {
     }
 }
 
-impl Module for Context {
-    type Ports = ContextPorts;
+impl Module for HwContext {
+    type Ports = HwContextPorts;
 
-    fn build(&self, m: &Scope) -> ContextPorts {
+    fn build(&self, m: &Scope) -> HwContextPorts {
         let config = &self.0;
         let map = m.instance("stream_map", StreamMap(*config));
         let queues = m.instance("hw_queue", HwQueue(*config));
@@ -214,7 +214,7 @@ impl Module for Context {
             (0..config.sms).map(|sm| m.input(format!("ended{sm}"), config.blocks)).collect();
         dispatcher.ended.iter().zip(&ended).for_each(|(input, &ended)| input.drive(ended));
         let (block, sm) = (m.output("block", dispatcher.block), m.output("sm", dispatcher.sm));
-        let ports = ContextPorts {
+        let ports = HwContextPorts {
             host,
             job: m.output("job", job),
             job_taken,
