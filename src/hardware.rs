@@ -1,10 +1,9 @@
 //! From a chip file's keys to the parameters of the netlist.
 
 use warpwright_hdl::Design;
-use warpwright_rtl::arbiter::{BUILT_IN, Policy};
-use warpwright_rtl::{Config, MAX_POOLS, Timing, UNITS};
+use warpwright_rtl::{Config, MAX_POOLS, Placement, Timing, UNITS};
 
-use crate::chip::{ArbiterName, Chip, Reconvergence, WARP_SIZE};
+use crate::chip::{Chip, Reconvergence, WARP_SIZE};
 use crate::source::InputError;
 
 pub const SHIPPED_STREAMS: usize = 128;
@@ -12,15 +11,6 @@ const SHIPPED_CONTEXTS: usize = 2;
 const SHIPPED_MASKS: usize = 2;
 /// The registers of a warp whose threads have 32 each.
 const BURST_BYTES: usize = 4096;
-
-pub fn arbiter(chip: &Chip) -> Result<&'static dyn Policy, InputError> {
-    let ArbiterName { name, place } = &chip.arbiter;
-    BUILT_IN.iter().copied().find(|policy| policy.name() == name).ok_or_else(|| {
-        let error =
-            InputError::unknown("arbiter", name, BUILT_IN.iter().map(|policy| policy.name()));
-        place.iter().fold(error, InputError::at)
-    })
-}
 
 pub fn unit(name: &str) -> Result<&'static str, InputError> {
     let known = UNITS.iter().copied();
@@ -85,6 +75,40 @@ pub fn config(chip: &Chip, entries: usize, streams: usize) -> Result<Config, Inp
         timing(chip.fp64_latency, chip.fp64_interval),
         timing(chip.sfu_latency, chip.sfu_interval),
     ];
-    config.arbiter = arbiter(chip)?;
+    config.arbiter = crate::arbiters::of(chip)?;
     Ok(config)
+}
+
+/// What matters of `config` to `unit`.
+pub fn describe(unit: &str, config: &Config) -> String {
+    let Config { queues, queue_depth, sms, blocks, partitions, warps, lanes, .. } = *config;
+    let Config { stack_depth, scoreboard_entries: entries, arbiter, .. } = *config;
+    let Config { streams, kernels, passing, contexts, granularity, .. } = *config;
+    let granularity = format!("{granularity:?}").to_lowercase();
+    let engines = config.pool_of_each_engine().count();
+    let placement =
+        if config.placement == Placement::MostRoom { "most_room" } else { "round_robin" };
+    let (arbiter, sm) = (arbiter.name(), format!("{blocks} blocks, {partitions} x {warps} warps"));
+    match unit {
+        "hw_queue" => format!("{queues} queues of {queue_depth}"),
+        "stream_map" | "events" => format!("{streams} streams, {queues} queues"),
+        "queue_arbiter" => format!("{queues} queues"),
+        "engine_arbiter" => format!("{engines} engines in {} pools", config.pools()),
+        "grid_scheduler" if passing => format!("{kernels} kernels, passing"),
+        "grid_scheduler" => format!("{kernels} kernels"),
+        "block_dispatcher" => format!("{sms} SMs of {sm}, {placement}"),
+        "runlist" => format!("{contexts} contexts, {sms} SMs, by {granularity}"),
+        "front_end" => format!("{contexts} contexts, {sms} SMs of {blocks} blocks"),
+        "hw_context" => {
+            format!("{streams} streams, {queues} queues, {sms} SMs of {blocks} blocks")
+        }
+        "warp_table" => format!("{warps} warps"),
+        "scoreboard" => format!("{warps} warps, {entries} entries"),
+        "arbiter" => format!("{warps} warps, {arbiter}"),
+        "simt_stack" => format!("{warps} warps of {lanes} lanes, depth {stack_depth}"),
+        "partition" => format!("{warps} warps of {lanes} lanes, {arbiter}"),
+        "barrier" | "block_timer" => format!("{blocks} blocks"),
+        "chip" => format!("{sms} SMs of {sm}"),
+        _ => sm,
+    }
 }

@@ -30,8 +30,10 @@
 //! # Ok::<(), warpwright::Error>(())
 //! ```
 
+mod arbiters;
 mod chip;
 mod cli;
+mod compare;
 mod fuzz;
 mod hardware;
 mod lanes;
@@ -48,10 +50,14 @@ mod source;
 mod time;
 mod toml_item;
 mod workload;
+mod yosys;
 
-pub use cli::main;
+pub use cli::{main, main_with};
 pub use results::Results;
 pub use source::InputError as Error;
+pub use warpwright_hdl as hdl;
+pub use warpwright_rtl::AgeMatrix;
+pub use warpwright_rtl::arbiter::{Policy, Warps};
 pub use workload::{
     Arg, Buffer, Context, Direction, Element, Event, Graph, GraphExec, Job, Launch, Node, Process,
     Stream, Thread, Transfer, Work, Workload,

@@ -1,12 +1,15 @@
 //! The size at which each unit is proved or mutated, and how deep its bounded checks go.
 
-use warpwright_rtl::{Config, Placement, Timing};
+use warpwright_rtl::{Config, Timing};
 
 /// Units that join others. Their properties are checked on a small one, for a number of cycles.
 const COMPOSITES: [(&str, usize); 5] =
     [("hw_context", 11), ("front_end", 11), ("partition", 6), ("sm", 8), ("chip", 13)];
 const PROVED_CONTEXTS: usize = 8;
+const FALLBACK_WARPS: usize = 4;
 const LEAF_DEPTH: usize = 12;
+/// Deriving lemmas finds an arbiter's deeper faults sooner than a bounded check does.
+const ARBITER_DEPTH: usize = 8;
 const LEAF_MUTANT_DEPTH: usize = 4;
 
 pub struct Size {
@@ -14,6 +17,7 @@ pub struct Size {
     /// The cycles that a bounded check covers.
     pub depth: usize,
     pub is_composite: bool,
+    pub is_fallback: bool,
 }
 
 impl Size {
@@ -29,14 +33,26 @@ impl Size {
                 if unit == "chip" {
                     (config.contexts, config.engines[1]) = (1, 0);
                 }
-                Self { config, depth, is_composite: true }
+                Self { config, depth, is_composite: true, is_fallback: false }
             }
             None => {
                 let mut config = chip;
                 config.contexts = PROVED_CONTEXTS;
-                Self { config, depth: LEAF_DEPTH, is_composite: false }
+                let depth = if unit == "arbiter" { ARBITER_DEPTH } else { LEAF_DEPTH };
+                Self { config, depth, is_composite: false, is_fallback: false }
             }
         }
+    }
+
+    /// A smaller size for what cannot be decided at this one, if the unit has one.
+    pub fn fallback(&self, unit: &str) -> Option<Self> {
+        let mut config = self.config;
+        config.warps = FALLBACK_WARPS;
+        (unit == "arbiter" && self.config.warps > FALLBACK_WARPS).then_some(Self {
+            config,
+            is_fallback: true,
+            ..*self
+        })
     }
 
     /// Three of a thing show faults that two hide: in wrapping, and in indices out of range.
@@ -52,39 +68,8 @@ impl Size {
         }
     }
 
-    /// What matters of it to `unit`.
     pub fn describe(&self, unit: &str) -> String {
-        let Config { queues, queue_depth, sms, blocks, partitions, warps, lanes, .. } = self.config;
-        let Config { stack_depth, scoreboard_entries: entries, arbiter, .. } = self.config;
-        let Config { streams, kernels, passing, contexts, granularity, .. } = self.config;
-        let granularity = format!("{granularity:?}").to_lowercase();
-        let engines = self.config.pool_of_each_engine().count();
-        let placement =
-            if self.config.placement == Placement::MostRoom { "most_room" } else { "round_robin" };
-        let (arbiter, sm) =
-            (arbiter.name(), format!("{blocks} blocks, {partitions} x {warps} warps"));
-        match unit {
-            "hw_queue" => format!("{queues} queues of {queue_depth}"),
-            "stream_map" | "events" => format!("{streams} streams, {queues} queues"),
-            "queue_arbiter" => format!("{queues} queues"),
-            "engine_arbiter" => format!("{engines} engines in {} pools", self.config.pools()),
-            "grid_scheduler" if passing => format!("{kernels} kernels, passing"),
-            "grid_scheduler" => format!("{kernels} kernels"),
-            "block_dispatcher" => format!("{sms} SMs of {sm}, {placement}"),
-            "runlist" => format!("{contexts} contexts, {sms} SMs, by {granularity}"),
-            "front_end" => format!("{contexts} contexts, {sms} SMs of {blocks} blocks"),
-            "hw_context" => {
-                format!("{streams} streams, {queues} queues, {sms} SMs of {blocks} blocks")
-            }
-            "warp_table" => format!("{warps} warps"),
-            "scoreboard" => format!("{warps} warps, {entries} entries"),
-            "arbiter" => format!("{warps} warps, {arbiter}"),
-            "simt_stack" => format!("{warps} warps of {lanes} lanes, depth {stack_depth}"),
-            "partition" => format!("{warps} warps of {lanes} lanes, {arbiter}"),
-            "barrier" | "block_timer" => format!("{blocks} blocks"),
-            "chip" => format!("{sms} SMs of {sm}"),
-            _ => sm,
-        }
+        crate::hardware::describe(unit, &self.config)
     }
 }
 

@@ -48,6 +48,20 @@ impl Search<'_> {
         self.each(&[goal]).remove(0)
     }
 
+    /// Any run that sets `goal`, cut where it first does. It rules out no shorter ones, which is far
+    /// quicker if those nearly get there.
+    pub fn any(&self, goal: TermId, conflicts: i32) -> Option<Trace> {
+        let mut unrolling = Unrolling::new(self.model, self.start, [goal]);
+        (0..self.cycles).for_each(|_| unrolling.add_cycle());
+        let goals: Vec<_> = (0..self.cycles).map(|cycle| unrolling.bit(goal, cycle)).collect();
+        let ever = unrolling.solver.gates.any(goals.iter().copied());
+        goals.iter().for_each(|&it| _ = unrolling.solver.load(it));
+        unrolling.solver.solve(&[ever], conflicts, self.deadline).ok()??.then_some(())?;
+        let mut trace = unrolling.trace();
+        trace.inputs.truncate(1 + goals.iter().position(|&it| unrolling.solver.value(it))?);
+        Some(trace)
+    }
+
     fn deepen(
         &self,
         unrolling: &mut Unrolling,

@@ -15,11 +15,13 @@ pub struct Lasso {
     pub loops_from: usize,
 }
 
-/// Looks within `cycles` for a loop in which the property applies and never holds.
+/// Looks within `cycles` for a loop in which the property applies and never holds. It passes over a
+/// length that takes more than `conflicts`.
 pub fn find(
     model: &Model,
     property: &Property,
     cycles: usize,
+    conflicts: i32,
     deadline: Instant,
 ) -> Result<Option<Lasso>, OutOfTime> {
     let mut unrolling = Unrolling::new(model, Start::Reset, [property.trigger, property.holds]);
@@ -30,15 +32,19 @@ pub fn find(
         unrolling.add_cycle();
         let [applies, holds] = [property.trigger, property.holds].map(|t| unrolling.bit(t, cycle));
         let now = unrolling.state();
-        for (loops_from, (then, applied, held)) in since.iter_mut().enumerate().rev() {
-            let gates = &mut unrolling.solver.gates;
+        let gates = &mut unrolling.solver.gates;
+        let starves = |(then, applied, held): &mut (Word, Lit, Lit)| {
             (*applied, *held) = (gates.or(*applied, applies), gates.or(*held, holds));
             let is_back = gates.equal(then, &now);
-            let starves = gates.all([is_back, *applied, !*held]);
-            if unrolling.solve(&[starves], deadline)? {
-                let trace = tidy(model, &mut unrolling, starves, deadline);
-                return Ok(Some(Lasso { trace, loops_from }));
-            }
+            gates.all([is_back, *applied, !*held])
+        };
+        let loops: Vec<_> = since.iter_mut().map(starves).collect();
+        let any = gates.any(loops.iter().copied());
+        if any != Lit::FALSE && unrolling.solver.solve(&[any], conflicts, deadline)? == Some(true) {
+            let is_set = |&it: &Lit| unrolling.solver.value(it);
+            let loops_from = loops.iter().rposition(is_set).expect("one of them is");
+            let trace = tidy(model, &mut unrolling, loops[loops_from], deadline);
+            return Ok(Some(Lasso { trace, loops_from }));
         }
     }
     Ok(None)

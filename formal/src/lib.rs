@@ -29,14 +29,18 @@
 
 mod aiger;
 mod bounded;
+mod circuit;
+mod guess;
 mod induction;
 mod lasso;
 mod model;
 mod mutate;
+mod pdr;
 mod prove;
 mod sat;
 mod trace;
 mod verdict;
+mod wait;
 mod walk;
 mod witness;
 

@@ -55,10 +55,52 @@ impl Model {
             Invariant { fails, goal_fails, property: Some(index) }
         };
         let invariants: Vec<_> = properties.iter().enumerate().map(invariant).collect();
-        let assumed = invariants.iter().zip(&properties).filter(|(_, p)| p.is_assumed());
-        let mut broken: Vec<_> = assumed.map(|(invariant, _)| invariant.fails).collect();
         let mut model = Self { legal: 0, small_values: false, system, invariants };
-        let system = &mut model.system;
+        model.assume(model.assumptions().collect());
+        model
+    }
+
+    /// For each assumption: it is broken.
+    fn assumptions(&self) -> impl Iterator<Item = TermId> {
+        let pairs = self.invariants.iter().zip(&self.system.properties);
+        pairs.filter(|(_, property)| property.is_assumed()).map(|(invariant, _)| invariant.fails)
+    }
+
+    /// Without the assumptions that look back at earlier cycles, if there are any. It has every
+    /// run of this one, and may be far easier to reason about.
+    pub fn relaxed(&self) -> Option<Self> {
+        let is_timeless = |&broken: &TermId| {
+            let Cone { registers, memories, .. } = self.cone([broken]);
+            let is_picked =
+                |&it: &usize| matches!(self.system.registers[it].reset, Reset::Picked(_));
+            memories.is_empty() && registers.iter().all(is_picked)
+        };
+        let (kept, dropped): (Vec<_>, Vec<_>) = self.assumptions().partition(is_timeless);
+        let mut model = (!dropped.is_empty()).then(|| self.clone())?;
+        model.assume(kept);
+        Some(model)
+    }
+
+    /// One model for each value of the first picked index that `term` depends on. Together they have
+    /// this one's runs, and each is far simpler.
+    pub fn cases(&self, term: TermId) -> impl Iterator<Item = Self> {
+        let count = |index: usize| match self.system.registers[index].reset {
+            Reset::Picked(count) => Some((index, count)),
+            Reset::To(_) => None,
+        };
+        let picked = self.cone([term]).registers.into_iter().filter_map(count).min();
+        (0..picked.map_or(1, |(_, count)| count)).map(move |value| {
+            let mut model = self.clone();
+            let is_it = |op| matches!((op, picked), (TermOp::Register(it), Some((index, _))) if it == index);
+            for term in model.system.terms.iter_mut().filter(|term| is_it(term.op)) {
+                term.op = TermOp::Pure(Operator::Const(value as u64));
+            }
+            model
+        })
+    }
+
+    fn assume(&mut self, mut broken: Vec<TermId>) {
+        let system = &mut self.system;
         for register in system.registers.clone() {
             // A picked constant is its own next value.
             if let Reset::Picked(count) = register.reset {
@@ -66,9 +108,8 @@ impl Model {
                 broken.push(system.apply(Operator::Lt, &[last, register.next]));
             }
         }
-        let broken = model.any(broken);
-        model.legal = model.system.apply(Operator::Not, &[broken]);
-        model
+        let broken = self.any(broken);
+        self.legal = self.system.apply(Operator::Not, &[broken]);
     }
 
     /// The properties that are to be shown for every cycle.

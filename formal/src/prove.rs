@@ -10,17 +10,19 @@ use warpwright_hdl::system::{Operator, Property, PropertyKind, System, TermId};
 use crate::bounded::{Effort, Reach, Search};
 use crate::induction::{Induction, Step};
 use crate::model::{Invariant, Model, is_safety};
-use crate::sat::{OutOfTime, Start, Unrolling};
+use crate::pdr::{Answer, Pdr};
+use crate::sat::{Start, Unrolling};
 use crate::trace::Trace;
 use crate::verdict::{Finding, Kind, Verdict};
-use crate::{Witness, lasso, share, walk};
+use crate::{Witness, share, wait, walk};
 
 /// Seeds of the walks that test what is not proved, and of those that only look for events.
 const FIRST_WALKS: Range<u64> = 0..4;
 const MORE_WALKS: Range<u64> = 4..60;
 const GLANCE_CYCLES: usize = 6;
-/// A starvation trace goes round its loop until it is this long.
-const STARVED_CYCLES: usize = 16;
+/// A failure of the relaxed model may take this many more cycles to set up in the real one.
+const SETUP_CYCLES: [usize; 2] = [24, 96];
+const SETUP_CONFLICTS: i32 = 100_000;
 
 /// How hard to try.
 #[derive(Clone, Debug)]
@@ -37,6 +39,9 @@ pub struct Options {
     /// Bounded checks try only the numbers from -8 to 7 for inputs of more than 16 bits, such as
     /// addresses, and so go much deeper. Proofs still cover every value.
     pub small_values: bool,
+    /// Where induction fails, looks for the missing lemmas. That suits a design of some hundreds
+    /// of bits.
+    pub derives_lemmas: bool,
 }
 
 impl Default for Options {
@@ -47,6 +52,7 @@ impl Default for Options {
             time_limit: Duration::from_secs(120),
             instances: true,
             small_values: false,
+            derives_lemmas: false,
         }
     }
 }
@@ -55,8 +61,8 @@ impl Default for Options {
 #[derive(Clone)]
 struct Question {
     invariant: Invariant,
-    /// It is never set, by induction of this depth.
-    proved: Option<usize>,
+    /// It is never set.
+    proved: Option<Verdict>,
     /// It is set in the last cycle of this run from reset.
     found: Option<Trace>,
     /// It is clear for this many cycles in the bounded check.
@@ -168,6 +174,9 @@ impl Prover<'_> {
         let induction = self.options.induction;
         let failures: Vec<_> = asked.iter().filter_map(|asked| asked.fails).collect();
         self.induct(&failures, 1);
+        if self.options.derives_lemmas {
+            self.open(&failures).into_iter().for_each(|question| self.derive(question));
+        }
         self.search(&failures, Effort::Tidy, share(self.deadline, 2));
         (2..=induction).for_each(|k| self.induct(&failures, k));
 
@@ -188,6 +197,42 @@ impl Prover<'_> {
         let is_open =
             |&i: &usize| self.questions[i].proved.is_none() && self.questions[i].found.is_none();
         among.iter().copied().filter(is_open).collect()
+    }
+
+    fn proved(&self) -> Vec<Invariant> {
+        let proved = self.questions.iter().filter(|question| question.proved.is_some());
+        proved.map(|question| question.invariant).collect()
+    }
+
+    fn derive(&mut self, question: usize) {
+        let (goal, proved) = (self.questions[question].invariant.goal_fails, self.proved());
+        for model in self.model.relaxed().iter().chain([self.model]) {
+            let deadline = share(self.deadline, 4);
+            let pdr = Pdr::new(model, goal, &proved, deadline);
+            let pdr = pdr.and_then(|it| it.with_guesses(model, goal, &proved));
+            match pdr.and_then(|mut it| it.ever_passes(0)) {
+                Some(Answer::Never { clauses }) => {
+                    self.questions[question].proved = Some(Verdict::Derived { clauses });
+                }
+                Some(Answer::Within { cycles }) => self.realise(question, cycles, deadline),
+                None => return,
+            }
+            if self.open(&[question]).is_empty() {
+                return;
+            }
+        }
+    }
+
+    /// Looks for a legal run like one of `cycles` that may have bent the rules.
+    fn realise(&mut self, question: usize, cycles: usize, deadline: Instant) {
+        let (model, goal) = (self.model, self.questions[question].invariant.goal_fails);
+        let search =
+            |cycles| Search { model, start: Start::Reset, cycles, deadline, effort: Effort::Tidy };
+        let shortest = search(cycles + GLANCE_CYCLES);
+        if !self.run(Search { deadline: share(deadline, 2), ..shortest }, &[question]).is_empty() {
+            let longer = |setup| search(cycles + setup).any(goal, SETUP_CONFLICTS);
+            self.questions[question].found = SETUP_CYCLES.into_iter().find_map(longer);
+        }
     }
 
     fn terms(&self, questions: &[usize]) -> Vec<TermId> {
@@ -236,8 +281,7 @@ impl Prover<'_> {
             cycles == k && !matches!(self.questions[i].last_step, Step::OutOfTime)
         });
         let open: Vec<_> = open.into_iter().map(|(i, _)| i).collect();
-        let proved = self.questions.iter().filter(|question| question.proved.is_some());
-        let proved: Vec<_> = proved.map(|question| question.invariant).collect();
+        let proved = self.proved();
         let candidates: Vec<_> = open.iter().map(|&i| self.questions[i].invariant).collect();
         let steps =
             Induction { model, proved: &proved, k, deadline: self.deadline, is_parallel: true }
@@ -245,7 +289,7 @@ impl Prover<'_> {
         for (i, step) in open.into_iter().zip(steps) {
             let question = &mut self.questions[i];
             match step {
-                Step::Holds => question.proved = Some(k),
+                Step::Holds => question.proved = Some(Verdict::Proved { k }),
                 // The shortest failing step is the easiest to read.
                 Step::Fails(_) | Step::Unsupported if k > 1 => {}
                 _ => question.last_step = step,
@@ -278,8 +322,8 @@ impl Prover<'_> {
             (Some(trace), None) if is_cover => {
                 (Verdict::Covered { cycle: trace.inputs.len() - 1 }, Some(trace.clone()))
             }
-            (_, None) => self.starvation(property),
-            (_, Some(&Question { proved: Some(k), .. })) => (Verdict::Proved { k }, None),
+            (_, None) => wait::decide(self.model, property, &self.proved(), depth, self.deadline),
+            (_, Some(&Question { proved: Some(verdict), .. })) => (verdict, None),
             (_, Some(fails)) if fails.clear_for < depth => unknown("out of time"),
             (_, Some(Question { last_step: Step::OutOfTime, .. })) => unknown("out of time"),
             (_, Some(fails)) => {
@@ -290,20 +334,6 @@ impl Prover<'_> {
                 };
                 (Verdict::Bounded { cycles: fails.clear_for }, step)
             }
-        }
-    }
-
-    fn starvation(&self, property: &Property) -> (Verdict, Option<Trace>) {
-        match lasso::find(self.model, property, self.options.depth, self.deadline) {
-            Ok(Some(lasso::Lasso { mut trace, loops_from })) => {
-                let round = trace.inputs[loops_from..].to_vec();
-                while trace.inputs.len() < STARVED_CYCLES.max(loops_from + 2 * round.len()) {
-                    trace.inputs.extend(round.iter().cloned());
-                }
-                (Verdict::Starves { loops_from }, Some(trace))
-            }
-            Ok(None) => (Verdict::Bounded { cycles: self.options.depth }, None),
-            Err(OutOfTime) => (Verdict::Unknown { why: "out of time" }, None),
         }
     }
 }

@@ -7,7 +7,7 @@ use warpwright_hdl::system::PropertyKind;
 
 use crate::Witness;
 
-/// How a property stands. Only [`Verdict::Proved`] speaks of every run.
+/// How a property stands. Only those whose name is `proved` speak of every run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
@@ -15,6 +15,16 @@ pub enum Verdict {
     Proved {
         /// The depth of the induction.
         k: usize,
+    },
+    /// Likewise, by an invariant that the prover worked out.
+    Derived {
+        /// The size of that invariant.
+        clauses: usize,
+    },
+    /// In every legal run, the wait ends in time.
+    Waits {
+        /// Its measure never passes this.
+        at_most: u64,
     },
     /// It holds at first, and nothing is known of later cycles.
     Bounded {
@@ -51,7 +61,7 @@ impl Verdict {
     /// One word, such as `proved`. `Display` gives the details instead.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Proved { .. } => "proved",
+            Self::Proved { .. } | Self::Derived { .. } | Self::Waits { .. } => "proved",
             Self::Bounded { .. } => "bounded",
             Self::Refuted { .. } => "refuted",
             Self::Vacuous => "vacuous",
@@ -67,6 +77,8 @@ impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Proved { k } => write!(f, "by {k}-induction"),
+            Self::Derived { clauses } => write!(f, "by a derived invariant of {clauses} clauses"),
+            Self::Waits { at_most } => write!(f, "the wait is at most {at_most} cycles"),
             Self::Bounded { cycles } => write!(f, "for the first {cycles} cycles only"),
             Self::Refuted { cycle } | Self::Covered { cycle } => write!(f, "in cycle {cycle}"),
             Self::Vacuous => write!(f, "no legal run makes it apply"),

@@ -180,6 +180,10 @@ pub struct Property {
     pub hints: Hints,
     /// Otherwise only the prover checks it.
     pub simulated: bool,
+    /// A simulation checks it even if it checks no others.
+    pub is_always_checked: bool,
+    /// For an eventuality: how long the wait has lasted.
+    pub measure: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,6 +245,8 @@ pub struct ModuleDef {
     pub instances: Vec<Instance>,
     /// From an output to the bit that says in which cycles it means anything.
     pub qualifiers: FxHashMap<NodeId, NodeId>,
+    /// Constants that exported Verilog declares.
+    pub parameters: Vec<(String, u32)>,
 }
 
 impl ModuleDef {

@@ -1,8 +1,8 @@
-//! The order in which some slots were last renewed.
+//! Age without timestamps.
 
 use warpwright_hdl::*;
 
-/// That order as n(n-1)/2 flip-flops. A plain struct: it adds no level of hierarchy. After reset a
+/// The order in which some slots were last renewed, as n(n-1)/2 flip-flops. A plain struct: it adds no level of hierarchy. After reset a
 /// lower slot is older.
 pub struct AgeMatrix {
     /// Row `j - 1` has a bit for each slot below `j`, set if that slot is younger than `j`.
@@ -10,6 +10,7 @@ pub struct AgeMatrix {
 }
 
 impl AgeMatrix {
+    /// For `n` slots. A module can have one.
     pub fn new(m: &Scope, n: usize) -> Self {
         let age = Self { rows: (1..n).map(|j| m.reg(format!("younger_than_{j}"), j)).collect() };
 
@@ -24,7 +25,7 @@ impl AgeMatrix {
         age
     }
 
-    /// The slot in `renewed`, if there is one, is the youngest from the next cycle on.
+    /// The slots in `renewed` are the youngest from the next cycle on, and a higher one the younger.
     pub fn update(&self, renewed: Bits) {
         when(renewed.any(), || {
             for (j, row) in (1..).zip(&self.rows) {
@@ -33,10 +34,12 @@ impl AgeMatrix {
         });
     }
 
+    /// One-hot, or zero if `set` is.
     pub fn oldest_of(&self, set: Bits) -> Bits {
         self.first_of(set, |row| row)
     }
 
+    /// One-hot, or zero if `set` is.
     pub fn youngest_of(&self, set: Bits) -> Bits {
         self.first_of(set, |row| !row)
     }
@@ -52,10 +55,10 @@ impl AgeMatrix {
     }
 
     /// For properties: slot `a` is older than slot `b`, worked out without the matrix.
-    pub fn follow(&self, m: &Scope, renewed: Bits, a: Bits, b: Bits) -> Bit {
+    pub(crate) fn follow(&self, m: &Scope, renewed: Bits, a: Bits, b: Bits) -> Bit {
         let (n, swapped) = (renewed.width(), m.flag("swapped", false));
         let a_first = swapped ^ a.lt(b);
-        when(renewed.bit_at(a), || swapped.next(a.lt(b)))
+        when(renewed.bit_at(a), || swapped.next(a.lt(b) & !renewed.bit_at(b)))
             .else_when(renewed.bit_at(b), || swapped.next(a.ge(b)));
         let says_so = self.oldest_of(a.to_onehot(n) | b.to_onehot(n)).bit_at(a).eq(a_first);
         m.lemma("age_is_launch_order").holds(mux(a.eq(b), !a_first, says_so));

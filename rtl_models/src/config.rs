@@ -2,7 +2,7 @@
 
 use warpwright_hdl::Shape;
 
-use crate::arbiter::{Gto, Policy};
+use crate::arbiter::{BUILT_IN, Policy};
 
 /// The most kinds of engine that a chip can have.
 pub const MAX_POOLS: usize = 16;
@@ -128,7 +128,7 @@ impl Default for Config {
             stack_depth: 4,
             scoreboard_entries: 4,
             timings: [timing(2, 1), timing(3, 1), timing(4, 4), timing(5, 2)],
-            arbiter: &Gto,
+            arbiter: BUILT_IN[0],
         }
     }
 }

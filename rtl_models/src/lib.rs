@@ -43,5 +43,6 @@ pub mod stream_map;
 mod units;
 pub mod warp_table;
 
+pub use age::AgeMatrix;
 pub use config::{Config, Granularity, MAX_POOLS, Placement, Timing};
 pub use units::{UNITS, design};

@@ -226,13 +226,13 @@ impl Module for Partition {
         let arbiter = m.gated_instance("arbiter", Arbiter(*config), clocked);
         arbiter.restart.drive(evicts);
         let (restart, arbiter) = (*arbiter.restart, arbiter.plain);
-        arbiter.warps.request.drive(request);
-        arbiter.warps.launch.drive(mux(new_warp.valid, new_warp.warp.to_onehot(warps), 0));
-        arbiter.warps.resident.drive(table.resident);
-        arbiter.warps.long_stall.drive(scoreboard.long_stall);
-        arbiter.warps.at_barrier.drive(table.waiting);
-        arbiter.warps.block_slot.drive(table.block_slots);
-        arbiter.warps.accept.drive(true);
+        arbiter.request.drive(request);
+        arbiter.launch.drive(mux(new_warp.valid, new_warp.warp.to_onehot(warps), 0));
+        arbiter.resident.drive(table.resident);
+        arbiter.long_stall.drive(scoreboard.long_stall);
+        arbiter.at_barrier.drive(table.waiting);
+        arbiter.block_slot.drive(table.block_slots);
+        arbiter.accept.drive(true);
 
         let grant = mux(request.any(), arbiter.grant, 0);
         let (granted, granted_warp) = (grant.any(), grant.lowest_index());
@@ -281,11 +281,10 @@ impl Module for Partition {
             stack: stack.state,
         };
         let inside = properties::Inside {
-            arbiter: arbiter.warps,
+            arbiter: arbiter.clone(),
             is_clocked: clocked,
             restart,
             top: stack.top,
-            grant: arbiter.grant,
             in_flight: scoreboard.in_flight,
             unsettled: stack.unsettled,
             outcome: stack.outcome,

@@ -5,11 +5,9 @@ use std::process::ExitCode;
 
 use indicatif::HumanCount;
 use rayon::prelude::*;
-use warpwright_rtl::arbiter::BUILT_IN;
 
 use super::{FAILED, Hardware, counting_bar, print};
 use crate::fuzz::{Campaign, Finding, Tally};
-use crate::hardware;
 use crate::report::table;
 use crate::source::InputError;
 
@@ -38,10 +36,7 @@ impl Fuzz {
 
     fn campaign(&self) -> Result<Campaign, InputError> {
         let chip = self.hardware.chip(None)?;
-        let arbiters = match self.hardware.arbiter {
-            Some(_) => vec![hardware::arbiter(&chip)?],
-            None => BUILT_IN.to_vec(),
-        };
+        let arbiters = self.hardware.arbiters(&chip)?;
         let (seed, cases) = (self.seed, self.cases as usize);
         Ok(Campaign { chip, arbiters, seed, cases, folder: "waves".into() })
     }

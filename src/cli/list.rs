@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use serde::Serialize;
-use warpwright_rtl::{UNITS, arbiter};
+use warpwright_rtl::UNITS;
 
 use super::{print, print_json};
 use crate::chip::Chip;
@@ -25,7 +25,7 @@ struct Names {
 
 impl List {
     pub fn run(&self) -> Result<ExitCode, InputError> {
-        let arbiters = arbiter::BUILT_IN.iter().map(|policy| policy.name()).collect();
+        let arbiters = crate::arbiters::all().map(|policy| policy.name()).collect();
         let names = Names { chips: Chip::builtin_names().collect(), arbiters, units: UNITS };
         if self.json {
             print_json(&names)?;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod compare;
 mod export;
 mod fuzz;
 mod list;
@@ -7,6 +8,7 @@ mod mutate;
 mod occupancy;
 mod prove;
 mod run;
+mod synth;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -15,11 +17,12 @@ use clap::{Args, Parser, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 use warpwright_rtl::UNITS;
+use warpwright_rtl::arbiter::Policy;
 
 use crate::chip::{ArbiterName, Chip, Setting};
-use crate::hardware;
 use crate::source::InputError;
 use crate::workload::Workload;
+use crate::{arbiters, hardware};
 
 /// The design or the workload failed.
 const FAILED: u8 = 1;
@@ -49,6 +52,10 @@ enum Command {
     Fuzz(fuzz::Fuzz),
     /// Write a unit as Verilog or AIGER
     Export(export::Export),
+    /// Count a unit's cells, flip-flops and logic depth with Yosys
+    Synth(synth::Synth),
+    /// Run workloads with several arbiters and chips, and compare speed, fairness and area
+    Compare(Box<compare::Compare>),
 }
 
 #[derive(Args)]
@@ -59,8 +66,8 @@ struct Hardware {
     /// Override a chip key, such as sms=16
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<Setting>,
-    /// The warp arbiter [default: the chip's, or gto]
-    #[arg(long, value_name = "NAME")]
+    /// The warp arbiter: one that `warpwright list` names, or a Verilog file [default: the chip's, or gto]
+    #[arg(long, value_name = "NAME|FILE.v")]
     arbiter: Option<String>,
 }
 
@@ -72,8 +79,15 @@ impl Hardware {
         if let Some(name) = self.arbiter.clone() {
             chip.arbiter = ArbiterName { name, place: None };
         }
-        hardware::arbiter(&chip)?;
+        arbiters::of(&chip)?;
         Ok(chip)
+    }
+
+    /// The arbiter that is given; if none is, all that have a name and the chip's own.
+    fn arbiters(&self, chip: &Chip) -> Result<Vec<&'static dyn Policy>, InputError> {
+        let own = arbiters::of(chip)?;
+        let others = arbiters::all().filter(|&it| self.arbiter.is_none() && it != own);
+        Ok([own].into_iter().chain(others).collect())
     }
 
     /// The units that are named; if none is, the arbiter that is given, or else all.
@@ -90,7 +104,12 @@ impl Hardware {
 
 /// Runs the `warpwright` command with this process's arguments.
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    main_with(&[])
+}
+
+/// Likewise, with these arbiters beside the built-in ones. `examples/arbiter` is such a program.
+pub fn main_with(arbiters: &[&'static dyn Policy]) -> ExitCode {
+    let result = arbiters::add(arbiters).and_then(|()| match Cli::parse().command {
         Command::Run(run) => run.run(),
         Command::List(list) => list.run(),
         Command::Occupancy(query) => query.run(),
@@ -98,7 +117,9 @@ pub fn main() -> ExitCode {
         Command::Mutate(mutate) => mutate.run(),
         Command::Fuzz(fuzz) => fuzz.run(),
         Command::Export(export) => export.run(),
-    };
+        Command::Synth(synth) => synth.run(),
+        Command::Compare(compare) => compare.run(),
+    });
     result.unwrap_or_else(|error| {
         tell(error);
         ExitCode::from(BAD_INPUT)

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use rayon::prelude::*;
 use serde::Serialize;
 use warpwright_formal::{Finding, Kind, Options, Verdict, Witness, prove};
-use warpwright_rtl::arbiter::BUILT_IN;
 
 use super::{FAILED, Hardware, counting_bar, print, print_json};
 use crate::hardware;
@@ -17,6 +16,10 @@ use crate::proof_size::Size;
 use crate::report::text_table;
 use crate::source::InputError;
 use crate::time::Time;
+
+const UNIT_TIME: Duration = Duration::from_mins(10);
+/// Whoever tries an idea is waiting for this one.
+const ARBITER_TIME: Duration = Duration::from_mins(2);
 
 /// The slowest proofs, which start first so that no core waits for one at the end.
 const SLOWEST: [&str; 7] =
@@ -35,9 +38,9 @@ pub struct Prove {
     /// The cycles that a bounded check covers [default: 6 to 13, by unit]
     #[arg(long, value_name = "CYCLES", value_parser = clap::value_parser!(u16).range(1..=1000))]
     depth: Option<u16>,
-    /// The time for each unit, after which what is undecided is `unknown`
-    #[arg(long, value_name = "TIME", default_value = "10min")]
-    timeout: Time,
+    /// The time for each unit, after which what is undecided is `unknown` [default: 10min; 2min for an arbiter]
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<Time>,
     /// The registers that the scoreboard tells apart
     #[arg(long, value_name = "N", default_value_t = 64, value_parser = clap::value_parser!(u16).range(1..=1024))]
     entries: u16,
@@ -58,6 +61,9 @@ struct Property {
     source: String,
     result: &'static str,
     detail: String,
+    /// The proved bound on a wait, in cycles.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worst_wait: Option<u64>,
     trace: Option<PathBuf>,
     /// For a bounded result: the step that induction fails on.
     induction_trace: Option<PathBuf>,
@@ -84,13 +90,14 @@ impl Prove {
             SLOWEST.iter().position(|slow| slow == unit).unwrap_or(usize::MAX)
         });
         let prove = |(place, (unit, size)): (usize, &(&'static str, Size))| {
-            (place, self.prove(unit, size).inspect(|_| bar.inc(1)))
+            (place, self.prove_or_shrink(unit, size).inspect(|_| bar.inc(1)))
         };
         let mut results: Vec<_> = queue.into_iter().par_bridge().map(prove).collect();
         bar.finish_and_clear();
         results.sort_by_key(|(place, _)| *place);
         let results: Vec<_> =
             results.into_iter().map(|(_, result)| result).collect::<Result<_, _>>()?;
+        let results: Vec<Proved> = results.into_iter().flatten().collect();
 
         let properties: Vec<_> = results.iter().flat_map(|proved| &proved.properties).collect();
         let fails = |property: &&Property| match property.result {
@@ -109,29 +116,46 @@ impl Prove {
 
     /// Without `--arbiter`, the arbiter is proved with each built-in policy.
     fn jobs(&self) -> Result<Vec<(&'static str, Size)>, InputError> {
-        let config = hardware::config(
-            &self.hardware.chip(None)?,
-            self.entries.into(),
-            hardware::SHIPPED_STREAMS,
-        )?;
+        let chip = self.hardware.chip(None)?;
+        let config = hardware::config(&chip, self.entries.into(), hardware::SHIPPED_STREAMS)?;
+        let policies = self.hardware.arbiters(&chip)?;
         let mut jobs = Vec::new();
         for unit in self.hardware.units(&self.units)? {
             let mut variants = vec![config];
-            if unit == "arbiter" && self.hardware.arbiter.is_none() {
-                variants = vec![config; BUILT_IN.len()];
-                variants.iter_mut().zip(BUILT_IN).for_each(|(it, &policy)| it.arbiter = policy);
+            if unit == "arbiter" {
+                variants = vec![config; policies.len()];
+                variants.iter_mut().zip(&policies).for_each(|(it, &policy)| it.arbiter = policy);
             }
             jobs.extend(variants.into_iter().map(|config| (unit, Size::for_proof(unit, config))));
         }
         Ok(jobs)
     }
 
+    /// What stays open for an arbiter is tried again with few warps, where it can mostly be decided.
+    fn prove_or_shrink(&self, unit: &'static str, size: &Size) -> Result<Vec<Proved>, InputError> {
+        let whole = self.prove(unit, size)?;
+        let open = whole.properties.iter().filter(|it| ["bounded", "unknown"].contains(&it.result));
+        let open: Vec<_> = open.map(|it| it.name.clone()).collect();
+        let Some(small) = size.fallback(unit).filter(|_| !open.is_empty()) else {
+            return Ok(vec![whole]);
+        };
+        // It need not have been written for so few.
+        let Ok(mut small) = self.prove(unit, &small) else { return Ok(vec![whole]) };
+        small
+            .properties
+            .retain(|it| open.contains(&it.name) && !["bounded", "unknown"].contains(&it.result));
+        Ok([whole].into_iter().chain(Some(small).filter(|it| !it.properties.is_empty())).collect())
+    }
+
     fn prove(&self, unit: &'static str, size: &Size) -> Result<Proved, InputError> {
         let (started, mut options) = (Instant::now(), Options::default());
         options.depth = self.depth.map_or(size.depth, usize::from);
-        options.time_limit = self.timeout.into();
+        options.time_limit = self
+            .timeout
+            .map_or(if unit == "arbiter" { ARBITER_TIME } else { UNIT_TIME }, Time::into);
         (options.instances, options.small_values) = (false, size.is_composite);
-        if size.is_composite {
+        options.derives_lemmas = unit == "arbiter";
+        if size.is_composite || options.derives_lemmas {
             options.induction = 1;
         }
         let findings = prove(&hardware::design(unit, size.config)?, &options);
@@ -158,7 +182,12 @@ impl Prove {
             _ => !(is_bounded && size.is_composite),
         };
         let module = if unit == "arbiter" { size.config.arbiter.name() } else { unit };
-        let path = Path::new("waves").join(format!("prove_{module}_{name}.vcd"));
+        let module =
+            Path::new(module).file_stem().unwrap_or_default().to_string_lossy().replace(':', "");
+        let path = Path::new("waves").join(format!(
+            "prove_{module}{}_{name}.vcd",
+            if size.is_fallback { "_small" } else { "" }
+        ));
         let trace = witness
             .filter(|_| is_wanted)
             .map(|witness| write(&witness, &path).map(|()| path))
@@ -172,7 +201,20 @@ impl Prove {
         };
         let (size, source, result, detail) =
             (size.describe(unit), source.to_string(), verdict.name(), verdict.to_string());
-        Ok(Property { unit, size, name, kind, source, result, detail, trace, induction_trace })
+        let worst_wait =
+            if let Verdict::Waits { at_most } = verdict { Some(at_most) } else { None };
+        Ok(Property {
+            unit,
+            size,
+            name,
+            kind,
+            source,
+            result,
+            detail,
+            worst_wait,
+            trace,
+            induction_trace,
+        })
     }
 
     fn report(&self, results: &[Proved], out: &mut dyn Write) -> io::Result<()> {

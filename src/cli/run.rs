@@ -8,14 +8,15 @@ use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
-use warpwright_hdl::sim::{self, NEVER};
+use warpwright_hdl::sim::{self, Failure, NEVER};
 use warpwright_hdl::wave::Window;
 
 use super::{FAILED, Hardware, print, print_json, tell};
+use crate::lanes::GlobalMemory;
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::report::{Report, Summary, write_timeline};
-use crate::run::{self, Outcome, Trigger, WaveOptions};
+use crate::run::{self, Ending, Outcome, Trigger, WaveOptions};
 use crate::source::InputError;
 use crate::time::Time;
 use crate::workload::Workload;
@@ -184,10 +185,30 @@ pub fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
 }
 
 impl Run {
-    pub fn run(&self) -> Result<ExitCode, InputError> {
+    fn plan(&self) -> Result<(Plan, GlobalMemory), InputError> {
         let workload = Workload::read(&self.workload)?;
         let chip = self.hardware.chip(Some(&workload))?;
-        let (plan, memory) = Plan::new(workload, chip)?;
+        Plan::new(workload, chip)
+    }
+
+    /// Runs again, for a waveform of the cycles up to a failure. Returns what to tell the user.
+    fn trace(&self, failure: &Failure, options: run::Options) -> Result<Vec<String>, InputError> {
+        let (plan, memory) = self.plan()?;
+        // The instances around the property, as far down as a partition.
+        let scope: Vec<_> = failure.name.split('.').collect();
+        let scope = scope[..(scope.len() - 1).min(3)].join(".");
+        let waves = WaveOptions {
+            path: default_vcd(&self.workload),
+            scopes: vec![scope],
+            window: Window::Between(failure.cycle.saturating_sub(self.waves.around.into()), NEVER),
+            trigger: None,
+        };
+        let options = run::Options { waves: Some(waves), ..options };
+        Ok(run::run(&plan, memory, &options, progress_bar(&plan))?.notes)
+    }
+
+    pub fn run(&self) -> Result<ExitCode, InputError> {
+        let (plan, memory) = self.plan()?;
         let options = run::Options {
             engine: match self.engine {
                 Engine::Jit => sim::Engine::Jit,
@@ -198,12 +219,21 @@ impl Run {
             max_cycles: self.max_cycles,
             preempt_every: self.preempt_every,
             spans: self.blocks || self.timeline.is_some(),
+            contention: false,
             waves: self.waves.options(&self.workload, &plan)?,
         };
         // Before the run, so that a mistaken folder does not cost one.
         self.save.iter().try_for_each(|folder| Output::create_folder(folder))?;
         let timeline = self.timeline.as_deref().map(create_timeline).transpose()?;
-        let outcome = run::run(&plan, memory, &options, progress_bar(&plan))?;
+        let mut outcome = run::run(&plan, memory, &options, progress_bar(&plan))?;
+        if self.preempt_every.is_some() && outcome.switches.iter().all(|it| it.saved_bytes == 0) {
+            let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
+            outcome.warnings.push(format!("--preempt-every saved nothing: {causes}"));
+        }
+        if let (Ending::PropertyFailed(failure), None) = (&outcome.ending, &options.waves) {
+            outcome.notes =
+                self.trace(failure, options).unwrap_or_else(|error| vec![error.to_string()]);
+        }
 
         if let Some(folder) = &self.save {
             for (buffer, &address) in plan.workload.buffers.iter().zip(&plan.addresses) {

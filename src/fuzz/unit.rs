@@ -54,6 +54,8 @@ pub enum Varies {
     /// With migration beside one of them.
     Granularity,
     Arbiter,
+    /// Only the first two: to the units around it, one arbiter is much like another.
+    TwoArbiters,
 }
 
 /// Runs the campaign's cases at every size, smallest first, until one fails.
@@ -122,7 +124,8 @@ fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String,
                 (format!(" with preemption by {name}"), with(&change))
             })
             .into(),
-        Varies::Arbiter => (campaign.arbiters.iter())
+        Varies::Arbiter | Varies::TwoArbiters => (campaign.arbiters.iter())
+            .take(if matches!(varies, Varies::Arbiter) { usize::MAX } else { 2 })
             .map(|&it| (format!(" with {}", it.name()), with(&|config| config.arbiter = it)))
             .collect(),
     }

@@ -41,10 +41,9 @@ impl Chart<'_> {
                 (u128::from(self.outcome.cycles) * column as u128 / COLUMNS as u128) as u64
             };
             for Turn { cycles, .. } in self.outcome.turns.iter().filter(|it| it.tenant == tenant) {
-                for column in self.column(cycles.start).saturating_sub(1)
-                    ..(self.column(cycles.end) + 1).min(COLUMNS)
-                {
-                    held[column] += cycles
+                let near = held.iter_mut().enumerate().take(self.column(cycles.end) + 1);
+                for (column, held) in near.skip(self.column(cycles.start).saturating_sub(1)) {
+                    *held += cycles
                         .end
                         .min(start(column + 1))
                         .saturating_sub(cycles.start.max(start(column)));

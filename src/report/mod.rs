@@ -16,7 +16,7 @@ pub use perfetto::write_timeline;
 use rustc_hash::FxHashMap;
 use serde::{Serialize, Serializer};
 pub use summary::Summary;
-pub use table::{table, text_table};
+pub use table::{percent, table, text_table};
 
 use self::op::OpReport;
 use self::sharing::{ContextReport, DeadlineReport, Sharing, SwitchReport};
@@ -116,7 +116,7 @@ impl Figures {
 }
 
 impl Outcome {
-    fn total(&self) -> Tally {
+    pub fn total(&self) -> Tally {
         let mut total = Tally::default();
         self.ops.iter().for_each(|op| total += op.tally);
         // Kernels that share an SM each count its cycles.

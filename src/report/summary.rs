@@ -7,7 +7,7 @@ use indicatif::HumanCount;
 use super::chart::Chart;
 use super::schedule::Schedule;
 use super::sharing::Sharing;
-use super::{Figures, duration, grouped, ratio, table};
+use super::{Figures, duration, grouped, percent, ratio, table};
 use crate::plan::Plan;
 use crate::run::{Ending, Outcome, Stall, Tally};
 
@@ -63,10 +63,6 @@ impl Summary<'_> {
             (ending, _) => ending.status().replace('_', " "),
         }
     }
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
 }
 
 /// `part` of `whole`, or a dash if there is no whole.

@@ -2,6 +2,10 @@
 
 use comfy_table::{CellAlignment, Table, presets};
 
+pub fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}
+
 /// Each row has a name and then its figures.
 pub fn table<'a>(header: &[&str], rows: impl Iterator<Item = (&'a str, Vec<String>)>) -> String {
     let rows = rows.map(|(name, cells)| [vec![name.escape_debug().to_string()], cells].concat());

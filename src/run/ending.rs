@@ -102,6 +102,9 @@ impl Ending {
         match self {
             Self::Deadlock(waiters) => waiters.first().map(|waiter| waiter.sm),
             Self::Fault(resets) => resets.iter().find_map(|reset| Some(reset.fault.as_ref()?.sm)),
+            Self::PropertyFailed(failure) => {
+                failure.name.split('.').find_map(|scope| scope.strip_prefix("sm")?.parse().ok())
+            }
             _ => None,
         }
     }
@@ -112,6 +115,12 @@ impl Ending {
             Self::Finished => return None,
             Self::Mismatch(buffers) => {
                 buffers.iter().map(Mismatch::to_string).collect::<Vec<_>>().join("\n")
+            }
+            Self::PropertyFailed(failure) if failure.name.contains(".arbiter.") => {
+                let name = plan.config.arbiter.name();
+                format!(
+                    "{failure}\n  `warpwright prove --arbiter {name}` looks for the shortest such run"
+                )
             }
             Self::PropertyFailed(failure) => failure.to_string(),
             Self::Limit => format!("the run reached its limit of {cycles} cycles"),

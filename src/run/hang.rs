@@ -112,6 +112,10 @@ impl Resident<'_> {
             && self.idle >= STARVING_CYCLES
     }
 
+    fn is_held_back(&self) -> bool {
+        self.stall == Some(Stall::NotSelected)
+    }
+
     fn never_arrives(&self, program: &Program) -> bool {
         let is_barrier = |pc: u32| program.instructions[pc as usize].flow == Flow::Barrier;
         self.starves() || self.endless_loop().is_some_and(|mut pcs| !pcs.any(is_barrier))
@@ -124,6 +128,7 @@ impl Resident<'_> {
         let spins = |resident: &Resident| resident.endless_loop().is_some();
         spins(self)
             || self.starves() && neighbours.iter().any(spins)
+            || self.is_held_back() && neighbours.iter().all(|it| it.idle >= STARVING_CYCLES)
             || self.stall == Some(Stall::Barrier) && neighbours.iter().any(holds_it_up)
     }
 }
@@ -201,12 +206,15 @@ impl Resident<'_> {
             Some(Stall::Barrier) => {
                 (self.warp.last_pc, "a barrier that the rest of the block never reaches".into())
             }
+            _ if self.is_held_back() && !self.starves() => {
+                (pc, "the arbiter, which holds back its grant".into())
+            }
             _ if self.starves() => {
                 let cycles = self.idle;
                 (
                     pc,
                     format!(
-                        "the arbiter, which has preferred spinning warps for {cycles} cycles; a fair one, such as lrr, would not"
+                        "the arbiter, which has passed it over for {cycles} cycles; a fair one, such as lrr, would not"
                     ),
                 )
             }

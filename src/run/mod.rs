@@ -4,6 +4,7 @@
 //! own. Between windows, links deliver and L2 serves what the SMs asked for, in (cycle, SM) order.
 
 mod apart;
+mod contention;
 mod ending;
 mod hang;
 mod host;
@@ -18,6 +19,7 @@ mod wiring;
 
 use std::collections::BTreeSet;
 
+pub use contention::Contention;
 pub use ending::Ending;
 pub use hang::Waiter;
 pub use host::{Reason, Wait};
@@ -57,6 +59,8 @@ pub struct Options {
     pub preempt_every: Option<u64>,
     /// Keeps every block's span.
     pub spans: bool,
+    /// Measures how warps fare with their arbiter, which takes time.
+    pub contention: bool,
     pub waves: Option<WaveOptions>,
 }
 
@@ -74,6 +78,8 @@ pub struct Outcome {
     pub ops: Vec<OpRecord>,
     /// Cycles in which an SM held a block, over all SMs.
     pub active_sm_cycles: u128,
+    /// Zeros unless it was measured.
+    pub contention: Contention,
     pub memory: GlobalMemory,
     /// Why the results may not be a GPU's.
     pub warnings: Vec<String>,
@@ -197,6 +203,7 @@ fn simulate(
         blocks_ended: 0,
         now: 0,
     };
+    run.sms.iter_mut().filter(|_| options.contention).for_each(Sm::measure_contention);
     let (stopped, cycles) = loop {
         let end = run.window(options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES));
         let now = end.as_ref().map_or(run.now, |(_, cycles)| *cycles);
@@ -230,12 +237,11 @@ fn simulate(
         waves.map(|waves| waves.finish(&run.simulator, &run.sms, &ending, cycles)).transpose()?;
     let met_apart: BTreeSet<u32> = run.sms.iter().filter_map(|sm| sm.met_apart).collect();
     let mut warnings = plan.warnings();
-    if options.preempt_every.is_some() && switches.iter().all(|it| it.saved_bytes == 0) {
-        let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
-        warnings.push(format!("--preempt-every saved nothing: {causes}"));
-    }
     warnings.extend(met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)));
+    let mut contention = Contention::default();
+    run.sms.iter().flat_map(Sm::contention).for_each(|more| contention += more);
     Ok(Outcome {
+        contention,
         ending,
         further: failures.collect(),
         hung: run.hung,

@@ -1,5 +1,7 @@
 //! The `warpwright` command, run as a user runs it.
 
+mod arbiters;
+mod compare;
 mod examples;
 mod export;
 mod failures;
@@ -74,9 +76,23 @@ impl Folder {
         folder
     }
 
-    fn warpwright(&self, args: &[&str]) -> Finished {
+    fn invocation(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_warpwright"));
-        let output = command.args(args).current_dir(&self.0).output().unwrap();
+        command.args(args);
+        command
+    }
+
+    fn warpwright(&self, args: &[&str]) -> Finished {
+        self.finish(&mut self.invocation(args))
+    }
+
+    /// With `words`, which are split at spaces.
+    fn command(&self, words: &str) -> Finished {
+        self.warpwright(&words.split(' ').collect::<Vec<_>>())
+    }
+
+    fn finish(&self, command: &mut Command) -> Finished {
+        let output = command.current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Finished {
             code: output.status.code().unwrap(),

@@ -4,10 +4,6 @@ use super::*;
 
 const COMPOSITES: [&str; 5] = ["hw_context", "front_end", "partition", "sm", "chip"];
 
-fn command(folder: &Folder, words: &str) -> Finished {
-    folder.warpwright(&words.split(' ').collect::<Vec<_>>())
-}
-
 fn properties(finished: &Finished) -> Vec<Value> {
     finished.json()["properties"].as_array().unwrap().clone()
 }
@@ -19,7 +15,7 @@ fn text<'a>(value: &'a Value, key: &str) -> &'a str {
 #[test]
 fn gto_is_proved_for_sixteen_warps_and_starves_one_in_a_waveform() {
     let folder = Folder::new();
-    let finished = command(&folder, "prove --arbiter gto --json");
+    let finished = folder.command("prove --arbiter gto --json");
     assert_eq!(finished.code, 0, "starvation is a finding, not a failure");
     let mut properties = properties(&finished);
     assert!(properties.iter().all(|it| it["unit"] == "arbiter" && it["size"] == "16 warps, gto"));
@@ -33,7 +29,7 @@ fn gto_is_proved_for_sixteen_warps_and_starves_one_in_a_waveform() {
 
 #[test]
 fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
-    let Finished { code, stdout, .. } = command(&Folder::new(), "prove hw_context --depth 7");
+    let Finished { code, stdout, .. } = Folder::new().command("prove hw_context --depth 7");
     assert_eq!(code, 0);
     let row =
         stdout.lines().find(|line| line.contains("stream_map.pops_a_queued_command")).unwrap();
@@ -45,17 +41,17 @@ fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
 fn covers_are_written_only_when_asked_for() {
     let folder = Folder::new();
     let path = folder.path("waves/prove_hw_queue_fills.vcd");
-    assert!(command(&folder, "prove hw_queue --chip tiny").code == 0 && !path.exists());
-    assert!(command(&folder, "prove hw_queue --chip tiny --covers").code == 0 && path.exists());
+    assert!(folder.command("prove hw_queue --chip tiny").code == 0 && !path.exists());
+    assert!(folder.command("prove hw_queue --chip tiny --covers").code == 0 && path.exists());
 }
 
 #[test]
 fn strict_fails_on_what_is_unknown_or_vacuous() {
     let one_warp = "arbiter --arbiter gto --chip tiny --set partitions=8";
     for (options, result) in [("barrier --timeout 0s", "unknown"), (one_warp, "vacuous")] {
-        let finished = command(&Folder::new(), &format!("prove {options} --json"));
+        let finished = Folder::new().command(&format!("prove {options} --json"));
         assert!(properties(&finished).iter().any(|it| it["result"] == result), "{options}");
-        let strict = command(&Folder::new(), &format!("prove {options} --strict"));
+        let strict = Folder::new().command(&format!("prove {options} --strict"));
         assert_eq!([finished.code, strict.code], [0, 1], "{options}");
     }
 }
@@ -63,7 +59,7 @@ fn strict_fails_on_what_is_unknown_or_vacuous() {
 #[test]
 fn an_unknown_unit_is_bad_input_with_the_nearest_name() {
     for name in ["prove", "mutate"] {
-        let Finished { code, stderr, .. } = command(&Folder::new(), &format!("{name} scorebord"));
+        let Finished { code, stderr, .. } = Folder::new().command(&format!("{name} scorebord"));
         assert!(code == 2 && stderr.contains("scoreboard"), "{stderr}");
     }
 }
@@ -73,7 +69,7 @@ fn the_manual_lists_every_property() {
     let manual = std::fs::read_to_string(repository("docs/verification.md")).unwrap();
     let without_numbers = |text: &str| text.replace(|letter: char| letter.is_ascii_digit(), "");
     let (manual, finished) =
-        (without_numbers(&manual), command(&Folder::new(), "prove --timeout 0s --json"));
+        (without_numbers(&manual), Folder::new().command("prove --timeout 0s --json"));
     let missing: Vec<_> = (properties(&finished).iter())
         .map(|it| without_numbers(text(it, "name").rsplit('.').next().unwrap()))
         .map(|name| name.strip_prefix("b_").map_or(name.clone(), |rest| format!("a_{rest}")))
@@ -85,10 +81,10 @@ fn the_manual_lists_every_property() {
 #[test]
 #[ignore = "takes minutes; `.ci/run` runs it"]
 fn every_unit_is_proved_at_the_h100s_sizes_and_its_neighbours_meet_its_rules() {
-    let finished = command(&Folder::new(), "prove --strict --json");
+    let finished = Folder::new().command("prove --strict --json");
     let is_expected = |it: &Value| match text(it, "result") {
         "bounded" => COMPOSITES.contains(&text(it, "unit")),
-        "starves" => text(it, "size").ends_with("gto"),
+        "starves" => text(it, "name") == "serves_every_requester",
         result => ["proved", "covered"].contains(&result),
     };
     let mut unexpected = properties(&finished);
@@ -98,7 +94,7 @@ fn every_unit_is_proved_at_the_h100s_sizes_and_its_neighbours_meet_its_rules() {
 }
 
 fn assert_nineteen_in_twenty_are_caught(options: &str) {
-    let report = command(&Folder::new(), &format!("mutate --json {options}")).json();
+    let report = Folder::new().command(&format!("mutate --json {options}")).json();
     for score in report["units"].as_array().unwrap().iter().chain([&report]) {
         let [mutants, killed, equivalent] =
             ["mutants", "killed", "equivalent"].map(|key| number(&score[key]));
@@ -113,29 +109,31 @@ fn assert_nineteen_in_twenty_are_caught(options: &str) {
 #[test]
 fn the_small_units_properties_catch_their_mutants() {
     assert_nineteen_in_twenty_are_caught(
-        "stream_map hw_queue events queue_arbiter engine_arbiter warp_table arbiter barrier block_timer",
+        "stream_map hw_queue events queue_arbiter engine_arbiter runlist warp_table arbiter barrier block_timer",
     );
-    assert_nineteen_in_twenty_are_caught("--arbiter lrr");
+    for arbiter in "lrr gty gtl oldest fixed two_level:2 gto_limited:2 gto_bounded:3".split(' ') {
+        assert_nineteen_in_twenty_are_caught(&format!("--arbiter {arbiter}"));
+    }
 }
 
 #[test]
 #[ignore = "takes minutes; `.ci/run` runs it"]
 fn the_large_units_properties_catch_their_mutants() {
     assert_nineteen_in_twenty_are_caught(
-        "grid_scheduler block_dispatcher scoreboard simt_stack allocator",
+        "grid_scheduler block_dispatcher scoreboard simt_stack allocator preemption",
     );
 }
 
 #[test]
 fn aiger_has_a_bad_state_for_each_property_and_a_limit_on_its_size() {
     let folder = Folder::new();
-    assert_eq!(command(&folder, "export arbiter -o a.aig --arbiter lrr").code, 0);
+    assert_eq!(folder.command("export arbiter -o a.aig --arbiter lrr").code, 0);
     let file = String::from_utf8_lossy(&std::fs::read(folder.path("a.aig")).unwrap()).into_owned();
     assert!(
         file.starts_with("aig ") && file.ends_with("\nb5 one_grant_if_any_request\n"),
         "{file}"
     );
-    let Finished { code, stderr, .. } = command(&folder, "export chip -o c.aig");
+    let Finished { code, stderr, .. } = folder.command("export chip -o c.aig");
     assert!(code == 2 && stderr.contains("the limit for AIGER is 1000000"), "{stderr}");
     assert!(!folder.path("c.aig").exists());
 }

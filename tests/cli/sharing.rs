@@ -322,8 +322,8 @@ fn mistakes_in_sharing_are_refused_with_their_place_and_cause() {
     w.toml:6:21 error: there is no SM 2: context `main` has SMs 0 to 1 of tiny
     w.toml:6:21 error: `sms` must be SMs up to 1023, as in [0, 1] or "0-7,16"
     w.toml:6:21 error: an SM mask needs at least one SM
-    w.toml:2:38 error: `k` can never run: a block has 512 threads, but tiny allows 1 to 256
-    w.toml:2:36 error: 1 blocks cannot be cut into 2 slices
+    w.toml:2:38 error: `k` is cooperative and has 9 blocks, but tiny holds 1 at once: 1 on each of 1 SMs
+    w.toml:2:36 error: `slices` must be from 1 to the grid's size, 1
     w.toml:6:22 error: `mps` must be an integer from 1 to 100
     w.toml:6:10 error: a graphics context cannot be an MPS client
     w.toml:7:10 error: tiny takes at most 0 MPS clients

@@ -7,7 +7,7 @@ use wellen::simple::Waveform;
 use crate::{Folder, example, number};
 
 /// Each value of a signal, with its cycle on a 1000 MHz chip.
-fn changes(waveform: &mut Waveform, path: &str) -> Vec<(u64, String)> {
+pub fn changes(waveform: &mut Waveform, path: &str) -> Vec<(u64, String)> {
     let (scope, name) = path.rsplit_once('.').unwrap();
     let variable = waveform.hierarchy().lookup_var(&scope.split('.').collect::<Vec<_>>(), name);
     let signal = waveform.hierarchy()[variable.unwrap_or_else(|| panic!("no {path}"))].signal_ref();

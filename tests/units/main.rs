@@ -12,7 +12,7 @@ use std::path::Path;
 
 use warpwright_hdl::wave::SaveFile;
 use warpwright_hdl::{Bench, Bundle, In};
-use warpwright_rtl::{Config, UNITS};
+use warpwright_rtl::{Config, UNITS, arbiter};
 
 fn config(change: impl FnOnce(&mut Config)) -> Config {
     let mut config = Config::default();
@@ -64,5 +64,15 @@ fn every_unit_has_a_reference_trace() {
         let waveform =
             wellen::simple::read(reference_trace(&format!("unit_{unit}"), "vcd")).unwrap();
         assert!(waveform.hierarchy().lookup_scope(&[unit]).is_some());
+    }
+}
+
+/// A built-in arbiter, named as on the command line.
+fn policy(name: &str) -> &'static dyn arbiter::Policy {
+    match name.split_once(':') {
+        Some((name, number)) => {
+            Box::leak(arbiter::with_number(name, number.parse().unwrap()).unwrap())
+        }
+        None => *arbiter::BUILT_IN.iter().find(|policy| policy.name() == name).unwrap(),
     }
 }

@@ -2,7 +2,7 @@
 
 use insta::assert_snapshot;
 use warpwright_hdl::Bench;
-use warpwright_rtl::arbiter::{Arbiter, Gto, Lrr, Policy};
+use warpwright_rtl::arbiter::Arbiter;
 use warpwright_rtl::isa::{Decoded, Executed, Flow, Unit};
 use warpwright_rtl::messages::Launch;
 use warpwright_rtl::partition::{Partition, PartitionPorts};
@@ -10,20 +10,35 @@ use warpwright_rtl::scoreboard::{Scoreboard, ScoreboardPorts, Writeback};
 use warpwright_rtl::simt_stack::{Outcome, ReconvergencePorts, SimtStack};
 use warpwright_rtl::warp_table::{Progress, WarpTable};
 
-use crate::{config, keep, set};
+use crate::{config, keep, policy, set};
 
-fn arbitrate(arbiter: &'static dyn Policy, warps: usize, requests: &[u64]) -> Bench {
-    let config = config(|config| (config.arbiter, config.warps) = (arbiter, warps));
-    let (mut tb, ports) = Bench::named("arbiter", Arbiter(config));
-    // Slot 0 is reused, which makes it the youngest.
-    tb.set(ports.warps.launch, 1).tick().set(ports.warps.launch, 0).set(ports.warps.accept, 1);
-    requests.iter().for_each(|&request| _ = tb.set(ports.warps.request, request).tick());
+/// The slots are launched from 1 up, and slot 0 last.
+fn arbitrate(name: &str, warps: usize, requests: &[u64]) -> Bench {
+    let config = config(|config| (config.arbiter, config.warps) = (policy(name), warps));
+    let ((mut tb, ports), mut resident) = (Bench::named("arbiter", Arbiter(config)), 0);
+    for launch in (1..=warps).map(|slot| 1 << (slot % warps)) {
+        tb.set(ports.launch, launch).set(ports.resident, resident).tick();
+        resident |= launch;
+    }
+    tb.set(ports.launch, 0).set(ports.resident, resident).set(ports.accept, 1);
+    requests.iter().for_each(|&request| _ = tb.set(ports.request, request).tick());
     tb
 }
 
 #[test]
+fn each_arbiter_answers_the_same_requests_in_its_own_way() {
+    let requests = [0b0101, 0b1111, 0b1111, 0b1011, 0b1101, 0b0101, 0b1111];
+    let names = "gto lrr gty gtl oldest fixed two_level:2 gto_limited:1 gto_bounded:2".split(' ');
+    let grants = |name| {
+        let wave = arbitrate(name, 4, &requests).wave(["grant"]);
+        format!("{name:14}{}", &wave.lines().last().unwrap()[26..])
+    };
+    assert_snapshot!(names.map(grants).collect::<Vec<_>>().join("\n"), @"");
+}
+
+#[test]
 fn gto_stays_on_a_warp_until_it_stalls_then_takes_the_oldest() {
-    let tb = arbitrate(&Gto, 4, &[0b0101, 0b0111, 0b0111, 0b0011, 0b1001, 0b0001, 0]);
+    let tb = arbitrate("gto", 4, &[0b0101, 0b0111, 0b0111, 0b0011, 0b1001, 0b0001, 0]);
     assert_snapshot!(tb.wave(["launch", "request", "greedy", "grant"]), @r"
     cycle    0    1    2    3    4    5    6    7
     launch  |0001|0000
@@ -36,7 +51,7 @@ fn gto_stays_on_a_warp_until_it_stalls_then_takes_the_oldest() {
 
 #[test]
 fn lrr_shares_evenly_among_the_warps_that_ask() {
-    let tb = arbitrate(&Lrr, 5, &[0b10101; 6]);
+    let tb = arbitrate("lrr", 5, &[0b10101; 6]);
     assert_snapshot!(tb.wave(["request", "grant"]), @"
     cycle    0     1     2     3     4     5     6
     request |00000|10101

@@ -136,7 +136,7 @@ fn an_urgent_context_gets_the_sms_once_they_have_saved_the_other() {
     tb.set(ports.answered, 0b11).tick().set(ports.answered, 0).run(4);
     let signals = [
         "hw_context0.host_valid",
-        "context1.host_valid",
+        "hw_context1.host_valid",
         "runlist.current",
         "order_verb",
         "answered",
@@ -145,7 +145,7 @@ fn an_urgent_context_gets_the_sms_once_they_have_saved_the_other() {
     assert_snapshot!(tb.wave(signals), @r"
     cycle                0      1      2      3      4      5      6      7      8      9      10     11     12     13     14     15     16     17
     hw_context0.host_valid ‾‾‾‾‾‾‾\______________________________________________________________________________________________________________________
-    context1.host_valid __________________________________________/‾‾‾‾‾‾\____________________________________________________________________________
+    hw_context1.host_valid __________________________________________/‾‾‾‾‾‾\____________________________________________________________________________
     runlist.current     |0                                                                                                |1
     order_verb          |None                                                                 |Save  |None                       |Resume|None
     answered            |00                                                                                        |11    |00

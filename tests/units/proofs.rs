@@ -4,7 +4,7 @@ use std::process::Command;
 
 use warpwright_formal::{Finding, Options, Verdict, aiger, prove};
 use warpwright_hdl::{Bits, Design, Scope, mux, when};
-use warpwright_rtl::arbiter::{Gto, Lrr, Policy, Warps};
+use warpwright_rtl::arbiter::{BUILT_IN, Policy, Warps};
 use warpwright_rtl::{Granularity, Placement, Timing};
 
 use super::*;
@@ -22,7 +22,7 @@ fn sized(few: usize) -> Config {
         (c.burst, c.pipeline_bytes, c.migrates, c.granularity) =
             (few, 4 * few, true, Granularity::Block);
         c.engines = std::array::from_fn(|pool| if pool < few { (few - pool) as u8 } else { 0 });
-        (c.placement, c.arbiter, c.passing) = (Placement::RoundRobin, &Lrr, true);
+        (c.placement, c.arbiter, c.passing) = (Placement::RoundRobin, policy("lrr"), true);
     })
 }
 
@@ -72,8 +72,26 @@ fn arbiter(policy: &'static dyn Policy) -> Design {
 }
 
 #[test]
+fn every_built_in_arbiter_is_proved_and_either_starves_or_has_a_bound() {
+    let outcomes = BUILT_IN.iter().map(|&policy| {
+        let design = design("arbiter", config(|c| (c.arbiter, c.warps) = (policy, 5)));
+        let findings = prove(&design, &Options::default());
+        let (wait, others) = findings.split_last().unwrap();
+        for Finding { name, verdict, .. } in others {
+            assert!(
+                ["proved", "covered"].contains(&verdict.name()),
+                "{}.{name}: {verdict:?}",
+                policy.name()
+            );
+        }
+        format!("{:12} {:8} {}", policy.name(), wait.verdict.name(), wait.verdict)
+    });
+    insta::assert_snapshot!(outcomes.collect::<Vec<_>>().join("\n"), @"");
+}
+
+#[test]
 fn the_trace_of_gto_starving_a_warp_is_kept() {
-    let findings = prove(&arbiter(&Gto), &Options::default());
+    let findings = prove(&arbiter(policy("gto")), &Options::default());
     let starving = findings.iter().find(|it| matches!(it.verdict, Verdict::Starves { .. }));
     let (mut vcd, mut save_file) = (Vec::new(), Vec::new());
     let witness = starving.unwrap().witness.as_ref().unwrap();
@@ -115,7 +133,7 @@ impl Policy for Doubles {
 
 #[test]
 fn a_wrong_arbiter_is_refuted_in_the_first_cycle_that_shows_it() {
-    for (policy, cycle) in [(&Sulks as &dyn Policy, 5), (&Doubles, 1)] {
+    for (policy, cycle) in [(&Sulks as &dyn Policy, 6), (&Doubles, 1)] {
         let findings = prove(&arbiter(policy), &Options::default());
         let one_grant = findings.iter().find(|it| it.name == "one_grant_if_any_request").unwrap();
         assert_eq!(one_grant.verdict, Verdict::Refuted { cycle });
@@ -132,7 +150,7 @@ fn abc_agrees_with_each_verdict() {
         let output = Command::new("yosys-abc").args(["-c", &script]).current_dir(&folder).output();
         String::from_utf8(output.unwrap().stdout).unwrap()
     };
-    for design in [&Gto as &dyn Policy, &Lrr, &Sulks, &Doubles].map(arbiter) {
+    for design in [policy("gto"), policy("lrr"), &Sulks, &Doubles].map(arbiter) {
         let symbols = String::from_utf8_lossy(&aiger(&design).unwrap()).into_owned();
         for Finding { name, verdict, .. } in prove(&design, &Options::default()) {
             let (engine, expected) = match verdict {

@@ -196,6 +196,16 @@ impl Arithmetic {
         })
     }
 
+    /// Gives the solver the counts that it lacks, and says whether it did. Until then they read as
+    /// zero, which can hide that an answer breaks a fact.
+    pub fn load_counts(&self, solver: &mut Solver) -> bool {
+        let counts = self.operations.iter().filter(|op| op.kind == Count);
+        let unknown: Vec<_> =
+            counts.map(|op| op.result[0]).filter(|&it| !solver.knows(it)).collect();
+        unknown.iter().for_each(|&lit| _ = solver.load(lit));
+        !unknown.is_empty()
+    }
+
     /// Rules out the solver's answer if its arithmetic is wrong, and says whether it did. Unless
     /// `by_circuit`, it does so only with facts.
     pub fn refine(&self, solver: &mut Solver, by_circuit: bool) -> bool {

@@ -33,6 +33,12 @@ impl Default for Solver {
 }
 
 impl Solver {
+    /// For a great many easy questions, between which simplifying the clauses does not pay.
+    pub fn plain(gates: Gates) -> Self {
+        let sat = cadical::Solver::with_config("plain").expect("CaDiCaL has this configuration");
+        Self { gates, sat, variables: Vec::new(), count: 0 }
+    }
+
     pub fn knows(&self, lit: Lit) -> bool {
         self.variables.get(lit.gate()).is_some_and(|&variable| variable != 0)
     }
@@ -43,6 +49,9 @@ impl Solver {
 
     /// Gives the solver `lit` and all that it depends on.
     pub fn load(&mut self, lit: Lit) -> i32 {
+        if self.knows(lit) {
+            return self.literal(lit);
+        }
         self.variables.resize(self.gates.list.len(), 0);
         let mut waiting = vec![lit];
         while let Some(&top) = waiting.last() {
@@ -91,8 +100,13 @@ impl Solver {
 
     /// `lit` is set in every answer from now on.
     pub fn insist(&mut self, lit: Lit) {
-        let literal = self.load(lit);
-        self.sat.add_clause([literal]);
+        self.insist_on_any([lit]);
+    }
+
+    /// So is one of `lits`.
+    pub fn insist_on_any(&mut self, lits: impl IntoIterator<Item = Lit>) {
+        let literals: Vec<_> = lits.into_iter().map(|lit| self.load(lit)).collect();
+        self.sat.add_clause(literals);
     }
 
     /// Keeps the gates, and nothing that was insisted on.

@@ -230,7 +230,8 @@ impl<'a> Unrolling<'a> {
                     let is_wrong = facts.give_broken(solver, true)
                         || self.arithmetic.refine(solver, false)
                         || facts.give_broken(solver, false)
-                        || self.arithmetic.refine(solver, true);
+                        || self.arithmetic.refine(solver, true)
+                        || self.arithmetic.load_counts(solver);
                     if !is_wrong {
                         return Ok(true);
                     }

@@ -1,5 +1,6 @@
 //! The prover, the mutator and the AIGER writer, through the public API.
 
+mod deriving;
 mod encoding;
 mod mutation;
 #[path = "../../../hdl/tests/hdl/random_netlist.rs"]

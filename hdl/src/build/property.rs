@@ -17,6 +17,8 @@ pub struct Claim {
     line: SourceLine,
     trigger: Bit,
     simulated: bool,
+    is_always_checked: bool,
+    measure: Option<Bits>,
     hints: Hints,
 }
 
@@ -100,6 +102,8 @@ impl Claim {
             line: Location::caller(),
             trigger: enclosing_condition(),
             simulated: true,
+            is_always_checked: false,
+            measure: None,
             hints: Hints::default(),
         }
     }
@@ -129,6 +133,17 @@ impl Claim {
     /// simulation from leaping, or that uses [`Bits::peek`].
     pub fn only_in_proofs(self) -> Self {
         Self { simulated: false, ..self }
+    }
+
+    /// Has every simulation check it, even one that checks no other property.
+    pub fn always_checked(self) -> Self {
+        Self { is_always_checked: true, ..self }
+    }
+
+    /// For [`Self::holds_eventually`]: `count` is how long the wait has lasted, and stops at all
+    /// ones. A prover that finds no starvation looks for a number that it never passes.
+    pub fn measured_by(self, count: impl Into<Bits>) -> Self {
+        Self { measure: Some(count.into()), ..self }
     }
 
     /// `condition` is set in the same cycle.
@@ -174,14 +189,26 @@ impl Claim {
     }
 
     fn state(self, holds: Bit, goal: Bit, for_each: Option<NodeId>) {
-        let Self { kind, name, line, trigger, simulated, hints } = self;
+        let Self { kind, name, line, trigger, simulated, is_always_checked, measure, hints } = self;
         arena::with(|arena| {
             let [trigger, holds, goal] = [trigger, holds, goal].map(|bit| arena.operand(bit, line));
             if arena.def().properties.iter().any(|other| other.name == name) {
                 arena.error(line, format!("two properties are named `{name}`"));
             }
-            let property =
-                Property { kind, name, line, trigger, holds, goal, for_each, hints, simulated };
+            let measure = measure.map(|count| arena.operand(count, line));
+            let property = Property {
+                kind,
+                name,
+                line,
+                trigger,
+                holds,
+                goal,
+                for_each,
+                hints,
+                simulated,
+                is_always_checked,
+                measure,
+            };
             arena.current().def.properties.push(property);
         });
     }

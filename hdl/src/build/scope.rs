@@ -224,6 +224,17 @@ impl Scope {
         });
     }
 
+    /// Says something of the module to whoever reads its Verilog, as a `parameter` that no logic uses.
+    pub fn parameter(&self, name: impl Into<String>, value: u32) {
+        arena::with(|arena| arena.current().def.parameters.push((name.into(), value)));
+    }
+
+    /// The module cannot be built, for this reason.
+    #[track_caller]
+    pub fn refuse(&self, reason: impl Into<String>) {
+        arena::error(reason.into());
+    }
+
     /// An instance of `module`. Logic may cross its ports within a cycle.
     #[track_caller]
     pub fn instance<M: Module>(&self, name: impl Into<String>, module: M) -> M::Ports {

@@ -152,7 +152,8 @@ impl<'a> Flattener<'a> {
         }
         for property in &def.properties {
             let is_cover = property.kind == PropertyKind::Cover;
-            let cell = self.cell(1, if is_cover { 0 } else { effect::FAILED }, Kept::IfChecked);
+            let kept = if property.is_always_checked { Kept::Always } else { Kept::IfChecked };
+            let cell = self.cell(1, if is_cover { 0 } else { effect::FAILED }, kept);
             if property.simulated {
                 let triggered = self.guard(enable, origin.node + property.trigger, true);
                 let marked = self.guard(Some(triggered), origin.node + property.holds, is_cover);

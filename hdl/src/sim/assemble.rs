@@ -160,7 +160,10 @@ impl<'a> Assembly<'a> {
                 let (shape, offset) = (def.nodes[signal.node].shape, island.cells[probe].offset);
                 let watch = |i| Watch { offset: base + offset + i, word: first_word + i, last: 0 };
                 watches.extend((0..words_for(shape.width)).map(watch));
-                let (scope, name) = (scope.clone(), signal.name.clone());
+                // Logic that was read in flat keeps its instances' names before a dot.
+                let path = format!("{scope}.{}", signal.name);
+                let (scope, name) = path.rsplit_once('.').expect("it has a dot");
+                let (scope, name) = (scope.into(), name.into());
                 self.traced.push(Traced { scope, name, shape, role: signal.role, first_word });
             }
         }

@@ -93,6 +93,7 @@ impl<'a> Frame<'a> {
                 trigger,
                 holds: first + property.holds,
                 goal: first + property.goal,
+                measure: property.measure.map(|count| first + count),
                 because: find(&property.hints.because),
                 after: find(&property.hints.after),
             });

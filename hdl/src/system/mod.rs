@@ -98,6 +98,8 @@ pub struct Property {
     pub holds: TermId,
     /// The part of `holds` that implies the rest, once it is shown for every picked index.
     pub goal: TermId,
+    /// For an eventuality: how long the wait has lasted.
+    pub measure: Option<TermId>,
     /// The properties that it follows from in the same cycle, and in the cycle before.
     pub because: Vec<usize>,
     pub after: Vec<usize>,
@@ -193,8 +195,8 @@ impl System {
         for Output { value, valid, .. } in &mut self.outputs {
             valid.iter_mut().chain([value]).for_each(follow);
         }
-        for Property { trigger, holds, goal, .. } in &mut self.properties {
-            [trigger, holds, goal].into_iter().for_each(follow);
+        for Property { trigger, holds, goal, measure, .. } in &mut self.properties {
+            [trigger, holds, goal].into_iter().chain(measure).for_each(follow);
         }
         for site in &mut self.sites {
             follow(&mut site.term);

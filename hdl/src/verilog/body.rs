@@ -22,6 +22,7 @@ pub struct Body<'a> {
     pub instances: Vec<Instance>,
     pub checks: Vec<Check>,
     pub is_top: bool,
+    pub parameters: &'a [(String, u32)],
 }
 
 impl Body<'_> {

@@ -47,6 +47,7 @@ pub fn body<'a>(hierarchy: &'a Hierarchy<'a>, module: usize) -> Body<'a> {
         instances,
         checks,
         is_top,
+        parameters: &def.parameters,
     };
     let (nodes, stores, instance_ports, guards) = Default::default();
     let mut lowering = Lowering { hierarchy, def, body, nodes, stores, instance_ports, guards };

@@ -60,6 +60,12 @@ impl Writer<'_> {
         self.page.formal(self.body.peeks.iter().map(peek).collect());
         self.page.list(controls.chain(ports).collect());
         self.page.reopen(");");
+        for (name, value) in self.body.parameters {
+            let name = self.signals.names.claim(name);
+            self.page.line("/* verilator lint_off UNUSED */");
+            self.page.line(format!("parameter {name} = {value};"));
+            self.page.line("/* verilator lint_on UNUSED */");
+        }
     }
 
     fn level(&mut self, level: Level) {

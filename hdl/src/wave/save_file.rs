@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::MAX_BINARY_WIDTH;
 use super::names::Names;
@@ -109,7 +109,8 @@ impl<'a> SaveFile<'a> {
     pub fn all_scopes(&mut self, open: usize) {
         let mut scopes: Vec<&str> =
             self.traced.iter().map(|signal| signal.scope.as_str()).collect();
-        scopes.dedup();
+        let mut seen = FxHashSet::default();
+        scopes.retain(|&scope| seen.insert(scope));
         for (index, scope) in scopes.into_iter().enumerate() {
             let title = scope.split_once('.').map_or(scope, |(_, below_top)| below_top);
             self.group(title, index < open, |file| file.scope(scope));

@@ -1,19 +1,29 @@
 //! The warp arbiter: which ready warp issues.
 //!
 //! - It grants exactly one requester whenever there is one, in the same cycle. So switching warps
-//!   costs no cycle.
+//!   costs no cycle. One that [throttles](Policy::throttles) may grant none.
 //! - In a partition it is clocked only in cycles with a request or a launch.
 //! - It has no state to save. A save resets it, and a restore launches the warps again, oldest first.
 //!
 //! A [`Policy`] makes the choice. This module gives every policy the same ports and contract.
 
+mod built_in;
+mod contract;
+mod fixed;
+mod greed;
+mod gtl;
 mod gto;
+mod gto_bounded;
+mod gto_limited;
+mod gty;
 mod lrr;
+mod oldest;
+mod two_level;
 
-pub use gto::Gto;
-pub use lrr::Lrr;
+pub use built_in::{BUILT_IN, MAX_NUMBER, with_number};
 use warpwright_hdl::*;
 
+use self::contract::Contract;
 use crate::Config;
 
 /// Bits for each warp in [`Warps::block_slot`].
@@ -21,11 +31,17 @@ pub const BLOCK_SLOT_BITS: usize = 5;
 
 /// A way of choosing among warps.
 pub trait Policy: Send + Sync {
-    /// Its name in reports. Policies with equal names are taken to be the same hardware.
+    /// Its name in commands and reports. Policies with equal names are taken to be the same hardware.
     fn name(&self) -> &str;
 
-    /// Builds the policy, and returns its one-hot grant.
+    /// Builds the policy, and returns its grant: one bit of `warps.request`, or zero if that is.
+    /// It may not instantiate a module.
     fn build(&self, m: &Scope, warps: &Warps) -> Bits;
+
+    /// It may grant nothing although a warp requests.
+    fn throttles(&self) -> bool {
+        false
+    }
 }
 
 impl PartialEq for dyn Policy {
@@ -34,38 +50,58 @@ impl PartialEq for dyn Policy {
     }
 }
 
-/// The policies that come with Warpwright.
-pub const BUILT_IN: &[&dyn Policy] = &[&Gto, &Lrr];
+/// What a policy sees. Vectors have a bit for each warp slot.
+#[derive(Clone, Copy)]
+#[non_exhaustive]
+pub struct Warps {
+    /// Warps that can issue now.
+    pub request: Bits,
+    /// One-hot or zero: this slot gets a new warp, which requests from the next cycle on.
+    pub launch: Bits,
+    /// Slots that hold a warp.
+    pub resident: Bits,
+    /// Warps that wait on global memory.
+    pub long_stall: Bits,
+    /// Warps that wait at a barrier.
+    pub at_barrier: Bits,
+    /// Each warp's block slot, five bits a warp. Warps with equal ones share a block.
+    pub block_slot: Bits,
+    /// The grant is taken this cycle.
+    pub accept: Bit,
+    /// For properties only: the number of a slot that the prover picks.
+    pub watched: Bits,
+    /// For properties only: the cycles for which that slot has kept requesting and been passed over.
+    pub waited: Bits,
+}
+
+impl Warps {
+    /// The number of warp slots.
+    pub fn slots(&self) -> usize {
+        self.request.width()
+    }
+
+    /// The block slot of the warp in slot `warp`.
+    #[track_caller]
+    pub fn block_of(&self, warp: usize) -> Bits {
+        self.block_slot.slice(BLOCK_SLOT_BITS * warp, BLOCK_SLOT_BITS)
+    }
+}
 
 /// A partition's arbiter, with the policy in [`Config::arbiter`].
 #[derive(PartialEq)]
 pub struct Arbiter(pub Config);
 
 ports! {
-    /// What a policy sees. Vectors have a bit for each warp slot.
-    pub struct Warps {
-        /// Warps that can issue now.
-        pub request: In,
-        /// One-hot or zero: this slot gets a new warp, which requests from the next cycle on.
-        pub launch: In,
-        /// Slots that hold a warp.
-        pub resident: In,
-        /// Warps that wait on global memory.
-        pub long_stall: In,
-        /// Warps that wait at a barrier.
-        pub at_barrier: In,
-        /// Each warp's block slot, [`BLOCK_SLOT_BITS`] a warp.
-        pub block_slot: In,
-        /// The grant is taken this cycle.
-        pub accept: In,
-    }
-}
-
-ports! {
-    /// The ports of [`Arbiter`].
+    /// The ports of [`Arbiter`]. [`Warps`] describes the inputs.
+    #[expect(missing_docs)]
     pub struct ArbiterPorts {
-        /// The inputs.
-        pub warps: Warps,
+        pub request: In,
+        pub launch: In,
+        pub resident: In,
+        pub long_stall: In,
+        pub at_barrier: In,
+        pub block_slot: In,
+        pub accept: In,
         /// One requester if there is any, else zero.
         pub grant: Bits,
     }
@@ -75,26 +111,41 @@ impl Module for Arbiter {
     type Ports = ArbiterPorts;
 
     fn build(&self, m: &Scope) -> ArbiterPorts {
-        let n = self.0.warps;
-        let warps = Warps {
-            request: m.input("request", n),
-            launch: m.input("launch", n),
-            resident: m.input("resident", n),
-            long_stall: m.input("long_stall", n),
-            at_barrier: m.input("at_barrier", n),
-            block_slot: m.input("block_slot", BLOCK_SLOT_BITS * n),
-            accept: m.input("accept", 1),
-        };
-        let grant = m.output("grant", self.0.arbiter.build(m, &warps));
-
-        let Warps { request, launch, .. } = warps;
-        m.require("one_launch_at_a_time").holds(launch.is_onehot0());
-        m.require("a_new_warp_does_not_ask_yet").holds((launch & request).none());
-        m.assert("grant_was_requested").holds(grant.within(request));
-        m.assert("one_grant_if_any_request").given(request.any()).holds(grant.is_onehot());
-
-        ArbiterPorts { warps, grant }
+        build(m, &self.0, Bits::lit(1, 0))
     }
+}
+
+fn build(
+    m: &Scope,
+    &Config { warps: n, arbiter: policy, .. }: &Config,
+    restart: Bit,
+) -> ArbiterPorts {
+    let [request, launch, resident, long_stall, at_barrier] =
+        ["request", "launch", "resident", "long_stall", "at_barrier"].map(|name| m.input(name, n));
+    let (block_slot, accept) = (m.input("block_slot", BLOCK_SLOT_BITS * n), m.input("accept", 1));
+    let contract = Contract::new(m, n);
+    let warps = Warps {
+        request: *request,
+        launch: *launch,
+        resident: *resident,
+        long_stall: *long_stall,
+        at_barrier: *at_barrier,
+        block_slot: *block_slot,
+        accept: *accept,
+        watched: contract.watched,
+        waited: *contract.waited,
+    };
+    let mut grant = policy.build(m, &warps);
+    if grant.width() != n {
+        m.refuse(format!("`{}` grants {} bits for {n} slots", policy.name(), grant.width()));
+        grant = *request;
+    }
+    let grant = m.output("grant", grant);
+    if policy.throttles() {
+        m.parameter("THROTTLES", 1);
+    }
+    contract.state(m, &warps, grant, policy.throttles(), restart);
+    ArbiterPorts { request, launch, resident, long_stall, at_barrier, block_slot, accept, grant }
 }
 
 /// An arbiter as a partition has it.
@@ -116,7 +167,8 @@ pub(crate) mod restartable {
         type Ports = Ports;
 
         fn build(&self, m: &Scope) -> Ports {
-            let (plain, restart) = (super::Arbiter(self.0).build(m), m.input("restart", 1));
+            let restart = m.input("restart", 1);
+            let plain = super::build(m, &self.0, *restart);
             m.restart_when(restart);
             Ports { plain, restart }
         }

@@ -236,7 +236,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, stat
             & state.freed.eq(any_ended)
             & any_ended.implies(has_rounds)
             & state.fence.eq(awaited)
-            & awaited.any().implies(has_rounds)
+            & awaited.any().implies(has_rounds && !config.passing)
             & head.valid.implies(holds_the_head(at_start, *state.place, *state.slot)),
     );
     m.lemma(FRONT).because(&[NO_GAP]).holds(

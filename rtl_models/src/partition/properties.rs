@@ -4,7 +4,7 @@ use warpwright_hdl::*;
 
 use super::PartitionPorts;
 use crate::Config;
-use crate::arbiter::Warps;
+use crate::arbiter::ArbiterPorts;
 use crate::barrier::Event;
 use crate::isa::{Decoded, Flow, NO_JOIN, PC, Unit};
 use crate::messages::Piece;
@@ -12,12 +12,11 @@ use crate::simt_stack::Outcome;
 use crate::spec::{earlier, equals, same};
 
 pub(super) struct Inside {
-    pub arbiter: Warps,
+    pub arbiter: ArbiterPorts,
     pub is_clocked: Bit,
     pub restart: Bit,
     /// What a save would take now.
     pub top: Piece,
-    pub grant: Bits,
     pub in_flight: Bits,
     pub unsettled: Bits,
     pub outcome: Bits,
@@ -60,10 +59,11 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
     m.assert("a_warp_without_an_instruction_gets_a_fetch")
         .given(is_idle.bit_at(warp) & !is_issuing)
         .holds_next(fetch.valid);
-    m.assert("issues_whenever_a_warp_can").holds(issue.valid.eq(past(request.any())));
+    let can_issue = request.any() & (inside.arbiter.grant.any() | !config.arbiter.throttles());
+    m.assert("issues_whenever_a_warp_can").holds(issue.valid.eq(past(can_issue)));
     m.assert("issues_the_granted_warp")
         .given(issue.valid)
-        .holds(past(inside.grant).bit_at(issue.warp));
+        .holds(past(inside.arbiter.grant).bit_at(issue.warp));
     m.assert("only_running_warps_ask").holds(request.within(status.resident & !status.finished));
     m.assert("shows_who_asked").holds(status.requested.eq(past(request)));
     m.assert("the_arbiter_sees_each_launch").holds(
@@ -255,7 +255,7 @@ fn instructions(
     let loads = m.reg("loads", config.scoreboard_entries);
     when(writeback.valid & writeback.warp.eq(warp), || loads.clear(writeback.registers));
     let needs_a_load = (loads.latest() & (reads | writes)).any();
-    when(asks & inside.grant.bit_at(warp) & unit.eq(Unit::Global), || loads.set(writes));
+    when(asks & inside.arbiter.grant.bit_at(warp) & unit.eq(Unit::Global), || loads.set(writes));
     let is_for_memory = unit.eq(Unit::Shared) | unit.eq(Unit::Global);
     let is_held_up = ports.halt | waits | needs_a_load | is_for_memory & ports.memory_busy;
     m.assert("a_warp_that_must_wait_does_not_ask").given(is_held_up).holds(!asks);

@@ -135,6 +135,7 @@ impl Trial {
     pub fn run(&self, engine: Engine, waves: Option<WaveOptions>) -> Result<u64, String> {
         let max_cycles = Some(self.max_cycles());
         let options = run::Options {
+            contention: false,
             engine,
             check: true,
             threads: 1,

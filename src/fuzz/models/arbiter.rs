@@ -4,14 +4,15 @@ use warpwright_rtl::Config;
 use warpwright_rtl::arbiter::{Arbiter, ArbiterPorts, BLOCK_SLOT_BITS};
 
 use super::next_in_turn;
+use super::policies::{Rule, Seen};
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::{Rig, mask, members, packed};
 use crate::fuzz::unit::{Model, Varies};
 
 pub struct Arbitration {
     config: Config,
-    oldest_first: Vec<usize>,
-    last_taken: Option<usize>,
+    pub oldest_first: Vec<usize>,
+    pub last_taken: Option<usize>,
     /// The slot last taken still holds the same warp.
     is_same_warp: bool,
 }
@@ -22,15 +23,21 @@ impl Arbitration {
     }
 
     /// A policy that has no model may grant any requester, so it is asked which it has `chosen`.
-    pub fn grant(&self, request: usize, chosen: impl FnOnce() -> usize) -> Option<usize> {
+    pub fn grant(&self, request: usize, chosen: impl FnOnce() -> Option<usize>) -> Option<usize> {
         let asks = |warp: &usize| request.unbounded_shr(*warp as u32) & 1 == 1;
         let oldest = self.oldest_first.iter().copied().find(asks)?;
         let preferred = match self.config.arbiter.name() {
-            "gto" => self.last_taken.filter(|_| self.is_same_warp),
+            "gto" => self.last_warp(),
             "lrr" => next_in_turn(self.config.warps, self.last_taken, |warp| asks(&warp)),
-            _ => Some(chosen()),
+            _ if self.config.arbiter.throttles() => return chosen().filter(asks),
+            _ => chosen(),
         };
         preferred.filter(asks).or(Some(oldest))
+    }
+
+    /// The warp last taken, if it is still there.
+    pub fn last_warp(&self) -> Option<usize> {
+        self.last_taken.filter(|_| self.is_same_warp)
     }
 
     pub fn take(&mut self, warp: usize) {
@@ -46,6 +53,7 @@ impl Arbitration {
 
 pub struct Fuzzed {
     arbitration: Arbitration,
+    rule: Option<Rule>,
     /// By warp slot: its block slot, if it holds a warp.
     warps: Vec<Option<usize>>,
     request: usize,
@@ -63,11 +71,17 @@ impl Model for Fuzzed {
 
     fn new(config: Config) -> Self {
         let (arbitration, warps) = (Arbitration::new(config), vec![None; config.warps]);
-        Self { arbitration, warps, request: 0, steady_grants: 0 }
+        Self {
+            arbitration,
+            rule: Rule::named(config.arbiter.name()),
+            warps,
+            request: 0,
+            steady_grants: 0,
+        }
     }
 
     fn cycle(&mut self, ports: &ArbiterPorts, choices: &mut Choices, rig: &mut Rig) {
-        let (inputs, Config { warps, blocks, .. }) = (&ports.warps, self.arbitration.config);
+        let Config { warps, blocks, .. } = self.arbitration.config;
         let resident = mask(&self.warps, Option::is_some);
         if choices.happens("requests change") {
             (self.request, self.steady_grants) = (choices.subset(resident), 0);
@@ -76,16 +90,26 @@ impl Model for Fuzzed {
         let launch = choices.maybe("launch", (0..warps).filter(|&it| self.warps[it].is_none()));
         let accept = !choices.happens("the grant is refused") || choices.one_in(2);
         let block_slots = self.warps.iter().map(|slot| slot.unwrap_or(0));
-        rig.drive(inputs.request, &self.request);
-        rig.drive(inputs.launch, &launch.map_or(0_usize, |warp| 1 << warp));
-        rig.drive(inputs.resident, &resident);
-        rig.drive(inputs.long_stall, &choices.subset(idle));
-        rig.drive(inputs.at_barrier, &choices.subset(idle));
-        rig.drive(inputs.block_slot, &packed(block_slots, BLOCK_SLOT_BITS));
-        rig.drive(inputs.accept, &accept);
+        rig.drive(ports.request, &self.request);
+        rig.drive(ports.launch, &launch.map_or(0_usize, |warp| 1 << warp));
+        rig.drive(ports.resident, &resident);
+        let (long_stall, at_barrier) = (choices.subset(idle), choices.subset(idle));
+        rig.drive(ports.long_stall, &long_stall);
+        rig.drive(ports.at_barrier, &at_barrier);
+        rig.drive(ports.block_slot, &packed(block_slots, BLOCK_SLOT_BITS));
+        rig.drive(ports.accept, &accept);
 
-        let chosen = || rig.peek(ports.grant).trailing_zeros() as usize;
-        let grant = self.arbitration.grant(self.request, chosen);
+        let [asking, unblocked, runnable] =
+            [self.request, resident & !at_barrier, resident & !at_barrier & !long_stall]
+                .map(|set| members(set).collect());
+        let grant = match &mut self.rule {
+            Some(rule) => rule.cycle(
+                &self.arbitration,
+                warps,
+                &Seen { asking, unblocked, runnable, accept, launch },
+            ),
+            None => self.arbitration.grant(self.request, || members(rig.peek(ports.grant)).next()),
+        };
         rig.expect(ports.grant, &grant.map_or(0_usize, |warp| 1 << warp));
         if let Some(warp) = grant.filter(|_| accept) {
             self.arbitration.take(warp);

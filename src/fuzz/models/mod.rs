@@ -15,6 +15,7 @@ pub mod grid_scheduler;
 pub mod hw_context;
 pub mod hw_queue;
 pub mod partition;
+mod policies;
 pub mod preemption;
 pub mod queue_arbiter;
 mod resources;

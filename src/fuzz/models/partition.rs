@@ -63,7 +63,8 @@ impl Scheduler {
         rig: &mut Rig,
     ) {
         // The last cycle's grant is only worked out now, when a policy with no model has shown it.
-        let issued = self.arbitration.grant(self.requested, || rig.peek(ports.issue.warp));
+        let chosen = || (rig.peek(ports.issue.valid) == 1).then(|| rig.peek(ports.issue.warp));
+        let issued = self.arbitration.grant(self.requested, chosen);
         let is_control = self.board.clock(issued) == Some(Unit::Control);
         issued.inspect(|&warp| self.arbitration.take(warp));
         self.expect_registers(ports, issued, rig);
@@ -217,7 +218,7 @@ impl Fuzzed {
 
 impl Model for Fuzzed {
     type Unit = Partition;
-    const VARIES: Varies = Varies::Arbiter;
+    const VARIES: Varies = Varies::TwoArbiters;
 
     fn unit(config: Config) -> Partition {
         Partition(config)

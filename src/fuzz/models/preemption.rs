@@ -123,7 +123,8 @@ impl Fuzzed {
             .map(|_| Piece { valid: 1, slot, ..ports.taken[0].map(|_, port| field(port)) })
             .collect();
         let partition = choices.below(self.config.partitions);
-        self.pieces[partition].extend(&pieces[..choices.between(1, 3)]);
+        self.pieces[partition]
+            .extend(&pieces[..choices.between(1, 3.min(1 + self.config.stack_depth))]);
         None
     }
 

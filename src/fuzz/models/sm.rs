@@ -30,7 +30,7 @@ pub struct Fuzzed {
 
 impl Model for Fuzzed {
     type Unit = Sm;
-    const VARIES: Varies = Varies::Arbiter;
+    const VARIES: Varies = Varies::TwoArbiters;
 
     fn unit(config: Config) -> Sm {
         Sm(config)
@@ -54,7 +54,9 @@ impl Model for Fuzzed {
         let mode = memory.cycle(&ports.memory, config.burst, choices, rig);
         let is_sound = !partitions.iter().any(Scheduler::has_overflowed);
         let verb = match mode {
-            Mode::Running if is_sound && choices.one_in(60) => Some(Verb::Save),
+            Mode::Running if is_sound && choices.happens("a save") && choices.one_in(60) => {
+                Some(Verb::Save)
+            }
             Mode::Stopped if *last == Verb::Restore => Some(Verb::Resume),
             Mode::Stopped if is_sound => Some(Verb::Restore),
             _ => None,

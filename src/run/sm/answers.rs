@@ -60,11 +60,14 @@ impl Sm<'_> {
         domain: &mut Domain,
         memory: &GlobalMemory,
     ) {
-        let (now, Partition { wires, fetches, withheld, meter, warps, due, .. }) =
+        let (now, Partition { wires, fetches, withheld, meter, contention, warps, due, .. }) =
             (domain.now(), &mut self.partitions[p]);
         let issue = read(domain, wires.issue);
-        let masks = Stall::masks(read(domain, wires.status), issue.valid << issue.warp);
-        meter.update(now - 1, masks, &mut self.guests, |it| &mut it.tally);
+        let (status, issued) = (read(domain, wires.status), issue.valid << issue.warp);
+        meter.update(now - 1, Stall::masks(status, issued), &mut self.guests, |it| &mut it.tally);
+        if let Some(contention) = contention {
+            contention.update(now - 1, status.resident, status.requested, issued);
+        }
 
         if domain.get(wires.fetch.valid) != 0 {
             let answer = Answer {

@@ -13,6 +13,7 @@ use warpwright_hdl::sim::{Domain, NEVER};
 use self::blocks::{Guest, Presence};
 use self::switching::{Burst, Switching};
 use super::apart::Stragglers;
+use super::contention::{Contention, ContentionMeter};
 use super::ending::Fault;
 use super::hang::Spell;
 use super::record::Span;
@@ -75,6 +76,7 @@ pub struct Partition<'a> {
     /// When one of those next comes or goes.
     due: u64,
     meter: StallMeter,
+    contention: Option<Box<ContentionMeter>>,
 }
 
 #[derive(Default)]
@@ -133,6 +135,7 @@ impl<'a> Sm<'a> {
             offering: false,
             due: NEVER,
             meter: StallMeter::default(),
+            contention: None,
         };
         Self {
             plan,
@@ -164,6 +167,17 @@ impl<'a> Sm<'a> {
         }
     }
 
+    pub fn measure_contention(&mut self) {
+        self.partitions
+            .iter_mut()
+            .for_each(|it| it.contention = Some(ContentionMeter::new().into()));
+    }
+
+    /// For each partition, if it was measured.
+    pub fn contention(&self) -> impl Iterator<Item = Contention> {
+        self.partitions.iter().filter_map(|it| Some(it.contention.as_ref()?.total))
+    }
+
     #[inline(always)]
     pub fn next_event(&self, domain: &Domain) -> u64 {
         domain.next_event().min(self.due.max(domain.now()))
@@ -186,6 +200,10 @@ fn run_until(sm: &mut Sm, domain: &mut Domain, end: u64, memory: &GlobalMemory) 
             sm.drive(domain);
         }
         domain.step();
+        // What hardware that has broken a promise asks of the models may make no sense.
+        if domain.failure().is_some() {
+            return;
+        }
         if domain.just_stepped(sm.wires.ended) {
             domain.set(sm.wires.switching.fault, 0);
             sm.observe_allocator(domain);

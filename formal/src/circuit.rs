@@ -1,0 +1,103 @@
+//! One cycle of a system as gates, with every bit of state a latch that starts clear.
+
+use warpwright_hdl::system::{Reset, Term, TermId, TermOp};
+
+use crate::model::Model;
+use crate::sat::words::number;
+use crate::sat::{Gates, Lit, Word};
+
+#[derive(Default)]
+pub struct Circuit {
+    pub gates: Gates,
+    pub inputs: Vec<(Lit, String)>,
+    /// Each starts clear.
+    pub latches: Vec<(Lit, String)>,
+    /// Beside each latch.
+    pub next: Vec<Lit>,
+    /// By term. One outside the cone is empty.
+    pub words: Vec<Word>,
+}
+
+fn declare(gates: &mut Gates, list: &mut Vec<(Lit, String)>, name: &str, width: usize) -> Word {
+    let (word, name) = (gates.free_word(width), name.escape_debug());
+    list.extend(word.iter().enumerate().map(|(i, &lit)| (lit, format!("{name}[{i}]"))));
+    word
+}
+
+impl Circuit {
+    /// What `roots` depend on.
+    pub fn of(model: &Model, roots: impl IntoIterator<Item = TermId>) -> Self {
+        let (system, cone, mut circuit) = (&model.system, model.cone(roots), Self::default());
+        let Self { gates, inputs, latches, next, words } = &mut circuit;
+        let ports: Vec<_> = system
+            .inputs
+            .iter()
+            .map(|input| declare(gates, inputs, &input.name, input.width))
+            .collect();
+        let started = declare(gates, latches, "$started", 1)[0];
+
+        // A register that resets to ones is stored inverted, and a picked one is read in at first.
+        let (mut registers, mut flips) = (vec![Word::new(); system.registers.len()], Vec::new());
+        for &index in &cone.registers {
+            let register = &system.registers[index];
+            let stored = declare(gates, latches, &register.name, register.width);
+            let flip = number(if let Reset::To(value) = register.reset { value } else { 0 });
+            registers[index] = match register.reset {
+                Reset::To(_) => gates.differences(&stored, &flip)[..register.width].into(),
+                Reset::Picked(_) => {
+                    let picked = declare(
+                        gates,
+                        inputs,
+                        &format!("{}$picked", register.name),
+                        register.width,
+                    );
+                    gates.choose(started, &stored, &picked)
+                }
+            };
+            flips.push(flip);
+        }
+        let mut memories = vec![Vec::new(); system.memories.len()];
+        for &index in &cone.memories {
+            let memory = &system.memories[index];
+            let word = |at| declare(gates, latches, &format!("{}_{at}", memory.name), memory.width);
+            memories[index] = (0..memory.depth).map(word).collect();
+        }
+
+        *words = vec![Word::new(); system.terms.len()];
+        for &id in &cone.terms {
+            let Term { op, ref args, width } = system.terms[id];
+            let args: Vec<&[Lit]> = args.iter().map(|&arg| &words[arg][..]).collect();
+            words[id] = match op {
+                TermOp::Pure(operator) => gates.apply(operator, &args, width),
+                TermOp::Wire => args[0].into(),
+                TermOp::Input(input) => ports[input].clone(),
+                TermOp::Register(register) => registers[register].clone(),
+                TermOp::Word(memory) => {
+                    (0..).zip(&memories[memory]).fold(Word::new(), |others, (at, word)| {
+                        let is_it = gates.equal(args[0], &number(at));
+                        gates.choose(is_it, word, &others)
+                    })
+                }
+            };
+        }
+
+        next.push(Lit::TRUE);
+        for (&index, flip) in cone.registers.iter().zip(flips) {
+            let value = &words[system.registers[index].next];
+            next.extend(&gates.differences(value, &flip)[..value.len()]);
+        }
+        for &index in &cone.memories {
+            for (at, word) in (0..).zip(&memories[index]) {
+                next.extend(system.memories[index].writes.iter().fold(
+                    word.clone(),
+                    |word, write| {
+                        let is_it = gates.equal(&words[write.address], &number(at));
+                        let hit = gates.and(is_it, words[write.enable][0]);
+                        gates.choose(hit, &words[write.value], &word)
+                    },
+                ));
+            }
+        }
+        circuit
+    }
+}

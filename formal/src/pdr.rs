@@ -1,0 +1,343 @@
+//! Property-directed reachability: finds the lemmas that induction lacks, as clauses over state.
+//!
+//! Frame `k` holds in every state that `k` cycles reach. A bad state in the last frame is traced
+//! back until it is ruled out or reaches reset. Two equal frames are an invariant.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::time::Instant;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use warpwright_hdl::system::{Operator, TermId};
+
+use crate::circuit::Circuit;
+use crate::guess::unseen_cubes;
+use crate::model::{Invariant, Model};
+use crate::sat::words::number;
+use crate::sat::{Gate, Lit, Solver, Word};
+
+/// It gives up after this many questions to the solver, so that a verdict does not depend on the
+/// machine's speed.
+const MAX_QUESTIONS: usize = 40_000;
+const MAX_STATE_BITS: usize = 4096;
+
+pub enum Answer {
+    Never { clauses: usize },
+    Within { cycles: usize },
+}
+
+/// The states in which all of these latches' literals are set. In order.
+type Cube = Vec<Lit>;
+
+struct Frame {
+    /// Turns on its clauses, and those of all later frames.
+    is_on: Lit,
+    /// What it rules out and the next does not.
+    cubes: Vec<Cube>,
+}
+
+pub struct Pdr {
+    solver: Solver,
+    /// The term that is asked about.
+    value: Word,
+    legal: Lit,
+    /// What earlier proofs have shown.
+    known: Lit,
+    /// By a latch's gate.
+    next: FxHashMap<usize, Lit>,
+    /// By gate: it depends on a latch.
+    reads_state: Vec<bool>,
+    /// By a latch's gate: how many clauses it has been in.
+    uses: FxHashMap<usize, usize>,
+    /// Ruled out of every frame.
+    guessed: Vec<Cube>,
+    /// The first is reset.
+    frames: Vec<Frame>,
+    questions_left: usize,
+    deadline: Instant,
+}
+
+/// Every latch starts clear.
+fn holds_reset(cube: &[Lit]) -> bool {
+    cube.iter().all(|lit| lit.is_inverted())
+}
+
+fn roots(model: &Model, term: TermId, proved: &[Invariant]) -> Vec<TermId> {
+    proved.iter().map(|it| it.fails).chain([term, model.legal]).collect()
+}
+
+fn covers(wide: &[Lit], narrow: &[Lit]) -> bool {
+    wide.iter().all(|lit| narrow.binary_search(lit).is_ok())
+}
+
+impl Pdr {
+    /// For questions about the number `term`. `None` if it depends on too much state.
+    pub fn new(
+        model: &Model,
+        term: TermId,
+        proved: &[Invariant],
+        deadline: Instant,
+    ) -> Option<Self> {
+        let roots = || roots(model, term, proved);
+        let (cone, system) = (model.cone(roots()), &model.system);
+        let bits =
+            cone.memories.iter().map(|&it| system.memories[it].depth * system.memories[it].width);
+        let bits = bits.chain(cone.registers.iter().map(|&it| system.registers[it].width));
+        (bits.sum::<usize>() <= MAX_STATE_BITS).then_some(())?;
+
+        let Circuit { mut gates, latches, next, words, .. } = Circuit::of(model, roots());
+        let known = gates.all(proved.iter().map(|it| !words[it.fails][0]));
+        let mut pdr = Self {
+            solver: Solver::plain(gates),
+            value: words[term].clone(),
+            legal: words[model.legal][0],
+            known,
+            next: latches.iter().map(|(lit, _)| lit.gate()).zip(next).collect(),
+            reads_state: Vec::new(),
+            uses: FxHashMap::default(),
+            guessed: Vec::new(),
+            frames: Vec::new(),
+            questions_left: MAX_QUESTIONS,
+            deadline,
+        };
+        [pdr.legal, known].into_iter().for_each(|lit| pdr.solver.insist(lit));
+        pdr.add_frame();
+        let at_reset = pdr.frames[0].is_on;
+        latches.iter().for_each(|&(latch, _)| pdr.solver.insist_on_any([!at_reset, !latch]));
+        Some(pdr)
+    }
+
+    /// Begins with those of some guessed lemmas that hold.
+    pub fn with_guesses(
+        mut self,
+        model: &Model,
+        term: TermId,
+        proved: &[Invariant],
+    ) -> Option<Self> {
+        // Equal roots give equal gates.
+        let circuit = Circuit::of(model, roots(model, term, proved));
+        let widths: Vec<_> = model.system.inputs.iter().map(|input| input.width).collect();
+        let mut cubes = unseen_cubes(&circuit, self.legal, &widths);
+        circuit.next.iter().for_each(|&lit| _ = self.solver.load(lit));
+        loop {
+            let (count, is_on) = (cubes.len(), self.solver.gates.free());
+            cubes.iter().for_each(|cube| self.forbid(cube, is_on));
+            for cube in cubes.clone() {
+                let wanted = [vec![is_on], self.primed(&cube)].concat();
+                if cubes.contains(&cube)
+                    && self.solver.solve(&wanted, i32::MAX, self.deadline).ok()??
+                {
+                    cubes.retain(|it| {
+                        !self.primed(it).into_iter().all(|lit| self.solver.value(lit))
+                    });
+                }
+            }
+            self.solver.insist(is_on.inverted_if(cubes.len() < count));
+            if cubes.len() == count {
+                return Some(Self { guessed: cubes, ..self });
+            }
+        }
+    }
+
+    /// No state is in `cube` while `is_on`.
+    fn forbid(&mut self, cube: &[Lit], is_on: Lit) {
+        self.solver.insist_on_any(cube.iter().chain([&is_on]).map(|&lit| !lit));
+    }
+
+    fn passes(&mut self, limit: u64) -> Lit {
+        let mut limit = number(limit);
+        limit.resize(self.value.len(), Lit::FALSE);
+        self.solver.gates.apply(Operator::Lt, &[&limit, &self.value], 1)[0]
+    }
+
+    /// Whether what is already proved keeps the term at or below `limit`.
+    pub fn is_known_to_keep(&mut self, limit: u64) -> bool {
+        let passes = self.passes(limit);
+        self.ask(&[passes]) == Some(false)
+    }
+
+    /// Whether the term is ever above `limit`; `None` if it gives up. After a yes it may be asked
+    /// again, and keeps what it has learned.
+    pub fn ever_passes(&mut self, limit: u64) -> Option<Answer> {
+        let bad = self.passes(limit);
+        loop {
+            let last = self.frames.len() - 1;
+            while self.ask(&[self.frames[last].is_on, bad])? {
+                let cube = self.states_that_set(vec![bad]);
+                if let Some(cycles) = self.rule_out(cube, last)? {
+                    return Some(Answer::Within { cycles });
+                }
+            }
+            self.add_frame();
+            if let Some(level) = self.propagate()? {
+                return self.certify(level, bad);
+            }
+        }
+    }
+
+    fn ask(&mut self, wanted: &[Lit]) -> Option<bool> {
+        self.questions_left = self.questions_left.checked_sub(1)?;
+        self.solver.solve(wanted, i32::MAX, self.deadline).ok()?
+    }
+
+    fn add_frame(&mut self) {
+        let is_on = self.solver.gates.free();
+        if let Some(last) = self.frames.last() {
+            self.solver.insist_on_any([!last.is_on, is_on]);
+        }
+        self.frames.push(Frame { is_on, cubes: Vec::new() });
+    }
+
+    fn primed(&self, cube: &[Lit]) -> Vec<Lit> {
+        cube.iter().map(|lit| self.next[&lit.gate()].inverted_if(lit.is_inverted())).collect()
+    }
+
+    /// After a yes: the few latches that, with the inputs found, are enough to set `targets`.
+    fn states_that_set(&mut self, mut targets: Vec<Lit>) -> Cube {
+        for (index, gate) in self.solver.gates.list.iter().enumerate().skip(self.reads_state.len())
+        {
+            let reads = gate.inputs().iter().any(|input| self.reads_state[input.gate()]);
+            self.reads_state.push(reads || self.next.contains_key(&index));
+        }
+        let (mut cube, mut seen) = (Cube::new(), FxHashSet::default());
+        targets.push(self.legal);
+        while let Some(lit) = targets.pop() {
+            if !self.reads_state[lit.gate()] || !seen.insert(lit.gate()) {
+                continue;
+            }
+            let is_set = |lit| self.solver.value(lit);
+            match self.solver.gates.list[lit.gate()] {
+                Gate::And(inputs) if !inputs.into_iter().all(is_set) => {
+                    let is_costly =
+                        |it: &Lit| self.reads_state[it.gate()] && !seen.contains(&it.gate());
+                    targets
+                        .extend(inputs.into_iter().filter(|&it| !is_set(it)).min_by_key(is_costly));
+                }
+                Gate::And(inputs) | Gate::Xor(inputs) => targets.extend(inputs),
+                Gate::Mux([condition, if_set, if_clear]) => {
+                    targets.extend([condition, if is_set(condition) { if_set } else { if_clear }]);
+                }
+                Gate::Free | Gate::False => cube.push(lit.inverted_if(!is_set(lit))),
+            }
+        }
+        cube.sort_unstable();
+        cube
+    }
+
+    /// Whether a cycle leads from frame `level`, outside `cube`, into it. If none does, the part of
+    /// `cube` that shows it; otherwise where it leads from, if `is_traced`.
+    fn step_into(
+        &mut self,
+        cube: &[Lit],
+        level: usize,
+        is_traced: bool,
+    ) -> Option<Result<Cube, Cube>> {
+        let (primed, is_outside) = (self.primed(cube), self.solver.gates.free());
+        self.forbid(cube, is_outside);
+        let wanted = [&[self.frames[level].is_on, is_outside], &primed[..]].concat();
+        let answer = if self.ask(&wanted)? {
+            Err(if is_traced { self.states_that_set(primed) } else { Cube::new() })
+        } else {
+            let blamed = cube.iter().zip(primed).filter(|&(_, next)| self.solver.blames(next));
+            let mut core: Cube = blamed.map(|(&lit, _)| lit).collect();
+            if holds_reset(&core) {
+                core.extend(cube.iter().find(|lit| !lit.is_inverted()));
+                core.sort_unstable();
+            }
+            Ok(core)
+        };
+        self.solver.insist(!is_outside);
+        Some(answer)
+    }
+
+    /// Rules `cube` out of frame `last`, or gives the length of a run that reaches it.
+    fn rule_out(&mut self, cube: Cube, last: usize) -> Option<Option<usize>> {
+        let mut duties = BinaryHeap::from([Reverse((last, 1, cube))]);
+        while let Some(Reverse((mut level, cycles, cube))) = duties.pop() {
+            if holds_reset(&cube) {
+                return Some(Some(cycles));
+            }
+            let mut known = self.frames[level..].iter().flat_map(|frame| &frame.cubes);
+            if !known.any(|wide| covers(wide, &cube)) {
+                match self.step_into(&cube, level - 1, true)? {
+                    Ok(core) => level = self.learn(core, level)?,
+                    Err(before) => {
+                        duties.extend(
+                            [(level - 1, cycles + 1, before), (level, cycles, cube)].map(Reverse),
+                        );
+                        continue;
+                    }
+                }
+            }
+            duties.extend((level < last).then_some(Reverse((level + 1, cycles, cube))));
+        }
+        Some(None)
+    }
+
+    /// Widens `cube`, which frame `level` never reaches, and rules it out of as many frames as it
+    /// can. Returns the last of them.
+    fn learn(&mut self, mut cube: Cube, mut level: usize) -> Option<usize> {
+        let mut order = cube.clone();
+        order.sort_by_key(|lit| self.uses.get(&lit.gate()).copied());
+        for dropped in order {
+            let wider: Cube = cube.iter().copied().filter(|&lit| lit != dropped).collect();
+            if wider.len() < cube.len() && !holds_reset(&wider) {
+                cube = self.step_into(&wider, level - 1, false)?.unwrap_or(cube);
+            }
+        }
+        while level + 1 < self.frames.len()
+            && let Ok(core) = self.step_into(&cube, level, false)?
+        {
+            (cube, level) = (core, level + 1);
+        }
+        cube.iter().for_each(|lit| *self.uses.entry(lit.gate()).or_default() += 1);
+        self.add(cube, level);
+        Some(level)
+    }
+
+    fn add(&mut self, cube: Cube, level: usize) {
+        for frame in &mut self.frames[..=level] {
+            frame.cubes.retain(|narrow| !covers(&cube, narrow));
+        }
+        self.forbid(&cube, self.frames[level].is_on);
+        self.frames[level].cubes.push(cube);
+    }
+
+    /// Moves each clause to the next frame if it holds there. Gives a frame that equals its next.
+    fn propagate(&mut self) -> Option<Option<usize>> {
+        for level in 1..self.frames.len() - 1 {
+            for cube in self.frames[level].cubes.clone() {
+                let wanted = [vec![self.frames[level].is_on], self.primed(&cube)].concat();
+                if self.frames[level].cubes.contains(&cube) && !self.ask(&wanted)? {
+                    self.add(cube, level + 1);
+                }
+            }
+            if self.frames[level].cubes.is_empty() {
+                return Some(Some(level));
+            }
+        }
+        Some(None)
+    }
+
+    /// Checks the invariant in a new solver, so that the proof does not rest on the search.
+    fn certify(&mut self, level: usize, bad: Lit) -> Option<Answer> {
+        let cubes: Vec<_> = self
+            .frames
+            .drain(level..)
+            .flat_map(|frame| frame.cubes)
+            .chain(self.guessed.drain(..))
+            .collect();
+        self.solver.forget();
+        [self.legal, self.known].into_iter().for_each(|lit| self.solver.insist(lit));
+        cubes.iter().for_each(|cube| self.forbid(cube, Lit::TRUE));
+        let mut is_invariant = !cubes.iter().any(|cube| holds_reset(cube));
+        self.questions_left = cubes.len() + 1;
+        for escape in
+            cubes.iter().map(|cube| self.primed(cube)).chain([vec![bad]]).collect::<Vec<_>>()
+        {
+            is_invariant &= !self.ask(&escape)?;
+        }
+        assert!(is_invariant, "the derived clauses are no invariant");
+        Some(Answer::Never { clauses: cubes.len() })
+    }
+}

@@ -1,0 +1,98 @@
+//! Deciding an eventuality: a bound on its wait, or a run in which the wait never ends.
+
+use std::time::Instant;
+
+use warpwright_hdl::system::{Property, TermId};
+
+use crate::lasso::{self, Lasso};
+use crate::model::{Invariant, Model};
+use crate::pdr::{Answer, Pdr};
+use crate::sat::OutOfTime;
+use crate::share;
+use crate::trace::Trace;
+use crate::verdict::Verdict;
+
+/// A starvation trace goes round its loop until it is this long.
+const STARVED_CYCLES: usize = 16;
+/// If no bound is found, loops this many times longer get a glance of so many conflicts each.
+const LONGER: usize = 4;
+const GLANCE: i32 = 10_000;
+
+pub fn decide(
+    model: &Model,
+    property: &Property,
+    proved: &[Invariant],
+    depth: usize,
+    deadline: Instant,
+) -> (Verdict, Option<Trace>) {
+    let starves = |cycles, conflicts| {
+        Ok(lasso::find(model, property, cycles, conflicts, deadline)?.map(starvation))
+    };
+    let decide = || {
+        let Some(measure) = property.measure else {
+            return Ok(
+                starves(depth, i32::MAX)?.unwrap_or((Verdict::Bounded { cycles: depth }, None))
+            );
+        };
+        let waits = |at_most| (Verdict::Waits { at_most }, None);
+        if let Some(at_most) = known_bound(model, measure, proved, deadline) {
+            return Ok(waits(at_most));
+        } else if let Some(starving) = starves(depth, GLANCE)? {
+            return Ok(starving);
+        }
+        let least = |model| least_bound(model, measure, proved, share(deadline, 3));
+        if let Some(at_most) = model.relaxed().iter().chain([model]).find_map(least) {
+            return Ok(waits(at_most));
+        }
+        let why = "neither a bound nor starvation was found";
+        Ok(starves(LONGER * depth, GLANCE)?.unwrap_or((Verdict::Unknown { why }, None)))
+    };
+    decide().unwrap_or_else(|OutOfTime| (Verdict::Unknown { why: "out of time" }, None))
+}
+
+fn starvation(Lasso { mut trace, loops_from }: Lasso) -> (Verdict, Option<Trace>) {
+    let round = trace.inputs[loops_from..].to_vec();
+    while trace.inputs.len() < STARVED_CYCLES.max(loops_from + 2 * round.len()) {
+        trace.inputs.extend(round.iter().cloned());
+    }
+    (Verdict::Starves { loops_from }, Some(trace))
+}
+
+/// A measure stops at this, which so bounds nothing.
+fn ceiling(model: &Model, measure: TermId) -> u64 {
+    u64::MAX >> 64_usize.saturating_sub(model.system.terms[measure].width)
+}
+
+/// The least that the design's own properties imply.
+fn known_bound(
+    model: &Model,
+    measure: TermId,
+    proved: &[Invariant],
+    deadline: Instant,
+) -> Option<u64> {
+    let (mut pdr, ceiling) = (Pdr::new(model, measure, proved, deadline)?, ceiling(model, measure));
+    let (mut low, mut high) = (0, ceiling);
+    while low < high {
+        match low.midpoint(high) {
+            limit if pdr.is_known_to_keep(limit) => high = limit,
+            limit => low = limit + 1,
+        }
+    }
+    (high < ceiling).then_some(high)
+}
+
+fn least_bound(
+    model: &Model,
+    measure: TermId,
+    proved: &[Invariant],
+    deadline: Instant,
+) -> Option<u64> {
+    let mut limit = 0;
+    for case in model.cases(measure) {
+        let mut pdr = Pdr::new(&case, measure, proved, deadline)?;
+        while let Answer::Within { .. } = pdr.ever_passes(limit)? {
+            limit = Some(limit + 1).filter(|&it| it < ceiling(model, measure))?;
+        }
+    }
+    Some(limit)
+}

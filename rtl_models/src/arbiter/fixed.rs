@@ -1,0 +1,22 @@
+//! Fixed priority.
+
+use warpwright_hdl::*;
+
+use super::{Policy, Warps};
+
+/// The requester in the lowest slot. It has no state, so nothing is smaller.
+pub struct Fixed;
+
+impl Policy for Fixed {
+    fn name(&self) -> &str {
+        "fixed"
+    }
+
+    fn build(&self, m: &Scope, &Warps { request, watched, .. }: &Warps) -> Bits {
+        let grant = request.lowest();
+        m.assert("the_lower_slot_wins")
+            .given(request.bit_at(watched))
+            .holds(grant.lowest_index().le(watched));
+        grant
+    }
+}

@@ -1,0 +1,32 @@
+//! Greedy, then longest-waiting.
+
+use warpwright_hdl::*;
+
+use super::greed::Greed;
+use super::{Policy, Warps};
+use crate::age::AgeMatrix;
+
+/// The warp last taken while it requests, else the requester that has gone longest since it issued
+/// or was launched. Only greed can starve a warp.
+pub struct Gtl;
+
+impl Policy for Gtl {
+    fn name(&self) -> &str {
+        "gtl"
+    }
+
+    fn build(&self, m: &Scope, warps: &Warps) -> Bits {
+        let &Warps { request, launch, accept, watched, .. } = warps;
+        let idleness = AgeMatrix::new(m, warps.slots());
+        let Greed { grant, last } = Greed::new(m, warps, request, idleness.oldest_of(request));
+        idleness.update(launch | mux(accept, grant, 0));
+
+        let rival = m.any_index("rival", warps.slots());
+        let has_waited_longer =
+            idleness.follow(m, mux(accept, launch | grant, launch), watched, rival);
+        m.assert("otherwise_the_longer_wait_wins")
+            .given(has_waited_longer & request.bit_at(watched) & !last.bit_at(rival))
+            .holds(!grant.bit_at(rival));
+        grant
+    }
+}

@@ -1,0 +1,31 @@
+//! Greedy, then youngest.
+
+use warpwright_hdl::*;
+
+use super::greed::Greed;
+use super::{Policy, Warps};
+use crate::age::AgeMatrix;
+
+/// The warp last taken while it requests, else the requester launched last, as measured on recent
+/// NVIDIA chips. A stream of new blocks can keep an old one waiting.
+pub struct Gty;
+
+impl Policy for Gty {
+    fn name(&self) -> &str {
+        "gty"
+    }
+
+    fn build(&self, m: &Scope, warps: &Warps) -> Bits {
+        let &Warps { request, launch, watched, .. } = warps;
+        let age = AgeMatrix::new(m, warps.slots());
+        let Greed { grant, last } = Greed::new(m, warps, request, age.youngest_of(request));
+        age.update(launch);
+
+        let rival = m.any_index("rival", warps.slots());
+        let is_younger = age.follow(m, launch, rival, watched);
+        m.assert("otherwise_the_younger_wins")
+            .given(is_younger & request.bit_at(watched) & !last.bit_at(rival))
+            .holds(!grant.bit_at(rival));
+        grant
+    }
+}

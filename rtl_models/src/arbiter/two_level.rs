@@ -1,0 +1,53 @@
+//! Two-level round robin.
+
+use warpwright_hdl::*;
+
+use super::lrr::round_robin;
+use super::{Policy, Warps};
+use crate::spec::{Circle, nth};
+
+/// Slots are in groups. One group goes first, by round robin, until all its warps wait on memory or
+/// at a barrier; then the next one does. So the groups reach their long stalls in turn. Others fill
+/// the cycles that it leaves.
+pub struct TwoLevel {
+    pub group: usize,
+}
+
+impl Policy for TwoLevel {
+    fn name(&self) -> &str {
+        "two_level"
+    }
+
+    fn build(&self, m: &Scope, warps: &Warps) -> Bits {
+        let &Warps { request, resident, long_stall, at_barrier, accept, watched, .. } = warps;
+        let (n, size) = (warps.slots(), self.group);
+        let (groups, can_run) = (n.div_ceil(size), resident & !(long_stall | at_barrier));
+        let has_work = |g| can_run.slice(g * size, size.min(n - g * size)).any();
+        let (busy, turn) = (m.name("busy", Bits::from_fn(groups, has_work)), m.reg("turn", groups));
+        let first = m.name("first", mux((turn & busy).any(), turn, busy.next_after(turn)));
+        when(accept & request.any(), || turn.next(first));
+
+        let favoured = request & Bits::from_fn(n, |slot| first.bit(slot / size));
+        let (grant, _) = round_robin(m, warps, mux(favoured.any(), favoured, request));
+
+        let group_of =
+            |slot| nth(slot, (0..n).map(|it| Bits::lit(Shape::below(groups), (it / size) as u64)));
+        let (own, circle) = (group_of(watched), Circle::new(m, "group", *turn));
+        when(accept & grant.any(), || circle.serve(first.lowest_index()));
+        let is_in_first = |slot| first.bit_at(group_of(slot));
+        let runs_in_first = |slot| can_run.bit(slot) & first.bit(slot / size);
+        m.assert("a_group_keeps_its_turn_while_it_can_run").given(can_run.bit_at(watched)).holds(
+            first.is_onehot()
+                & any((0..n).map(runs_in_first))
+                & mux(
+                    turn.bit_at(own),
+                    first.eq(turn),
+                    first.eq(turn) | circle.is_fair(first.lowest_index(), own),
+                ),
+        );
+        m.assert("the_first_group_goes_first")
+            .given(request.bit_at(watched) & is_in_first(watched))
+            .holds(is_in_first(grant.lowest_index()));
+        grant
+    }
+}

@@ -1,0 +1,84 @@
+//! `warpwright compare`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::{FAILED, counting_bar, print, print_json, tell};
+use crate::arbiters;
+use crate::chip::Setting;
+use crate::compare::{Axis, Comparison, Shard, Subject, Sweep, write_csv};
+use crate::source::InputError;
+
+#[derive(clap::Args)]
+pub struct Compare {
+    /// Workload files, or the built-in vecadd, matmul, reduce, collatz and rows [default: those five]
+    #[arg(value_name = "WORKLOAD.toml")]
+    workloads: Vec<PathBuf>,
+    /// An arbiter to compare; the first is the baseline [default: all that `warpwright list` names]
+    #[arg(long, value_name = "NAME|FILE.v")]
+    arbiter: Vec<String>,
+    /// Repeat everything for each value of a chip key; several give every combination
+    #[arg(long, value_name = "KEY=V1,V2")]
+    sweep: Vec<Axis>,
+    /// A built-in chip or a chip file [default: each workload's, or h100]
+    #[arg(long, value_name = "NAME|FILE.toml")]
+    chip: Option<String>,
+    /// Override a chip key, such as sms=16
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<Setting>,
+    /// Stop each run after this many cycles
+    #[arg(long, value_name = "N")]
+    max_cycles: Option<u64>,
+    /// Make only every Nth run, starting with the Ith
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Run nothing, but join the shards in these files
+    #[arg(long, value_name = "PART.json", num_args = 1.., conflicts_with_all = ["workloads", "arbiter", "sweep", "chip", "set", "max_cycles", "shard"])]
+    merge: Vec<PathBuf>,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    /// Print a row of CSV for each run
+    #[arg(long, conflicts_with = "json")]
+    csv: bool,
+}
+
+impl Compare {
+    pub fn run(&self) -> Result<ExitCode, InputError> {
+        let comparison =
+            if self.merge.is_empty() { self.sweep()? } else { Comparison::merge(&self.merge)? };
+        if self.json {
+            print_json(&comparison)?;
+        } else if self.csv {
+            print(|out| write_csv(&comparison, out))?;
+        } else {
+            print(|out| write!(out, "{comparison}"))?;
+        }
+        comparison.warnings.iter().for_each(|warning| tell(format!("\nwarning: {warning}")));
+        let failed = comparison.failures().inspect(|failure| tell(format!("\n{failure}"))).count();
+        Ok(if failed > 0 { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
+    }
+
+    fn sweep(&self) -> Result<Comparison, InputError> {
+        let sweep = Sweep {
+            subjects: match &self.workloads[..] {
+                [] => Subject::suite(),
+                paths => paths.iter().cloned().map(Subject).collect(),
+            },
+            arbiters: match &self.arbiter[..] {
+                [] => arbiters::all().map(|policy| policy.name().into()).collect(),
+                names => names.into(),
+            },
+            axes: &self.sweep,
+            chip: self.chip.as_deref(),
+            set: &self.set,
+            max_cycles: self.max_cycles,
+            shard: self.shard,
+        };
+        let sweep = sweep.check()?;
+        let bar = counting_bar(sweep.run_count(), "runs");
+        let comparison = sweep.run(|| bar.inc(1));
+        bar.finish_and_clear();
+        Ok(comparison)
+    }
+}

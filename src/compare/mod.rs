@@ -1,0 +1,202 @@
+//! Comparing arbiters: the runs of a sweep, their figures, and what follows from them.
+
+mod figures;
+mod suite;
+mod sweep;
+mod text;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+pub use sweep::{Axis, Shard, Subject, Sweep};
+pub use text::write_csv;
+
+use self::figures::Figures;
+use crate::source::{InputError, Source};
+use crate::yosys::Area;
+
+const FORMAT: u32 = 1;
+/// With a choice in fewer grants than this, no policy can do much.
+const LITTLE_CHOICE: f64 = 0.1;
+
+/// What a sweep is, whichever of its runs have been made.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Outline {
+    workloads: Vec<String>,
+    /// The first is the baseline.
+    arbiters: Vec<String>,
+    /// The values of the swept keys, for each combination.
+    points: Vec<BTreeMap<String, String>>,
+    /// The options that all runs share.
+    options: Vec<String>,
+}
+
+impl Outline {
+    fn run_count(&self) -> usize {
+        self.points.len() * self.workloads.len() * self.arbiters.len()
+    }
+
+    /// The point, the workload and the arbiter of a run.
+    fn place(&self, run: usize) -> [usize; 3] {
+        let (workloads, arbiters) = (self.workloads.len(), self.arbiters.len());
+        [run / arbiters / workloads, run / arbiters % workloads, run % arbiters]
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Run {
+    /// Its place in the whole sweep.
+    number: usize,
+    workload: String,
+    set: BTreeMap<String, String>,
+    arbiter: String,
+    chip: String,
+    status: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    diagnosis: Option<String>,
+    speedup: Option<f64>,
+    /// Of a run that finished.
+    #[serde(flatten)]
+    figures: Option<Figures>,
+    #[serde(flatten)]
+    area: Option<Area>,
+}
+
+/// One arbiter at one point, over the workloads that it and the baseline finished.
+#[derive(Serialize)]
+struct Mean {
+    set: BTreeMap<String, String>,
+    arbiter: String,
+    workloads: usize,
+    geomean_speedup: Option<f64>,
+    longest_wait: Option<u64>,
+    #[serde(flatten)]
+    area: Option<Area>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Comparison {
+    format: u32,
+    #[serde(flatten)]
+    outline: Outline,
+    /// In order. A shard has only some.
+    runs: Vec<Run>,
+    #[serde(skip_deserializing)]
+    means: Vec<Mean>,
+    #[serde(skip_deserializing)]
+    pub warnings: Vec<String>,
+}
+
+fn point_in_words(set: &BTreeMap<String, String>) -> String {
+    set.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
+}
+
+impl Run {
+    fn subject(&self) -> String {
+        format!("{} {}", self.workload, point_in_words(&self.set)).trim_end().into()
+    }
+
+    fn cycles(&self) -> Option<u64> {
+        self.figures.as_ref().map(|it| it.cycles).filter(|&cycles| cycles > 0)
+    }
+}
+
+impl Comparison {
+    fn new(outline: Outline, mut runs: Vec<Run>) -> Self {
+        runs.sort_by_key(|run| run.number);
+        let (arbiters, mut warnings) = (outline.arbiters.len(), Vec::new());
+        for rivals in runs.chunk_by_mut(|a, b| a.number / arbiters == b.number / arbiters) {
+            let baseline = rivals[0].cycles().filter(|_| rivals[0].number % arbiters == 0);
+            for run in &mut *rivals {
+                run.speedup =
+                    baseline.zip(run.cycles()).map(|(base, own)| base as f64 / own as f64);
+            }
+            let choices = rivals.iter().filter_map(|run| Some(run.figures.as_ref()?.contention));
+            if let Some(most) = choices.reduce(f64::max).filter(|&most| most < LITTLE_CHOICE) {
+                let (subject, percent) = (rivals[0].subject(), 100.0 * most);
+                warnings.push(format!(
+                    "the arbiter hardly matters to {subject}: warps contend for only {percent:.1}% of its grants; \
+                     launch more blocks, or use fewer SMs with --set sms=1"
+                ));
+            }
+        }
+        if let missing @ 1.. = outline.run_count() - runs.len() {
+            warnings.push(format!(
+                "{missing} of the sweep's {} runs are not here; write each shard with --json, and join them with --merge",
+                outline.run_count()
+            ));
+        }
+
+        let mut columns = BTreeMap::<_, Vec<&Run>>::new();
+        for run in &runs {
+            let [point, _, arbiter] = outline.place(run.number);
+            columns.entry((point, arbiter)).or_default().push(run);
+        }
+        let means = columns.into_values().map(|runs| Mean::of(&runs)).collect();
+        Self { format: FORMAT, outline, runs, means, warnings }
+    }
+
+    /// Joins the shards in these files.
+    pub fn merge(paths: &[impl AsRef<Path>]) -> Result<Self, InputError> {
+        let (mut outline, mut runs) = (None, BTreeMap::new());
+        for path in paths {
+            let (source, name) = (Source::read(path.as_ref())?, path.as_ref().display());
+            let help = "give --merge the files that `compare --shard I/N --json` printed, with the same options";
+            let refuse =
+                |cause: String| InputError::new(format!("cannot merge {name}: {cause}")).help(help);
+            let part: Self =
+                serde_json::from_str(source.text()).map_err(|cause| refuse(cause.to_string()))?;
+            if part.format != FORMAT {
+                return Err(refuse(format!(
+                    "it has format {}, and this version reads {FORMAT}",
+                    part.format
+                )));
+            } else if *outline.get_or_insert_with(|| part.outline.clone()) != part.outline {
+                return Err(refuse("it is part of another sweep".into()));
+            }
+            for run in part.runs {
+                let number = run.number;
+                if number >= part.outline.run_count() || runs.insert(number, run).is_some() {
+                    return Err(refuse(format!(
+                        "run {number} is there already, or is not in the sweep"
+                    )));
+                }
+            }
+        }
+        Ok(Self::new(outline.expect("there is a file"), runs.into_values().collect()))
+    }
+
+    /// Each run that failed, in words.
+    pub fn failures(&self) -> impl Iterator<Item = String> {
+        self.runs.iter().filter_map(|run| {
+            Some(format!(
+                "{} with {}: {}: {}",
+                run.subject(),
+                run.arbiter,
+                run.status,
+                run.diagnosis.as_ref()?
+            ))
+        })
+    }
+}
+
+impl Mean {
+    fn of(runs: &[&Run]) -> Self {
+        let logs: Vec<_> = runs.iter().filter_map(|run| run.speedup).map(f64::ln).collect();
+        let same_area =
+            |area: &Area| runs.iter().all(|run| run.area.is_some_and(|it| it.cells == area.cells));
+        Self {
+            set: runs[0].set.clone(),
+            arbiter: runs[0].arbiter.clone(),
+            workloads: logs.len(),
+            geomean_speedup: (!logs.is_empty())
+                .then(|| (logs.iter().sum::<f64>() / logs.len() as f64).exp()),
+            longest_wait: runs
+                .iter()
+                .filter_map(|run| Some(run.figures.as_ref()?.longest_wait))
+                .max(),
+            area: runs[0].area.filter(same_area),
+        }
+    }
+}

@@ -1,0 +1,226 @@
+//! Making a sweep's runs.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use rayon::prelude::*;
+
+use super::{Comparison, Figures, Outline, Run, suite};
+use crate::chip::{ArbiterName, Chip, Setting};
+use crate::plan::Plan;
+use crate::source::InputError;
+use crate::workload::Workload;
+use crate::yosys::{self, Area};
+use crate::{arbiters, hardware, run};
+
+const MAX_RUNS: usize = 20_000;
+
+/// `KEY=V1,V2`
+#[derive(Clone)]
+pub struct Axis {
+    key: String,
+    values: Vec<String>,
+}
+
+impl FromStr for Axis {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split_once('=').map(|(key, values)| (key.trim(), values)) {
+            Some(("arbiter", _)) => Err("give each arbiter with --arbiter".into()),
+            Some((key, values)) => Ok(Self {
+                key: key.into(),
+                values: values.split(',').map(|it| it.trim().into()).collect(),
+            }),
+            None => Err("expected KEY=V1,V2, as in sms=2,4".into()),
+        }
+    }
+}
+
+/// `I/N`
+#[derive(Clone, Copy)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text
+            .split_once('/')
+            .map(|(index, count)| (index.parse::<usize>(), count.parse::<usize>()))
+        {
+            // Arrays of jobs count from 0 or from 1, so 0 is the same as N.
+            Some((Ok(index), Ok(count @ 1..))) if index <= count => {
+                Ok(Self { index: index % count, count })
+            }
+            _ => Err("expected I/N with I from 1 to N, as in 2/8".into()),
+        }
+    }
+}
+
+/// A workload file, or the name of one in the suite.
+#[derive(Clone)]
+pub struct Subject(pub PathBuf);
+
+impl Subject {
+    pub fn suite() -> Vec<Self> {
+        suite::names().map(|name| Self(name.into())).collect()
+    }
+
+    fn read(&self) -> Result<Workload, InputError> {
+        self.0.to_str().and_then(suite::read).unwrap_or_else(|| Workload::read(&self.0))
+    }
+}
+
+pub struct Sweep<'a> {
+    pub subjects: Vec<Subject>,
+    pub arbiters: Vec<String>,
+    pub axes: &'a [Axis],
+    pub chip: Option<&'a str>,
+    pub set: &'a [Setting],
+    pub max_cycles: Option<u64>,
+    pub shard: Option<Shard>,
+}
+
+/// A sweep whose files, chips and arbiters have all been read.
+pub struct Checked<'a> {
+    sweep: Sweep<'a>,
+    outline: Outline,
+    /// This shard's runs, by number.
+    chips: Vec<(usize, Chip)>,
+}
+
+fn repeated<'a>(names: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+    let mut seen = std::collections::BTreeSet::new();
+    names.into_iter().find(|&name| !seen.insert(name))
+}
+
+impl<'a> Sweep<'a> {
+    fn outline(&self) -> Result<Outline, InputError> {
+        let sizes = self
+            .axes
+            .iter()
+            .map(|axis| axis.values.len())
+            .chain([self.subjects.len(), self.arbiters.len()]);
+        if sizes.fold(1, usize::saturating_mul) > MAX_RUNS {
+            return Err(InputError::new(format!("a sweep has at most {MAX_RUNS} runs")));
+        } else if let Some(name) =
+            repeated(&self.arbiters).or(repeated(self.axes.iter().map(|axis| &axis.key)))
+        {
+            return Err(InputError::new(format!("`{name}` is given twice")));
+        }
+        let mut points = vec![BTreeMap::new()];
+        for Axis { key, values } in self.axes {
+            let with = |point: &BTreeMap<_, _>, value: &String| {
+                point.clone().into_iter().chain([(key.clone(), value.clone())]).collect()
+            };
+            points = points
+                .iter()
+                .flat_map(|point| values.iter().map(move |value| with(point, value)))
+                .collect();
+        }
+        let options = self.chip.iter().map(|chip| format!("--chip {chip}"));
+        let options = options.chain(self.set.iter().map(|setting| format!("--set {setting}")));
+        Ok(Outline {
+            workloads: self.subjects.iter().map(|it| it.0.display().to_string()).collect(),
+            arbiters: self.arbiters.clone(),
+            points,
+            options: options
+                .chain(self.max_cycles.map(|it| format!("--max-cycles {it}")))
+                .collect(),
+        })
+    }
+
+    /// Finds the mistakes in its input before any run is made.
+    pub fn check(self) -> Result<Checked<'a>, InputError> {
+        let (outline, mut chips) = (self.outline()?, Vec::new());
+        let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
+        for (place, subject) in self.subjects.iter().enumerate() {
+            let workload = subject.read()?;
+            let own = (0..outline.run_count())
+                .filter(|&run| (run + 1) % count == index && outline.place(run)[1] == place);
+            for number in own {
+                let [point, _, arbiter] = outline.place(number);
+                let swept = outline.points[point]
+                    .iter()
+                    .map(|(key, value)| format!("{key}={value}").parse().expect("it has a `=`"));
+                let mut chip = workload.load_chip(
+                    self.chip,
+                    &self.set.iter().cloned().chain(swept).collect::<Vec<_>>(),
+                )?;
+                chip.arbiter = ArbiterName { name: self.arbiters[arbiter].clone(), place: None };
+                arbiters::of(&chip)?;
+                chips.push((number, chip));
+            }
+        }
+        Ok(Checked { sweep: self, outline, chips })
+    }
+}
+
+impl Checked<'_> {
+    pub fn run_count(&self) -> usize {
+        self.chips.len()
+    }
+
+    /// On all cores. `progress` is called after each run.
+    pub fn run(self, progress: impl Fn() + Sync) -> Comparison {
+        let key = |chip: &Chip| (chip.arbiter.name.clone(), chip.warps_per_sm / chip.partitions);
+        let has_yosys = yosys::is_installed();
+        let sizes: BTreeMap<_, _> =
+            self.chips.iter().filter(|_| has_yosys).map(|(_, chip)| (key(chip), chip)).collect();
+        let area =
+            |chip| yosys::synthesise(&hardware::design("arbiter", hardware::shipped(chip)?)?);
+        let areas: BTreeMap<_, _> =
+            sizes.into_par_iter().map(|(key, chip)| (key, area(chip))).collect();
+
+        let run = |(number, chip): &(usize, Chip)| {
+            let run = self.one(*number, chip, areas.get(&key(chip)).cloned().and_then(Result::ok));
+            progress();
+            run
+        };
+        let runs = self.chips.iter().par_bridge().map(run).collect();
+        let mut comparison = Comparison::new(self.outline, runs);
+        let missing = areas
+            .into_iter()
+            .filter_map(|((name, _), area)| Some(format!("{name} has no area: {}", area.err()?)));
+        comparison.warnings.extend(missing);
+        comparison
+    }
+
+    fn one(&self, number: usize, chip: &Chip, area: Option<Area>) -> Run {
+        let [point, workload, _] = self.outline.place(number);
+        let options = run::Options {
+            max_cycles: self.sweep.max_cycles,
+            contention: true,
+            ..Default::default()
+        };
+        let outcome = || -> Result<_, InputError> {
+            let (plan, memory) = Plan::new(self.sweep.subjects[workload].read()?, chip.clone())?;
+            let outcome = run::run(&plan, memory, &options, |_, _| {})?;
+            let diagnosis = outcome.diagnosis(&plan);
+            Ok((
+                outcome.ending.status(),
+                diagnosis.is_none().then(|| Figures::of(&outcome)),
+                diagnosis,
+            ))
+        };
+        let (status, figures, diagnosis) =
+            outcome().unwrap_or_else(|error| ("refused", None, Some(error.to_string())));
+        Run {
+            number,
+            workload: self.outline.workloads[workload].clone(),
+            set: self.outline.points[point].clone(),
+            arbiter: chip.arbiter.name.clone(),
+            chip: chip.name.clone(),
+            status: status.into(),
+            diagnosis,
+            speedup: None,
+            figures,
+            area,
+        }
+    }
+}

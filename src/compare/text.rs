@@ -1,0 +1,143 @@
+//! A comparison as tables and as CSV.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use indicatif::HumanCount;
+
+use super::{Comparison, Mean, Run, point_in_words};
+use crate::report::{percent, table};
+use crate::run::Stall;
+
+fn count(count: u64) -> String {
+    HumanCount(count).to_string()
+}
+
+fn or_dash<T>(value: Option<T>, show: impl Fn(T) -> String) -> String {
+    value.map_or("-".into(), show)
+}
+
+fn three_places(value: f64) -> String {
+    format!("{value:.3}")
+}
+
+impl Run {
+    fn cells(&self, stalls: &[Stall]) -> Vec<String> {
+        let Some(it) = &self.figures else { return vec![self.status.replace('_', " ")] };
+        let cells = [
+            count(it.cycles),
+            or_dash(self.speedup, three_places),
+            format!("{:.2}", it.ipc),
+            or_dash(it.l1_hit_rate, percent),
+            percent(it.contention),
+            count(it.longest_wait),
+            or_dash(it.fairness, three_places),
+        ];
+        cells.into_iter().chain(stalls.iter().map(|&stall| percent(it.share(stall)))).collect()
+    }
+}
+
+impl Mean {
+    fn cells(&self) -> Vec<String> {
+        let area =
+            self.area.into_iter().flat_map(|it| [it.cells, it.flip_flops, it.depth].map(count));
+        let cells = [
+            or_dash(self.geomean_speedup, three_places),
+            self.workloads.to_string(),
+            or_dash(self.longest_wait, count),
+        ];
+        cells.into_iter().chain(area).collect()
+    }
+}
+
+impl fmt::Display for Comparison {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let arbiters = &self.outline.arbiters;
+        let figures = || self.runs.iter().filter_map(|run| run.figures.as_ref());
+        let stalls: Vec<_> = Stall::ALL
+            .into_iter()
+            .filter(|&stall| figures().any(|it| it.share(stall) >= 0.01))
+            .collect();
+        let header = [
+            "arbiter",
+            "cycles",
+            "speed-up",
+            "IPC",
+            "L1 hits",
+            "contended",
+            "longest wait",
+            "fairness",
+        ];
+        let header: Vec<_> = header.into_iter().chain(stalls.iter().map(|it| it.name())).collect();
+        for rivals in
+            self.runs.chunk_by(|a, b| a.number / arbiters.len() == b.number / arbiters.len())
+        {
+            let rows = rivals.iter().map(|run| (&*run.arbiter, run.cells(&stalls)));
+            let title = format!("{} on {}", rivals[0].subject(), rivals[0].chip);
+            writeln!(f, "{}\n{}\n", title.escape_debug(), table(&header, rows))?;
+        }
+        let header =
+            ["arbiter", "speed-up", "workloads", "longest wait", "cells", "flip-flops", "depth"];
+        for (place, means) in self.means.chunk_by(|a, b| a.set == b.set).enumerate() {
+            let header = &header[..if means.iter().any(|it| it.area.is_some()) { 7 } else { 4 }];
+            let rows = means.iter().map(|mean| (&*mean.arbiter, mean.cells()));
+            let title =
+                format!("geometric mean against {} {}", arbiters[0], point_in_words(&means[0].set));
+            let gap = if place > 0 { "\n" } else { "" };
+            writeln!(f, "{gap}{}\n{}", title.trim_end().escape_debug(), table(header, rows))?;
+        }
+        Ok(())
+    }
+}
+
+/// A spreadsheet would run a cell that starts like a formula.
+fn as_text(text: &str) -> String {
+    let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']);
+    format!("{}{text}", if is_formula { "'" } else { "" })
+}
+
+/// A row for each run.
+pub fn write_csv(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    fn cell(value: Option<impl ToString>) -> String {
+        value.map(|it| it.to_string()).unwrap_or_default()
+    }
+    let (mut csv, keys) = (
+        csv::Writer::from_writer(Vec::new()),
+        comparison.outline.points.iter().take(1).flat_map(|it| it.keys()),
+    );
+    let columns = "workload arbiter chip status cycles speedup warp_instructions ipc l1_hit_rate dram_bytes contention \
+        longest_wait fairness cells flip_flops depth";
+    let stalls = Stall::ALL.map(|it| format!("stall_{}", it.name()));
+    csv.write_record(
+        columns.split(' ').map(String::from).chain(stalls).chain(keys.map(|it| as_text(it))),
+    )?;
+    for Run { workload, arbiter, chip, status, set, speedup, figures, area, .. } in &comparison.runs
+    {
+        let figures = figures.as_ref();
+        let numbers = [
+            cell(figures.map(|it| it.cycles)),
+            cell(*speedup),
+            cell(figures.map(|it| it.warp_instructions)),
+            cell(figures.map(|it| it.ipc)),
+            cell(figures.and_then(|it| it.l1_hit_rate)),
+            cell(figures.map(|it| it.dram_bytes)),
+            cell(figures.map(|it| it.contention)),
+            cell(figures.map(|it| it.longest_wait)),
+            cell(figures.and_then(|it| it.fairness)),
+            cell(area.map(|it| it.cells)),
+            cell(area.map(|it| it.flip_flops)),
+            cell(area.map(|it| it.depth)),
+        ];
+        let stalls =
+            Stall::ALL.map(|stall| cell(figures.and_then(|it| it.stalls.get(stall.name()))));
+        let texts = [workload, arbiter, chip, status].map(|it| as_text(it));
+        csv.write_record(
+            texts
+                .into_iter()
+                .chain(numbers)
+                .chain(stalls)
+                .chain(set.values().map(|it| as_text(it))),
+        )?;
+    }
+    out.write_all(&csv.into_inner().map_err(csv::IntoInnerError::into_error)?)
+}

@@ -1,0 +1,49 @@
+//! A design's size and depth in gates.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use warpwright_hdl::system::System;
+use warpwright_hdl::{Design, verilog};
+
+use super::run;
+use crate::source::{InputError, Source};
+
+/// Everything flat, as flip-flops and gates of two inputs, with multiplexers.
+const SCRIPT: &str = "synth -flatten -auto-top; abc -g AND,NAND,OR,NOR,XOR,XNOR,ANDNOT,ORNOT,MUX; opt_clean; \
+    tee -q -a /dev/stdout select -count t:*; tee -q -a /dev/stdout select -count t:*DFF*; \
+    tee -q -a /dev/stdout ltp -noff";
+/// Properties' state included. Past this Yosys takes hours.
+const MAX_STATE_BITS: u64 = 200_000;
+const TIME_LIMIT: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Area {
+    /// With the flip-flops.
+    pub cells: u64,
+    pub flip_flops: u64,
+    /// The most gates between ports and flip-flops.
+    pub depth: u64,
+}
+
+pub fn synthesise(design: &Design) -> Result<Area, InputError> {
+    let (name, bits) = (design.name(), System::state_bits(design));
+    if bits > MAX_STATE_BITS {
+        let error = InputError::new(format!(
+            "`{name}` has {bits} bits of state, and the limit for synthesis is {MAX_STATE_BITS}"
+        ));
+        return Err(
+            error.help("make it smaller with --chip tiny or --set, or take a unit inside it")
+        );
+    }
+    let source = Source::new(format!("synthesis of `{name}`"), &verilog::export(design));
+    let printed = run(&source, SCRIPT, TIME_LIMIT)?;
+    let counts = printed.lines().filter_map(|line| line.strip_suffix(" objects.")?.parse().ok());
+    let depths = printed
+        .lines()
+        .filter_map(|line| line.split_once("(length=")?.1.strip_suffix("):")?.parse().ok());
+    match counts.chain(depths).collect::<Vec<_>>()[..] {
+        [cells, flip_flops, depth] => Ok(Area { cells, flip_flops, depth }),
+        _ => Err(InputError::new(format!("cannot read Yosys's figures:\n{printed}"))),
+    }
+}

@@ -1,0 +1,365 @@
+//! Arbiters: the built-in ones, a user's in Verilog or in Rust, and their size in gates.
+
+use super::*;
+use crate::examples::examples;
+
+const HEAD: &str = "module a #(parameter N = 16) (\n\
+    input clk, input rst, input [N-1:0] request, input accept, output reg [N-1:0] grant);\n";
+
+fn built_in() -> Vec<String> {
+    serde_json::from_value(Folder::new().command("list --json").json()["arbiters"].take()).unwrap()
+}
+
+/// With every arbiter file, and `a.v`, which has `body` from its third line.
+fn with_arbiters(body: &str) -> Folder {
+    let folder = Folder::new();
+    let files = ["tests/data/arbiters", "examples/arbiter"].map(repository).map(std::fs::read_dir);
+    for file in files.into_iter().flat_map(Result::unwrap).map(Result::unwrap) {
+        if file.path().is_file() {
+            std::fs::copy(file.path(), folder.0.path().join(file.file_name())).unwrap();
+        }
+    }
+    std::fs::write(folder.path("a.v"), format!("{HEAD}{body}\nendmodule\n")).unwrap();
+    folder
+}
+
+/// The report of a crowded SM, without the arbiter's name.
+fn crowded(folder: &Folder, arbiter: &str, options: &str) -> Value {
+    let options = format!("--chip v100 --set sms=1 --json --arbiter {arbiter} {options}");
+    let mut report = folder.run_file(&example("matmul"), &options).json();
+    assert_eq!([report["arbiter"].take(), report["status"].take()], [arbiter, "finished"]);
+    report
+}
+
+fn results(finished: &Finished) -> String {
+    let show = |it: &Value| {
+        ["size", "name", "result", "detail"].map(|key| it[key].as_str().unwrap()).join(" | ")
+    };
+    finished.json()["properties"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(show)
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+fn runs_every_kernel(folder: &Folder, arbiter: &str) {
+    for name in examples() {
+        let options =
+            format!("--chip tiny --check --json --preempt-every 1500 --arbiter {arbiter}");
+        let report = folder.run_file(&example(&name), &options).json();
+        let expected = if name == "spinlock" { "deadlock" } else { "finished" };
+        assert_eq!(report["status"], expected, "{name} with {arbiter}: {}", report["diagnosis"]);
+    }
+}
+
+#[test]
+fn the_built_in_arbiters_give_the_same_results_in_different_times() {
+    let (folder, mut times) = (Folder::new(), std::collections::BTreeSet::new());
+    for arbiter in built_in().into_iter().chain(["gto_limited:1".into()]) {
+        let report = crowded(&folder, &arbiter, "--check --preempt-every 5000");
+        assert!(times.insert(report["stalls"].to_string()), "{arbiter} is like another");
+    }
+}
+
+#[test]
+fn a_throttling_arbiter_runs_every_kernel() {
+    runs_every_kernel(&Folder::new(), "gto_limited:2");
+}
+
+#[test]
+fn a_wrong_name_or_number_is_bad_input() {
+    let refusal = |name| {
+        let Finished { code, stderr, .. } =
+            Folder::new().command(&format!("export arbiter -o a.v --arbiter {name}"));
+        assert_eq!(code, 2);
+        stderr.lines().next().unwrap().to_owned()
+    };
+    insta::assert_snapshot!(["gtoo", "lrr:2", "two_level:0", "gto_bounded:x"].map(refusal).join("\n"), @"");
+}
+
+#[test]
+fn without_yosys_a_verilog_arbiter_says_what_to_install_and_compare_leaves_out_the_area() {
+    let folder = with_arbiters("");
+    let without = |args: &[&str]| folder.finish(folder.invocation(args).env("PATH", ""));
+    for args in [&["prove", "--arbiter", "rotate.v"][..], &["synth", "arbiter"]] {
+        let Finished { code, stderr, .. } = without(args);
+        assert!(code == 2 && stderr.contains("apt install yosys"), "{stderr}");
+    }
+    let compared = without(&["compare", &example("vecadd"), "--chip", "tiny", "--arbiter", "lrr"]);
+    assert!(
+        compared.code == 0
+            && compared.stdout.contains("speed-up")
+            && !compared.stdout.contains("cells")
+    );
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn a_right_verilog_arbiter_runs_every_kernel_and_has_a_proved_wait() {
+    let folder = with_arbiters("");
+    runs_every_kernel(&folder, "rotate.v");
+    let proved = folder.command("prove --arbiter rotate.v --strict --json");
+    assert_eq!((proved.code, &proved.json()["properties"][2]["worst_wait"]), (0, &15.into()));
+    assert_eq!(folder.command("fuzz --arbiter rotate.v --cases 2").code, 0);
+    assert_eq!(folder.command("export sm -o sm.v --chip tiny --arbiter rotate.v").code, 0);
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn a_wrong_one_is_refuted_with_a_short_trace_and_stops_a_run_with_a_waveform() {
+    let folder = with_arbiters("");
+    let proved = folder.command("prove --arbiter sticky.v --json");
+    let refuted = &proved.json()["properties"][0];
+    assert_eq!((proved.code, &refuted["detail"]), (1, &"in cycle 4".into()));
+    assert!(wellen::simple::read(folder.path(refuted["trace"].as_str().unwrap())).is_ok());
+
+    let run =
+        folder.run_file(&example("matmul"), "--chip v100 --set sms=1 --arbiter sticky.v --json");
+    assert_eq!((run.code, &run.json()["status"]), (1, &"property_failed".into()));
+    let cycle = number(&run.json()["cycles"]) as u64 - 1;
+    assert!(run.stderr.contains(&format!("fails in cycle {cycle}")), "{}", run.stderr);
+    let mut waveform = wellen::simple::read(folder.path("waves/matmul.vcd")).unwrap();
+    let streaks = waves::changes(&mut waveform, "chip.sm0.partition0.arbiter.run");
+    assert_eq!(streaks.last().unwrap().1, "11");
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn faults_that_need_a_full_partition_or_hundreds_of_cycles_are_refuted() {
+    let late = "reg [7:0] grants;\nalways @(posedge clk) grants <= rst ? 0 : grants + (accept && |request);\n\
+        always @* grant = grants == 200 ? 0 : request & -request;";
+    for body in ["always @* grant = &request ? 3 : request & -request;", late] {
+        let proved = with_arbiters(body).command("prove --arbiter a.v --json");
+        assert!(
+            results(&proved).contains("16 warps, a.v | one_grant_if_any_request | refuted"),
+            "{}",
+            results(&proved)
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn lemmas_are_derived_for_an_age_matrix_and_a_users_assertion_is_proved() {
+    let folder = with_arbiters("");
+    folder.command("export arbiter -o gto.v");
+    let proofs = ["gto.v", "lrr_signed.sv --chip tiny", "half_rate.v"];
+    let proofs = proofs.map(|it| results(&folder.command(&format!("prove --json --arbiter {it}"))));
+    insta::assert_snapshot!(proofs.join("\n"), @"");
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn each_built_in_arbiter_read_back_gives_the_same_report() {
+    let folder = Folder::new();
+    for name in built_in() {
+        assert_eq!(
+            folder
+                .command(&format!("export arbiter -o {name}.v --chip v100 --arbiter {name}"))
+                .code,
+            0
+        );
+        let [own, read_back] =
+            ["", ".v"].map(|it| crowded(&folder, &format!("{name}{it}"), "--preempt-every 9000"));
+        assert_eq!(own, read_back, "{name}");
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn other_ways_to_write_lrr_and_gto_give_the_same_report_at_any_size() {
+    let folder = with_arbiters("");
+    for (name, file) in [("lrr", "lrr_masks.v"), ("lrr", "lrr_signed.sv"), ("gto", "gto_ranks.v")] {
+        for options in ["", "--set warps_per_sm=20 --preempt-every 3000"] {
+            assert_eq!(crowded(&folder, name, options), crowded(&folder, file, options), "{file}");
+        }
+    }
+}
+
+/// Each operator on any operands, against a table that Yosys works out from constants.
+#[test]
+#[ignore = "needs Yosys"]
+fn every_operator_means_what_it_does_in_yosys() {
+    let binary = "& | ^ ~^ + - * << >> <<< >>> == != === !== < <= > >= && ||"
+        .split(' ')
+        .map(|it| format!("a {it} b"));
+    let unary = "~ - + ! & | ^ ~^".split(' ').map(|it| format!("{it}a"));
+    let guarded = [
+        "b == 0 ? b : a / b",
+        "b == 0 ? b : a % b",
+        "b >= -1 && b < 3 ? wide[b +: 2] : 2'b0",
+        "a ? b : a",
+    ];
+    let expressions: Vec<_> = binary.chain(unary).chain(guarded.map(String::from)).collect();
+    for (a, b, width) in
+        [("", "", 6), ("signed", "signed", 6), ("signed", "", 5), ("signed", "signed", 2)]
+    {
+        let operands = |from: &str| {
+            format!(
+                "wire {a} [2:0] a = {from}; wire {b} [2:0] b = {from} >> 3; wire [3:-1] wide = {{a, a[1:0]}};"
+            )
+        };
+        let mut text = "module a #(parameter N = 4) (input [N-1:0] request, input [5*N-1:0] block_slot, output [N-1:0] grant);\n\
+            assign grant = request & -request; wire [5:0] x = block_slot; genvar i;".to_owned() + &operands("x");
+        for (n, expression) in expressions.iter().enumerate() {
+            text += &format!(
+                "\nwire [{width}-1:0] y{n} = {expression}; wire [63:0] same{n}; for (i = 0; i < 64; i++) begin : t{n} {} \
+                 wire [{width}-1:0] y = {expression}; assign same{n}[i] = y == y{n}; end always @* assert(same{n}[x]);",
+                operands("i")
+            );
+        }
+        let folder = Folder::new();
+        std::fs::write(folder.path("a.sv"), text + "\nendmodule").unwrap();
+        let results = results(&folder.command("prove --chip tiny --arbiter a.sv --json"));
+        assert_eq!(
+            results.matches("| proved").count(),
+            expressions.len() + 2,
+            "{a} {b} {width}: {results}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn a_waveform_has_the_users_names_in_the_users_scopes() {
+    let folder = with_arbiters("");
+    for (file, name) in
+        [("lrr_masks.v", "ahead.above"), ("gto_ranks.v", "history"), ("gto_ranks.v", "rank_1_")]
+    {
+        folder
+            .run_file(&example("vecadd"), &format!("--chip tiny --trace arbiter --arbiter {file}"));
+        let mut waveform = wellen::simple::read(folder.path("waves/vecadd.vcd")).unwrap();
+        assert!(
+            waves::changes(&mut waveform, &format!("chip.sm1.partition0.arbiter.{name}")).len() > 2,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn a_chip_file_names_an_arbiter_beside_it() {
+    let folder = with_arbiters("");
+    std::fs::write(folder.path("chip.toml"), "extends = 'tiny'\narbiter = 'half_rate.v'").unwrap();
+    let chip = folder.path("chip.toml");
+    let run = Folder::new().warpwright(&[
+        "run",
+        &example("vecadd"),
+        "--json",
+        "--chip",
+        chip.to_str().unwrap(),
+    ]);
+    assert_eq!([&run.json()["arbiter"], &run.json()["status"]], ["half_rate.v", "finished"]);
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn a_throttling_arbiter_that_never_grants_is_a_deadlock() {
+    for body in [
+        "always @* grant = 0;",
+        "reg [7:0] c;\nalways @(posedge clk) c <= c + 1;\nalways @* grant = c == 0 && c[0];",
+    ] {
+        let folder = with_arbiters(body);
+        let text = std::fs::read_to_string(folder.path("a.v")).unwrap();
+        std::fs::write(
+            folder.path("a.v"),
+            text.replace("N = 16", "N = 16, parameter THROTTLES = 1"),
+        )
+        .unwrap();
+        let run = folder.run_file(&example("vecadd"), "--chip tiny --arbiter a.v");
+        assert!(run.code == 1 && run.stderr.contains("wait on the arbiter"), "{}", run.stderr);
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn what_is_no_arbiter_is_refused_with_its_line_and_what_to_do() {
+    let register =
+        |edge| format!("reg [N-1:0] q;\nalways @({edge}) q <= request;\nalways @* grant = q;");
+    let bodies = [
+        "always @*\nif (|request) grant = request & -request;".into(),
+        register("negedge clk"),
+        register("posedge accept"),
+        "always @* grant = request & {N{clk}};".into(),
+        "wire [N-1:0] p = grant ^ request;\nalways @* grant = p & request;".into(),
+        "always @* grant = reqest;".into(),
+        "always @* grant = request;\nalways @* grant = ~request;".into(),
+        "logic q;".into(),
+    ];
+    let whole = [
+        HEAD.replace("rst", "rst_n"),
+        HEAD.replace("[N-1:0] request", "[7:0] request"),
+        HEAD.replace(", output reg [N-1:0] grant", ""),
+    ];
+    let files = bodies.map(|body: String| format!("{HEAD}{body}")).into_iter().chain(whole);
+    let refusal = |text: String| {
+        let folder = Folder::new();
+        std::fs::write(folder.path("a.v"), text + "\nendmodule\n").unwrap();
+        let Finished { code, stderr, .. } = folder.command("synth --arbiter a.v");
+        assert!(code == 2 && stderr.contains("help: "), "{stderr}");
+        let place = stderr.lines().find_map(|line| line.trim().strip_prefix("--> ")).unwrap();
+        format!("{place} {}", stderr.lines().next().unwrap().split(" for a.").next().unwrap())
+    };
+    insta::assert_snapshot!(files.map(refusal).collect::<Vec<_>>().join("\n"), @"");
+}
+
+#[test]
+#[ignore = "needs Yosys"]
+fn synthesis_counts_each_flip_flop_and_no_propertys() {
+    let area = |options: &str| {
+        let area = with_arbiters("").command(&format!("synth arbiter --json {options}")).json();
+        ["cells", "flip_flops", "depth"].map(|key| number(&area[key]))
+    };
+    let [gto, lrr, fixed, rotate] =
+        ["gto", "lrr", "fixed", "rotate.v"].map(|it| area(&format!("--arbiter {it}")));
+    assert_eq!(
+        [gto[1], lrr[1], fixed[1], rotate[1], area("--chip tiny")[1]],
+        [136.0, 16.0, 0.0, 5.0, 10.0]
+    );
+    assert!(gto[0] > lrr[0] && lrr[0] > fixed[0] && fixed[0] >= 15.0 && fixed[2] >= 4.0);
+    let Finished { code, stderr, .. } = Folder::new().command("synth chip");
+    assert!(code == 2 && stderr.contains("the limit for synthesis"), "{stderr}");
+}
+
+/// Runs each `sh` block of the manual in a copy of `examples/arbiter`, outside the workspace.
+#[test]
+#[ignore = "needs Yosys, and builds a crate"]
+fn the_manuals_commands_work_in_both_languages() {
+    let (folder, root) = (with_arbiters(""), repository(""));
+    let manifest = std::fs::read_to_string(folder.path("Cargo.toml")).unwrap();
+    // The workspace's own settings and versions, so that most of its build can be used.
+    let own = std::fs::read_to_string(root.join("Cargo.toml")).unwrap();
+    let profiles = own[own.find("[profile.dev]").unwrap()..].to_owned();
+    std::fs::write(
+        folder.path("Cargo.toml"),
+        manifest.replace("\"../..\"", &format!("{root:?}")) + &profiles,
+    )
+    .unwrap();
+    std::fs::create_dir(folder.path("src")).unwrap();
+    for (from, to) in
+        [("Cargo.lock", "Cargo.lock"), ("examples/arbiter/src/main.rs", "src/main.rs")]
+    {
+        std::fs::copy(root.join(from), folder.path(to)).unwrap();
+    }
+
+    let binary = Path::new(env!("CARGO_BIN_EXE_warpwright"));
+    let path = std::env::var_os("PATH").unwrap();
+    let path = std::env::join_paths(
+        binary.parent().map(PathBuf::from).into_iter().chain(std::env::split_paths(&path)),
+    );
+    let manual = std::fs::read_to_string(root.join("docs/arbiters.md")).unwrap();
+    let script: String =
+        manual.split("```sh\n").skip(1).map(|it| it.split("```").next().unwrap()).collect();
+    let mut shell = Command::new("bash");
+    shell.args(["-exc", &script.replace(" --release", "")]);
+    shell.env("PATH", path.unwrap()).env("CARGO_TARGET_DIR", binary.ancestors().nth(2).unwrap());
+    let Finished { code, stdout, stderr } = folder.finish(&mut shell);
+    assert_eq!(code, 0, "{stderr}");
+    for said in
+        ["stays_with_its_block", "\nsame_block ", "\nrotate.v ", "the wait is at most 15 cycles"]
+    {
+        assert!(stdout.contains(said), "{said}: {stdout}");
+    }
+}
