@@ -76,7 +76,12 @@ fn a_wrong_name_or_number_is_bad_input() {
         assert_eq!(code, 2);
         stderr.lines().next().unwrap().to_owned()
     };
-    insta::assert_snapshot!(["gtoo", "lrr:2", "two_level:0", "gto_bounded:x"].map(refusal).join("\n"), @"");
+    insta::assert_snapshot!(["gtoo", "lrr:2", "two_level:0", "gto_bounded:x"].map(refusal).join("\n"), @r"
+    error: unknown arbiter `gtoo`
+    error: `lrr` takes no number
+    error: `two_level` takes a number from 1 to 512, as in `two_level:2`
+    error: `gto_bounded` takes a number from 1 to 512, as in `gto_bounded:2`
+    ");
 }
 
 #[test]

@@ -136,7 +136,15 @@ fn a_mistake_is_refused_before_any_run() {
         assert_eq!((code, &*stdout), (2, ""));
         stderr.lines().next().unwrap().to_owned()
     };
-    insta::assert_snapshot!(options.map(refusal).join("\n"), @"");
+    insta::assert_snapshot!(options.map(refusal).join("\n"), @r"
+    error: unknown chip key `smz`
+    error: `sms` must be an integer from 1 to 1024
+    error: invalid value 'sms' for '--sweep <KEY=V1,V2>': expected KEY=V1,V2, as in sms=2,4
+    error: `lrr` is given twice
+    error: invalid value '3/2' for '--shard <I/N>': expected I/N with I from 1 to N, as in 2/8
+    error: cannot read none.toml: No such file or directory (os error 2)
+    error: a sweep has at most 20000 runs
+    ");
 }
 
 #[test]

@@ -33,18 +33,28 @@ fn each_arbiter_answers_the_same_requests_in_its_own_way() {
         let wave = arbitrate(name, 4, &requests).wave(["grant"]);
         format!("{name:14}{}", &wave.lines().last().unwrap()[26..])
     };
-    assert_snapshot!(names.map(grants).collect::<Vec<_>>().join("\n"), @"");
+    assert_snapshot!(names.map(grants).collect::<Vec<_>>().join("\n"), @r"
+    gto           |0100          |0010|0100
+    lrr           |0001|0010|0100|1000|0001|0100|1000
+    gty           |0001
+    gtl           |0100          |0010|1000|0001
+    oldest        |0100|0010          |0100     |0010
+    fixed         |0001
+    two_level:2   |0001|0010|0001|0010|0001     |0010
+    gto_limited:1      |0010          |0000     |0010
+    gto_bounded:2 |0100     |0001|0010|1000|0100
+    ");
 }
 
 #[test]
 fn gto_stays_on_a_warp_until_it_stalls_then_takes_the_oldest() {
     let tb = arbitrate("gto", 4, &[0b0101, 0b0111, 0b0111, 0b0011, 0b1001, 0b0001, 0]);
     assert_snapshot!(tb.wave(["launch", "request", "greedy", "grant"]), @r"
-    cycle    0    1    2    3    4    5    6    7
-    launch  |0001|0000
-    request |0000|0101|0111     |0011|1001|0001|0000
-    greedy  __________/‾‾‾‾‾‾‾‾‾\___________________
-    grant   |0000|0100          |0010|1000|0001|0000
+    cycle    0    1    2    3    4    5    6    7    8    9    10
+    launch  |0010|0100|1000|0001|0000
+    request |0000               |0101|0111     |0011|1001|0001|0000
+    greedy  _________________________/‾‾‾‾‾‾‾‾‾\___________________
+    grant   |0000               |0100          |0010|1000|0001|0000
     ");
     keep(&tb);
 }
@@ -52,10 +62,10 @@ fn gto_stays_on_a_warp_until_it_stalls_then_takes_the_oldest() {
 #[test]
 fn lrr_shares_evenly_among_the_warps_that_ask() {
     let tb = arbitrate("lrr", 5, &[0b10101; 6]);
-    assert_snapshot!(tb.wave(["request", "grant"]), @"
-    cycle    0     1     2     3     4     5     6
-    request |00000|10101
-    grant   |00000|00001|00100|10000|00001|00100|10000
+    assert_snapshot!(tb.wave(["request", "grant"]), @r"
+    cycle    0     1     2     3     4     5     6     7     8     9     10
+    request |00000                        |10101
+    grant   |00000                        |00001|00100|10000|00001|00100|10000
     ");
 }
 

@@ -86,7 +86,17 @@ fn every_built_in_arbiter_is_proved_and_either_starves_or_has_a_bound() {
         }
         format!("{:12} {:8} {}", policy.name(), wait.verdict.name(), wait.verdict)
     });
-    insta::assert_snapshot!(outcomes.collect::<Vec<_>>().join("\n"), @"");
+    insta::assert_snapshot!(outcomes.collect::<Vec<_>>().join("\n"), @r"
+    gto          starves  for ever, from cycle 3
+    lrr          proved   the wait is at most 4 cycles
+    gty          starves  for ever, from cycle 3
+    gtl          starves  for ever, from cycle 3
+    oldest       starves  for ever, from cycle 3
+    fixed        starves  for ever, from cycle 3
+    two_level    starves  for ever, from cycle 3
+    gto_limited  starves  for ever, from cycle 3
+    gto_bounded  proved   the wait is at most 72 cycles
+    ");
 }
 
 #[test]
