@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use warpwright_rtl::arbiter::{BUILT_IN, MAX_NUMBER, Policy, with_number};
 
 use crate::chip::{ArbiterName, Chip};
 use crate::source::{InputError, Place};
-use crate::yosys::VerilogArbiter;
+use crate::yosys::{Circuit, VerilogArbiter};
 
 static ADDED: OnceLock<Vec<&'static dyn Policy>> = OnceLock::new();
 /// Each is read once, however many runs use it.
@@ -39,30 +39,49 @@ pub fn all() -> impl Iterator<Item = &'static dyn Policy> {
     BUILT_IN.iter().chain(ADDED.get().into_iter().flatten()).copied()
 }
 
-/// The chip's, checked for its number of warp slots.
-pub fn of(chip: &Chip) -> Result<&'static dyn Policy, InputError> {
-    let ArbiterName { name, place } = &chip.arbiter;
-    let found = if Path::new(name).extension().is_some_and(|it| it == "v" || it == "sv") {
-        let folder = match place {
-            Some(Place::Text { source, .. }) => source.path().parent(),
-            _ => None,
-        };
-        from_file(name, folder.unwrap_or(Path::new("")).join(name), chip)
-    } else {
-        named(name)
+/// The Verilog file that an arbiter's name stands for, if it does.
+fn file(ArbiterName { name, place }: &ArbiterName) -> Option<PathBuf> {
+    let folder = match place {
+        Some(Place::Text { source, .. }) => source.path().parent(),
+        _ => None,
     };
-    found.map_err(|error| place.iter().fold(error, InputError::at))
+    let path = folder.unwrap_or(Path::new("")).join(name);
+    path.extension().is_some_and(|it| it == "v" || it == "sv").then_some(path)
 }
 
-fn from_file(name: &str, path: PathBuf, chip: &Chip) -> Result<&'static dyn Policy, InputError> {
+/// A user's Verilog need only have been written for its own chip.
+pub fn fits_any_size(chip: &Chip) -> bool {
+    file(&chip.arbiter).is_none()
+}
+
+/// The chip's, checked for its number of warp slots.
+pub fn of(chip: &Chip) -> Result<&'static dyn Policy, InputError> {
+    let found = match file(&chip.arbiter) {
+        Some(path) => read(path, chip).map(|(arbiter, _)| arbiter as _),
+        None => named(&chip.arbiter.name),
+    };
+    found.map_err(|error| chip.arbiter.place.iter().fold(error, InputError::at))
+}
+
+/// What a proof of the chip's arbiter assumes that its hardware does not ensure.
+pub fn caveat(chip: &Chip) -> Option<String> {
+    let (_, circuit) = read(file(&chip.arbiter)?, chip).ok()?;
+    let (first, others) = circuit.unset.split_first()?;
+    let others =
+        if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+    Some(format!(
+        "no reset reaches `{first}`{others}, so the proof takes zero as the value at power-up"
+    ))
+}
+
+fn read(path: PathBuf, chip: &Chip) -> Result<(&'static VerilogArbiter, Arc<Circuit>), InputError> {
     let mut files = FILES.lock().expect("no reader panics");
     let arbiter = match files.get(&path) {
         Some(&known) => known,
-        None => Box::leak(Box::new(VerilogArbiter::read(name, &path)?)),
+        None => Box::leak(Box::new(VerilogArbiter::read(&chip.arbiter.name, &path)?)),
     };
     files.insert(path, arbiter);
-    arbiter.circuit((chip.warps_per_sm / chip.partitions) as usize)?;
-    Ok(arbiter)
+    Ok((arbiter, arbiter.circuit((chip.warps_per_sm / chip.partitions) as usize)?))
 }
 
 fn named(name: &str) -> Result<&'static dyn Policy, InputError> {

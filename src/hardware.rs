@@ -14,7 +14,15 @@ const BURST_BYTES: usize = 4096;
 
 pub fn unit(name: &str) -> Result<&'static str, InputError> {
     let known = UNITS.iter().copied();
-    known.clone().find(|&unit| unit == name).ok_or_else(|| InputError::unknown("unit", name, known))
+    known.clone().find(|&unit| unit == name).ok_or_else(|| {
+        let error = InputError::unknown("unit", name, known);
+        let is_arbiter = name.contains('.') || crate::arbiters::all().any(|it| it.name() == name);
+        if is_arbiter {
+            error.help(format!("for an arbiter, write `--arbiter {name}`"))
+        } else {
+            error
+        }
+    })
 }
 
 /// The netlist of one of [`UNITS`].

@@ -30,7 +30,14 @@ impl FromStr for Setting {
     type Err = String;
 
     fn from_str(argument: &str) -> Result<Self, String> {
-        let source = Source::new("--set", argument);
+        Self::parse("--set", argument)
+    }
+}
+
+impl Setting {
+    /// Errors will name `option` as its place.
+    pub fn parse(option: &str, argument: &str) -> Result<Self, String> {
+        let source = Source::new(option, argument);
         let Some((key, text)) = source.text().split_once('=') else {
             return Err("expected KEY=VALUE, as in sms=4".into());
         };

@@ -55,6 +55,13 @@ impl Compare {
             print(|out| write!(out, "{comparison}"))?;
         }
         comparison.warnings.iter().for_each(|warning| tell(format!("\nwarning: {warning}")));
+        if let missing @ 1.. = comparison.missing()
+            && !(self.shard.is_some() && self.json)
+        {
+            tell(format!(
+                "\nwarning: {missing} runs are in other shards; write each with --json, and join them with --merge"
+            ));
+        }
         let failed = comparison.failures().inspect(|failure| tell(format!("\n{failure}"))).count();
         Ok(if failed > 0 { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
     }

@@ -32,6 +32,14 @@ pub struct Export {
 impl Export {
     pub fn run(&self) -> Result<ExitCode, InputError> {
         let unit = hardware::unit(&self.unit)?;
+        let read = self.hardware.arbiter.iter().map(std::fs::canonicalize);
+        if read.flatten().any(|it| std::fs::canonicalize(&self.output).is_ok_and(|own| own == it)) {
+            let error = InputError::new(format!(
+                "-o would write over the arbiter {}",
+                self.output.display()
+            ));
+            return Err(error.help("give it another name"));
+        }
         match (self.output.extension().and_then(OsStr::to_str), &self.testbench) {
             (Some("v"), Some(workload)) => return self.with_bench(unit, workload),
             (Some("v"), None) => self.write(verilog::export(&self.design(unit)?))?,

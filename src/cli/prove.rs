@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 use warpwright_formal::{Finding, Kind, Options, Verdict, Witness, prove};
 
-use super::{FAILED, Hardware, counting_bar, print, print_json};
+use super::{FAILED, Hardware, counting_bar, print, print_json, tell};
 use crate::hardware;
 use crate::output::Output;
 use crate::proof_size::Size;
@@ -114,10 +114,11 @@ impl Prove {
         Ok(if has_failed { ExitCode::from(FAILED) } else { ExitCode::SUCCESS })
     }
 
-    /// Without `--arbiter`, the arbiter is proved with each built-in policy.
+    /// Without `--arbiter`, the arbiter is proved with each policy that has a name.
     fn jobs(&self) -> Result<Vec<(&'static str, Size)>, InputError> {
         let chip = self.hardware.chip(None)?;
         let config = hardware::config(&chip, self.entries.into(), hardware::SHIPPED_STREAMS)?;
+        crate::arbiters::caveat(&chip).iter().for_each(|it| tell(format!("warning: {it}\n")));
         let policies = self.hardware.arbiters(&chip)?;
         let mut jobs = Vec::new();
         for unit in self.hardware.units(&self.units)? {

@@ -30,6 +30,8 @@ struct Outline {
     points: Vec<BTreeMap<String, String>>,
     /// The options that all runs share.
     options: Vec<String>,
+    /// Of this version, and of the files that the command names.
+    fingerprint: String,
 }
 
 impl Outline {
@@ -121,12 +123,6 @@ impl Comparison {
                 ));
             }
         }
-        if let missing @ 1.. = outline.run_count() - runs.len() {
-            warnings.push(format!(
-                "{missing} of the sweep's {} runs are not here; write each shard with --json, and join them with --merge",
-                outline.run_count()
-            ));
-        }
 
         let mut columns = BTreeMap::<_, Vec<&Run>>::new();
         for run in &runs {
@@ -153,7 +149,9 @@ impl Comparison {
                     part.format
                 )));
             } else if *outline.get_or_insert_with(|| part.outline.clone()) != part.outline {
-                return Err(refuse("it is part of another sweep".into()));
+                return Err(refuse(
+                    "it is part of another sweep, or a file has changed since".into(),
+                ));
             }
             for run in part.runs {
                 let number = run.number;
@@ -165,6 +163,11 @@ impl Comparison {
             }
         }
         Ok(Self::new(outline.expect("there is a file"), runs.into_values().collect()))
+    }
+
+    /// How many of the sweep's runs are in other shards.
+    pub fn missing(&self) -> usize {
+        self.outline.run_count() - self.runs.len()
     }
 
     /// Each run that failed, in words.

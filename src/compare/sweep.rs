@@ -1,15 +1,17 @@
 //! Making a sweep's runs.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::hash::BuildHasher;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use rayon::prelude::*;
+use rustc_hash::FxBuildHasher;
 
 use super::{Comparison, Figures, Outline, Run, suite};
 use crate::chip::{ArbiterName, Chip, Setting};
 use crate::plan::Plan;
-use crate::source::InputError;
+use crate::source::{InputError, Source};
 use crate::workload::Workload;
 use crate::yosys::{self, Area};
 use crate::{arbiters, hardware, run};
@@ -72,7 +74,17 @@ impl Subject {
     }
 
     fn read(&self) -> Result<Workload, InputError> {
-        self.0.to_str().and_then(suite::read).unwrap_or_else(|| Workload::read(&self.0))
+        let error = || {
+            InputError::unknown(
+                "workload",
+                &self.0.to_string_lossy(),
+                suite::names().chain(["FILE.toml"]),
+            )
+        };
+        match self.0.to_str().and_then(suite::read) {
+            None if self.0.extension().is_none() && !self.0.exists() => Err(error()),
+            built_in => built_in.unwrap_or_else(|| Workload::read(&self.0)),
+        }
     }
 }
 
@@ -113,6 +125,16 @@ impl<'a> Sweep<'a> {
         {
             return Err(InputError::new(format!("`{name}` is given twice")));
         }
+        if self.set.iter().any(|it| it.to_string().starts_with("arbiter=")) {
+            return Err(InputError::new("give each arbiter with --arbiter"));
+        }
+        let files = self
+            .arbiters
+            .iter()
+            .map(Path::new)
+            .chain(self.chip.map(Path::new))
+            .chain(self.subjects.iter().map(|it| &*it.0));
+        let texts: Vec<_> = files.flat_map(Source::read).map(|it| it.text().to_owned()).collect();
         let mut points = vec![BTreeMap::new()];
         for Axis { key, values } in self.axes {
             let with = |point: &BTreeMap<_, _>, value: &String| {
@@ -126,6 +148,10 @@ impl<'a> Sweep<'a> {
         let options = self.chip.iter().map(|chip| format!("--chip {chip}"));
         let options = options.chain(self.set.iter().map(|setting| format!("--set {setting}")));
         Ok(Outline {
+            fingerprint: format!(
+                "{:016x}",
+                FxBuildHasher.hash_one((env!("CARGO_PKG_VERSION"), texts))
+            ),
             workloads: self.subjects.iter().map(|it| it.0.display().to_string()).collect(),
             arbiters: self.arbiters.clone(),
             points,
@@ -137,26 +163,28 @@ impl<'a> Sweep<'a> {
 
     /// Finds the mistakes in its input before any run is made.
     pub fn check(self) -> Result<Checked<'a>, InputError> {
-        let (outline, mut chips) = (self.outline()?, Vec::new());
+        let (outline, mut chips, mut mistakes) = (self.outline()?, Vec::new(), BTreeMap::new());
         let Shard { index, count } = self.shard.unwrap_or(Shard { index: 0, count: 1 });
         for (place, subject) in self.subjects.iter().enumerate() {
             let workload = subject.read()?;
-            let own = (0..outline.run_count())
-                .filter(|&run| (run + 1) % count == index && outline.place(run)[1] == place);
-            for number in own {
+            for number in (0..outline.run_count()).filter(|&run| outline.place(run)[1] == place) {
                 let [point, _, arbiter] = outline.place(number);
-                let swept = outline.points[point]
-                    .iter()
-                    .map(|(key, value)| format!("{key}={value}").parse().expect("it has a `=`"));
+                let swept = outline.points[point].iter().map(|(key, value)| {
+                    Setting::parse("--sweep", &format!("{key}={value}")).expect("it has a `=`")
+                });
                 let mut chip = workload.load_chip(
                     self.chip,
                     &self.set.iter().cloned().chain(swept).collect::<Vec<_>>(),
                 )?;
                 chip.arbiter = ArbiterName { name: self.arbiters[arbiter].clone(), place: None };
-                arbiters::of(&chip)?;
-                chips.push((number, chip));
+                // One that fits only some of the chips is refused by the others' runs.
+                if mistakes.get(&arbiter).is_none_or(Option::is_some) {
+                    mistakes.insert(arbiter, arbiters::of(&chip).err());
+                }
+                chips.extend(((number + 1) % count == index).then_some((number, chip)));
             }
         }
+        mistakes.into_values().flatten().try_for_each(Err)?;
         Ok(Checked { sweep: self, outline, chips })
     }
 }

@@ -28,6 +28,7 @@ pub fn all(chip: &Chip) -> Result<Vec<Size>, InputError> {
     let cycles = SHIPPED_CYCLES + 4 * shipped.sms;
     Ok(small
         .into_iter()
+        .filter(|_| crate::arbiters::fits_any_size(chip))
         .chain([Size { name: chip.name.clone(), config: shipped, cycles }])
         .collect())
 }

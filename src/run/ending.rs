@@ -118,8 +118,13 @@ impl Ending {
             }
             Self::PropertyFailed(failure) if failure.name.contains(".arbiter.") => {
                 let name = plan.config.arbiter.name();
+                let waiver = if failure.name.ends_with("one_grant_if_any_request") {
+                    "\n  one that means to hold grants back needs `parameter THROTTLES = 1`"
+                } else {
+                    ""
+                };
                 format!(
-                    "{failure}\n  `warpwright prove --arbiter {name}` looks for the shortest such run"
+                    "{failure}\n  `warpwright prove --arbiter {name}` looks for the shortest such run{waiver}"
                 )
             }
             Self::PropertyFailed(failure) => failure.to_string(),

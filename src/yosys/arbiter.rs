@@ -9,7 +9,7 @@ use warpwright_hdl::{Bits, Scope};
 use warpwright_rtl::arbiter::{BLOCK_SLOT_BITS, Policy, Warps};
 
 use super::circuit::{CLOCK, Circuit, RESET};
-use super::netlist::{Module, Netlist};
+use super::netlist::{Module, Net, Netlist};
 use super::{line_named, run};
 use crate::source::{InputError, Source};
 
@@ -32,9 +32,15 @@ const PORTS: [(&str, usize); 10] = [
 /// What the unit around a policy calls its other signals.
 const OTHER_NAMES: [&str; 3] = ["restart", "watched", "waited"];
 
-/// To one flat module of flip-flops and word-wide cells, with every named wire kept. A word whose
-/// bits feed each other looks like a loop, so only those cells are split into gates.
-const LOWERING: &str = "proc; flatten; tribuf -logic; setattr -set keep 1 w:* w:*$* %d; opt_expr -keepdc; check; \
+/// It sets `N`. Yosys's `-chparam` would make that unsigned.
+const WRAPPER: &str = "warpwright_wrapper";
+
+/// To one flat module of flip-flops and word-wide cells, with every named wire kept. Two drivers are
+/// looked for without those, as blocks may share a loop's variable. A word whose bits feed each
+/// other looks like a loop, so only those cells are split into gates.
+const LOWERING: &str = "hierarchy -auto-top; setattr -mod -unset keep_hierarchy; \
+    setattr -unset keep_hierarchy; proc; flatten; rename -top arbiter; tribuf -logic; \
+    design -push-copy; opt_clean -purge; check; design -pop; setattr -set keep 1 w:* w:*$* %d; \
     memory_collect; memory_map; async2sync t:$adff t:$aldff t:$dffsr t:$check; dffunmap; \
     techmap t:$bmux t:$demux; opt_expr -keepdc; opt_clean; scc -select; techmap; select -clear; \
     opt_expr -keepdc; opt_merge; wreduce -keepdc; opt_clean; write_json";
@@ -109,12 +115,21 @@ impl VerilogArbiter {
             return Ok(known.clone());
         }
         let size =
-            if self.fixed_slots.is_none() { format!("-chparam N {slots}") } else { String::new() };
-        let script = format!("hierarchy -check -top {} {size}; {LOWERING}", self.top);
-        let mut modules = netlist(&self.source, &script)?.modules.into_values();
-        let module = modules
+            if self.fixed_slots.is_none() { format!("#(.N({slots}))") } else { String::new() };
+        let (text, top) = (self.source.text(), &self.top);
+        let wrapped = Source::new(
+            self.source.path(),
+            &format!("{text}\nmodule {WRAPPER}; {top} {size} it (); endmodule\n"),
+        );
+        let script = format!("hierarchy -check -top {WRAPPER}; delete {WRAPPER}; {LOWERING}");
+        let mut modules = netlist(&wrapped, &script)?.modules.into_values();
+        let mut module = modules
             .find(Module::is_top)
             .ok_or_else(|| InputError::new("Yosys gave no top module"))?;
+        // Other outputs are only traced.
+        module
+            .ports
+            .retain(|name, port| port.direction != "output" || PORTS.iter().any(|it| it.0 == name));
         self.check_ports(&module, slots)?;
         let circuit = Arc::new(Circuit::new(module, &self.source)?);
         Ok(circuits.entry(slots).or_insert(circuit).clone())
@@ -137,6 +152,10 @@ impl VerilogArbiter {
                 (if name == GRANT { "output" } else { "input" }, (each * slots).max(1));
             if port.direction != direction {
                 return Err(at(name, InputError::new(format!("`{name}` must be an {direction}"))));
+            } else if name != GRANT && port.bits.iter().any(|it| matches!(it, Net::Constant(_))) {
+                let error =
+                    InputError::new(format!("the input `{name}` is also driven from inside"));
+                return Err(at(name, error.help("assign each signal in one place only")));
             } else if let found = port.bits.len()
                 && found != width
             {

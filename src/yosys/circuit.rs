@@ -10,7 +10,7 @@ use warpwright_hdl::sim::Engine;
 use warpwright_hdl::{Bench, Bits, Design, Module, Reg, Scope, concat, ports};
 
 use super::netlist::{self, Cell, Net, ONE};
-use super::{cells, line_named};
+use super::{STDIN, cells, line_named};
 use crate::source::{InputError, Source};
 
 pub const CLOCK: &str = "clk";
@@ -23,6 +23,8 @@ pub struct Circuit {
     logic: Arc<Logic>,
     /// For each of [`Logic::registers`].
     resets: Vec<u64>,
+    /// The registers that have neither a reset nor an initial value.
+    pub unset: Vec<String>,
 }
 
 struct Logic {
@@ -54,13 +56,25 @@ impl Circuit {
             )));
         }
         let logic = Arc::new(Logic { order: order(&module, source)?, module });
-        let (design, ports) =
-            Design::build("arbiter", InReset(logic.clone())).map_err(|errors| {
-                InputError::new(format!("{} does not build:\n{errors}", source.path().display()))
-            })?;
-        let mut bench = Bench::of(&design, Engine::Reference, 0);
-        bench.tick();
-        Ok(Self { resets: ports.registers.iter().map(|&it| bench.get(it)).collect(), logic })
+        let after_reset = |unset| -> Result<Vec<u64>, InputError> {
+            let (design, ports) = Design::build("arbiter", InReset { logic: logic.clone(), unset })
+                .map_err(|errors| {
+                    InputError::new(format!(
+                        "{} does not build:\n{errors}",
+                        source.path().display()
+                    ))
+                })?;
+            let mut bench = Bench::of(&design, Engine::Reference, 0);
+            bench.tick();
+            Ok(ports.registers.iter().map(|&it| bench.get(it)).collect())
+        };
+        let (resets, from_ones) = (after_reset(false)?, after_reset(true)?);
+        let differing =
+            logic.registers().zip(resets.iter().zip(from_ones)).filter(|(_, (a, b))| *a != b);
+        let unset = differing
+            .filter_map(|((nets, _), _)| Some(wire_with(&logic.module, nets[0])?.0.into()))
+            .collect();
+        Ok(Self { logic, resets, unset })
     }
 
     /// Builds it in the state that a cycle of reset leaves, and returns `output`. `input` gives each
@@ -84,14 +98,19 @@ impl Circuit {
                 m.name(built.claim(name), built.word(&wire.bits));
             }
         }
-        for cell in module.cells.values().filter(|cell| cell.is_assertion()) {
+        for (label, cell) in module.cells.iter().filter(|(_, cell)| cell.is_assertion()) {
             let line = cell
                 .source()
                 .rsplit(':')
                 .next()
                 .and_then(|it| it.split('.').next())
                 .unwrap_or_default();
-            let claim = m.assert(built.claim(&format!("assertion_on_line_{line}")));
+            let name = if label.contains('$') {
+                format!("assertion_on_line_{line}")
+            } else {
+                label.clone()
+            };
+            let claim = m.assert(built.claim(&name));
             claim.given(built.word(cell.port("EN"))).holds(built.word(cell.port("A")));
         }
         built.word(&module.ports[output].bits)
@@ -117,8 +136,9 @@ fn order(module: &netlist::Module, source: &Source) -> Result<Vec<String>, Input
     let clock = module.ports.get(CLOCK).map_or(&[][..], |port| &port.bits);
     let flaw_of = |net: Net| match net {
         _ if clock.contains(&net) => Some((Flaw::ClockAsData, net)),
+        // One without a name is Yosys's own `x`, such as a word past the end of an array.
         Net::Wire(_) if !inputs.contains(&net) && !drivers.contains_key(&net) => {
-            Some((Flaw::Undriven, net))
+            wire_with(module, net).map(|_| (Flaw::Undriven, net))
         }
         _ => None,
     };
@@ -231,6 +251,9 @@ impl Flaw {
             .flatten()
             .chain([module.source()])
             .find_map(|it| line_named(source, it));
+        let included = of_cell
+            .and_then(|it| it.split('|').find(|it| !it.is_empty() && !it.starts_with(STDIN)));
+        let message = message + &included.map_or(String::new(), |it| format!(", at {it}"));
         place.iter().fold(InputError::new(message).help(help), InputError::at)
     }
 }
@@ -337,11 +360,15 @@ impl Logic {
 }
 
 /// The logic from power-up, with reset held and every other input clear.
-struct InReset(Arc<Logic>);
+struct InReset {
+    logic: Arc<Logic>,
+    /// What a bit without an initial value starts as.
+    unset: bool,
+}
 
 impl PartialEq for InReset {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.logic, &other.logic) && self.unset == other.unset
     }
 }
 
@@ -355,17 +382,14 @@ impl Module for InReset {
     type Ports = State;
 
     fn build(&self, m: &Scope) -> State {
-        let wires = self.0.module.netnames.values();
+        let wires = self.logic.module.netnames.values();
         let initial =
             wires.flat_map(|wire| wire.bits.iter().zip(wire.attributes.text("init").chars().rev()));
-        let ones: FxHashSet<_> =
-            initial.filter(|&(_, bit)| bit == '1').map(|(net, _)| net).collect();
-        let values: Vec<_> = self
-            .0
-            .registers()
-            .map(|(nets, _)| number(nets.iter().map(|it| ones.contains(it))))
-            .collect();
-        let built = self.0.build(m, |name| Bits::lit(1, (name == RESET).into()), &values, &[]);
+        let known: FxHashMap<_, _> = initial.filter(|&(_, bit)| bit != 'x').collect();
+        let starts = |net| known.get(net).map_or(self.unset, |&bit| bit == '1');
+        let values: Vec<_> =
+            self.logic.registers().map(|(nets, _)| number(nets.iter().map(starts))).collect();
+        let built = self.logic.build(m, |name| Bits::lit(1, (name == RESET).into()), &values, &[]);
         State { registers: built.registers.into_iter().map(|(_, register)| *register).collect() }
     }
 }

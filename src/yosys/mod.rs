@@ -12,6 +12,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 pub use arbiter::VerilogArbiter;
+pub use circuit::Circuit;
 use process_control::{ChildExt, Control};
 pub use synth::{Area, synthesise};
 
@@ -68,10 +69,14 @@ fn complaint(source: &Source, printed: &str) -> InputError {
     let error = place.iter().fold(error, InputError::at);
     if cause.contains("conflicting drivers") {
         error.help("assign each signal in one place only")
-    } else if cause.contains("syntax error") && name.ends_with(".v") {
-        error.help("if it is SystemVerilog, end its name in .sv")
+    } else if name.ends_with(".v") {
+        error.help(
+            "if it is SystemVerilog, end its name in .sv; put a test bench under `ifndef SYNTHESIS",
+        )
     } else {
-        error
+        error.help(
+            "Yosys reads only part of SystemVerilog; put a test bench under `ifndef SYNTHESIS",
+        )
     }
 }
 

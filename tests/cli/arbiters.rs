@@ -152,7 +152,18 @@ fn lemmas_are_derived_for_an_age_matrix_and_a_users_assertion_is_proved() {
     folder.command("export arbiter -o gto.v");
     let proofs = ["gto.v", "lrr_signed.sv --chip tiny", "half_rate.v"];
     let proofs = proofs.map(|it| results(&folder.command(&format!("prove --json --arbiter {it}"))));
-    insta::assert_snapshot!(proofs.join("\n"), @"");
+    insta::assert_snapshot!(proofs.join("\n"), @r"
+16 warps, gto.v | grant_was_requested | proved | by a derived invariant of 1380 clauses
+16 warps, gto.v | one_grant_if_any_request | proved | by a derived invariant of 1380 clauses
+16 warps, gto.v | serves_every_requester | starves | for ever, from cycle 3
+4 warps, lrr_signed.sv | assertion_on_line_26 | proved | by 1-induction
+4 warps, lrr_signed.sv | grant_was_requested | proved | by 1-induction
+4 warps, lrr_signed.sv | one_grant_if_any_request | proved | by 1-induction
+4 warps, lrr_signed.sv | serves_every_requester | proved | the wait is at most 3 cycles
+16 warps, half_rate.v | grant_was_requested | proved | by 1-induction
+16 warps, half_rate.v | at_most_one_grant | proved | by 1-induction
+16 warps, half_rate.v | serves_every_requester | starves | for ever, from cycle 2
+");
 }
 
 #[test]
@@ -245,6 +256,21 @@ fn a_waveform_has_the_users_names_in_the_users_scopes() {
 
 #[test]
 #[ignore = "needs Yosys"]
+fn n_is_signed_blocks_share_a_variable_and_a_missing_reset_is_a_warning() {
+    let folder = with_arbiters(
+        "integer i, j, best; reg [N-1:0] seen, was;\n\
+         always @(posedge clk) for (j = 0; j < N; j = j + 1) seen[j] <= !rst && request[j];\n\
+         always @(posedge clk) for (j = 0; j < N; j = j + 1) if (accept) was[j] <= request[j];\n\
+         always @* begin best = -1; grant = 0;\n\
+         for (i = 0; i < N; i = i + 1) if (request[i] && N - i > best) begin best = N - i; grant = 1 << i; end end",
+    );
+    let Finished { code, stderr, .. } = folder.command("prove --arbiter a.v");
+    assert!(code == 0 && stderr.contains("no reset reaches `was`, so"), "{stderr}");
+    assert_eq!(folder.command("export arbiter --arbiter a.v -o ./a.v").code, 2);
+}
+
+#[test]
+#[ignore = "needs Yosys"]
 fn a_chip_file_names_an_arbiter_beside_it() {
     let folder = with_arbiters("");
     std::fs::write(folder.path("chip.toml"), "extends = 'tiny'\narbiter = 'half_rate.v'").unwrap();
@@ -305,9 +331,21 @@ fn what_is_no_arbiter_is_refused_with_its_line_and_what_to_do() {
         let Finished { code, stderr, .. } = folder.command("synth --arbiter a.v");
         assert!(code == 2 && stderr.contains("help: "), "{stderr}");
         let place = stderr.lines().find_map(|line| line.trim().strip_prefix("--> ")).unwrap();
-        format!("{place} {}", stderr.lines().next().unwrap().split(" for a.").next().unwrap())
+        format!("{place} {}", stderr.lines().next().unwrap().split(" for arbiter.").next().unwrap())
     };
-    insta::assert_snapshot!(files.map(refusal).collect::<Vec<_>>().join("\n"), @"");
+    insta::assert_snapshot!(files.map(refusal).collect::<Vec<_>>().join("\n"), @r"
+        a.v:3:1 error: `grant` is a latch
+        a.v:4:1 error: `q` is not clocked by the rising edge of `clk`
+        a.v:4:1 error: `q` is not clocked by the rising edge of `clk`
+        a.v:3:1 error: logic reads `clk`
+        a.v:3:1 error: `p` is in a combinational loop
+        a.v:3:1 error: `reqest` is used but never driven
+        a.v:4:1 error: Yosys cannot read a.v: multiple conflicting drivers
+        a.v:3:1 error: Yosys cannot read a.v: syntax error, unexpected ';', expecting '(' or '['
+        a.v:2:1 error: unknown port `rst_n`
+        a.v:2:1 error: `request` has 8 bits, and needs 16 for 16 warp slots
+        a.v:1:1 error: `a` has no port `grant`
+        ");
 }
 
 #[test]

@@ -46,9 +46,14 @@ fn shards_merge_into_the_whole_however_they_are_counted() {
     let folder = Folder::new();
     for index in 0..4 {
         let part = compare(&folder, &format!("{SWEEP} --json --shard {index}/3"));
-        assert!(part.stderr.contains("runs are not here"));
         std::fs::write(folder.path(&format!("{index}.json")), part.stdout).unwrap();
     }
+    assert!(
+        folder
+            .command("compare --merge 1.json 2.json")
+            .stderr
+            .contains("5 runs are in other shards")
+    );
     for format in ["--json", "--csv"] {
         let whole = compare(&folder, &format!("{SWEEP} {format}")).stdout;
         for parts in ["0.json 1.json 2.json", "3.json 1.json 2.json"] {

@@ -94,6 +94,13 @@ fn preemption(
     m.require("a_save_waits_for_quiet")
         .given(take)
         .holds(is_quiet & is_left_alone & status.resident.any() & !put.valid & !past(take));
+    // The arbiter forgets them all as the first one leaves.
+    let has_evicted = m.flag("has_evicted", false);
+    let is_emptying = has_evicted & status.resident.any();
+    has_evicted.next(is_emptying | inside.restart);
+    m.require("a_save_takes_every_warp")
+        .given(is_emptying)
+        .holds(halt & !launch.valid & !put.valid);
     // Entries come back right after their warp, and no more of them than a stack holds.
     let (last_put, room) =
         (m.reg("last_put", config.warp()), m.reg("room", Shape::up_to(config.stack_depth)));

@@ -18,6 +18,7 @@ use self::trial::{Trial, WORKLOAD_FILE};
 use super::case::{Case, mix};
 use super::rig::note;
 use super::{Campaign, Finding, Tally};
+use crate::arbiters::fits_any_size;
 use crate::chip::Chip;
 use crate::run::{Trigger, WaveOptions};
 use crate::source::InputError;
@@ -41,10 +42,9 @@ pub fn fuzz(unit: &'static str, campaign: &Campaign) -> Result<Tally, InputError
         return Err(InputError::new(format!("no kernel can run on this chip: {reason}")));
     }
     let mut tally = Tally::new(unit);
-    for (size, chip, cases) in [
-        ("random", None, 2 * campaign.cases),
-        (&*shipped.name, Some(&shipped), campaign.cases.div_ceil(SHIPPED_SHARE)),
-    ] {
+    let own = (&*shipped.name, Some(&shipped), campaign.cases.div_ceil(SHIPPED_SHARE));
+    let random = Some(("random", None, 2 * campaign.cases)).filter(|_| fits_any_size(&shipped));
+    for (size, chip, cases) in random.into_iter().chain([own]) {
         tally.sizes.push(size.into());
         let run = |number: usize| {
             let case = Case::new(mix((campaign.seed, unit, size, number)), STEPS);
