@@ -46,7 +46,9 @@ fn file(ArbiterName { name, place }: &ArbiterName) -> Option<PathBuf> {
         _ => None,
     };
     let path = folder.unwrap_or(Path::new("")).join(name);
-    path.extension().is_some_and(|it| it == "v" || it == "sv").then_some(path)
+    path.extension()
+        .is_some_and(|it| ["v", "sv"].iter().any(|known| it.eq_ignore_ascii_case(known)))
+        .then_some(path)
 }
 
 /// A user's Verilog need only have been written for its own chip.

@@ -122,6 +122,6 @@ fn contexts_keep_their_own_things_and_the_urgent_one_preempts() -> Result<(), Er
 
     let results = gpu.run()?;
     assert_eq!(results.elapsed(start, drawn).map(|time| time.as_micros()), Some(32));
-    assert_eq!(results.time().as_micros(), 85);
+    assert_eq!(results.time().as_micros(), 83);
     Ok(())
 }

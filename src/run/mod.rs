@@ -233,8 +233,9 @@ fn simulate(
     let mut switches: Vec<_> = runlists().flat_map(|it| it.switches.clone()).collect();
     switches.sort_by_key(|switch| switch.request);
     let turns = runlists().flat_map(|it| it.turns.clone()).collect();
-    let notes =
-        waves.map(|waves| waves.finish(&run.simulator, &run.sms, &ending, cycles)).transpose()?;
+    let notes = waves
+        .map(|waves| waves.finish(&run.simulator, &run.sms, &ending, switches.first(), cycles))
+        .transpose()?;
     let met_apart: BTreeSet<u32> = run.sms.iter().filter_map(|sm| sm.met_apart).collect();
     let mut warnings = plan.warnings();
     warnings.extend(met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)));

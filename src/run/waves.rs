@@ -12,7 +12,7 @@ use warpwright_hdl::wave::{Label, SaveFile, Vcd, Window, Written};
 use warpwright_rtl::partition::Status;
 
 use super::sm::Sm;
-use super::{Ending, Stall};
+use super::{Ending, Stall, Switch};
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::source::InputError;
@@ -124,6 +124,7 @@ impl<'a> Waves<'a> {
         simulator: &Simulator,
         sms: &[Sm],
         ending: &Ending,
+        first_switch: Option<&Switch>,
         cycles: u64,
     ) -> Result<Vec<String>, InputError> {
         let (path, failed) = (&self.options.path, !matches!(ending, Ending::Finished));
@@ -156,7 +157,14 @@ impl<'a> Waves<'a> {
         let from = from.min(held.end.saturating_sub(CYCLES_IN_VIEW)).max(held.start);
         let dump = path.file_name().unwrap_or_default().to_string_lossy();
         let mut save = SaveFile::new(simulator, &dump, self.plan.chip.clock_mhz, &self.labels);
-        save.view(from..from + CYCLES_IN_VIEW, marker);
+        let switch = first_switch.filter(|_| self.options.trigger == Some(Trigger::Switch));
+        let until = switch.map_or(0, |it| (it.done + CYCLES_IN_VIEW).min(held.end));
+        save.view(from..until.max(from + CYCLES_IN_VIEW), marker);
+        if let Ending::PropertyFailed(failure) = ending
+            && let Some((scope, property)) = failure.name.rsplit_once('.')
+        {
+            save.group(&format!("{property} fails here"), true, |save| save.scope(scope));
+        }
         if sms.iter().any(|sm| sm.switching.halted_at > 0) {
             show_switching(&mut save, simulator);
         }

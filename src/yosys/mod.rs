@@ -3,6 +3,7 @@
 mod arbiter;
 mod cells;
 mod circuit;
+mod flaws;
 mod netlist;
 mod synth;
 
@@ -29,8 +30,11 @@ pub fn is_installed() -> bool {
 /// so that no file's name is ever part of a script.
 fn run(source: &Source, script: &str, limit: Duration) -> Result<String, InputError> {
     let (path, mut command) = (source.path(), Command::new("yosys"));
-    let dialect =
-        if path.extension().is_some_and(|it| it == "sv") { "verilog -sv" } else { "verilog" };
+    let dialect = if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("sv")) {
+        "verilog -sv"
+    } else {
+        "verilog"
+    };
     // Included files and memory images are relative to the file.
     command.current_dir(Path::new(".").join(path.parent().unwrap_or(path)));
     command.args(["-q", "-e", "conflicting drivers", "-f", dialect, "-p", script, "-"]);

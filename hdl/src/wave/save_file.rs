@@ -21,8 +21,9 @@ const GROUP_END: u32 = 0x100_0200;
 const CLOSED: u32 = 0x40_0000;
 const HIDDEN: u32 = 0x1000;
 
-/// The width of the waveform pane in the window that a save file asks for.
-const PANE_PIXELS: f64 = 1150.0;
+/// A little over the width of the waveform pane in the window that a save file asks for. GTKWave
+/// ignores a view that would reach past the file's end.
+const PANE_PIXELS: f64 = 1195.0;
 
 /// A `.gtkw` for the file that [`super::Vcd`] writes. It displays as the file's text.
 pub struct SaveFile<'a> {

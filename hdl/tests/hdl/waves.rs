@@ -125,7 +125,7 @@ fn a_save_file_groups_signals_under_their_names_in_the_vcd() {
     [savefile] "run.vcd.gtkw"
     [size] 1600 1000
     [timestart] 10000
-    *-11.764 12000 12000 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1
+    *-11.709 12000 12000 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1
     [signals_width] 360
     [sst_expanded] 0
     @24
