@@ -3,7 +3,8 @@
 use warpwright_hdl::Design;
 use warpwright_rtl::{Config, MAX_POOLS, Placement, Timing, UNITS};
 
-use crate::chip::{Chip, Reconvergence, WARP_SIZE};
+use crate::chip::{Chip, WARP_SIZE};
+use crate::ptx::Feature;
 use crate::source::InputError;
 
 pub const SHIPPED_STREAMS: usize = 128;
@@ -11,6 +12,9 @@ const SHIPPED_CONTEXTS: usize = 2;
 const SHIPPED_MASKS: usize = 2;
 /// The registers of a warp whose threads have 32 each.
 const BURST_BYTES: usize = 4096;
+const NAMED_BARRIERS: usize = 16;
+/// What a counter of six bits holds.
+const GROUPS: usize = 63;
 
 pub fn unit(name: &str) -> Result<&'static str, InputError> {
     let known = UNITS.iter().copied();
@@ -52,7 +56,6 @@ pub fn config(chip: &Chip, entries: usize, streams: usize) -> Result<Config, Inp
         interval: interval as usize,
     };
 
-    let Reconvergence::Stack = chip.reconvergence;
     let mut config = Config::default();
     config.streams = streams;
     config.queues = chip.queues as usize;
@@ -76,12 +79,20 @@ pub fn config(chip: &Chip, entries: usize, streams: usize) -> Result<Config, Inp
     config.registers = (chip.registers_per_sm / chip.partitions) as usize;
     config.lanes = WARP_SIZE as usize;
     config.stack_depth = chip.stack_depth as usize;
+    config.reconvergence = chip.reconvergence;
+    config.convergence_barriers = chip.convergence_barriers as usize;
+    (config.named_barriers, config.groups) = (NAMED_BARRIERS, GROUPS);
+    config.dual_issue = chip.dual_issue;
+    config.sm_groups = chip.sm_groups as usize;
+    config.cluster_blocks =
+        if chip.features.has(Feature::Clusters) { chip.cluster_blocks as usize } else { 0 };
     config.scoreboard_entries = entries;
     config.timings = [
         timing(chip.int_latency, chip.int_interval),
         timing(chip.fp32_latency, chip.fp32_interval),
         timing(chip.fp64_latency, chip.fp64_interval),
         timing(chip.sfu_latency, chip.sfu_interval),
+        timing(chip.tensor_latency, chip.tensor_interval),
     ];
     config.arbiter = crate::arbiters::of(chip)?;
     Ok(config)
@@ -110,10 +121,23 @@ pub fn describe(unit: &str, config: &Config) -> String {
         "hw_context" => {
             format!("{streams} streams, {queues} queues, {sms} SMs of {blocks} blocks")
         }
+        "cluster_placer" => format!(
+            "{sms} SMs in {} groups, {} blocks",
+            config.groups_of_sms().count(),
+            config.cluster_blocks
+        ),
         "warp_table" => format!("{warps} warps"),
+        "async_groups" => format!("{warps} warps, {} groups", config.groups),
+        "scoreboard" if config.dual_issue => {
+            format!("{warps} warps, {entries} entries, dual issue")
+        }
         "scoreboard" => format!("{warps} warps, {entries} entries"),
         "arbiter" => format!("{warps} warps, {arbiter}"),
         "simt_stack" => format!("{warps} warps of {lanes} lanes, depth {stack_depth}"),
+        "convergence" => {
+            format!("{warps} warps of {lanes} lanes, {} barriers", config.convergence_barriers)
+        }
+        "named_barriers" => format!("{sm}, {} barriers", config.named_barriers),
         "partition" => format!("{warps} warps of {lanes} lanes, {arbiter}"),
         "barrier" | "block_timer" => format!("{blocks} blocks"),
         "chip" => format!("{sms} SMs of {sm}"),

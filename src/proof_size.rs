@@ -29,6 +29,7 @@ impl Size {
                 // The checks of the units inside cover how these meet.
                 if ["front_end", "chip"].contains(&unit) {
                     (config.streams, config.queues, config.kernels, config.masks) = (1, 1, 1, 0);
+                    config.cluster_blocks = 0;
                 }
                 if unit == "chip" {
                     (config.contexts, config.engines[1]) = (1, 0);
@@ -63,6 +64,9 @@ impl Size {
             size => {
                 let mut config = shrunk(chip, 3);
                 config.contexts = 3;
+                if unit == "cluster_placer" {
+                    (config.sms, config.sm_groups, config.cluster_blocks) = (7, 2, 4);
+                }
                 Self { config, depth: LEAF_MUTANT_DEPTH, ..size }
             }
         }
@@ -84,6 +88,9 @@ fn shrunk(chip: Config, few: usize) -> Config {
         &mut small.blocks,
         &mut small.warps,
         &mut small.stack_depth,
+        &mut small.convergence_barriers,
+        &mut small.named_barriers,
+        &mut small.groups,
     ] {
         *count = few.min(*count);
     }
@@ -95,6 +102,8 @@ fn shrunk(chip: Config, few: usize) -> Config {
     small.threads = (small.partitions * small.warps * small.lanes).max(4) - 2;
     (small.shared, small.registers) = (4 * few - 6, 4 * few - 6);
     let timing = |latency, interval| Timing { latency, interval };
-    small.timings = [timing(few - 1, few - 1), timing(1, 1), timing(few, 2), timing(few, 1)];
+    small.timings =
+        [timing(few - 1, few - 1), timing(1, 1), timing(few, 2), timing(few, 1), timing(1, 1)];
+    (small.cluster_blocks, small.sm_groups) = (chip.cluster_blocks.min(few), 1);
     small
 }

@@ -32,6 +32,11 @@ impl Results {
         self.outcome.diagnosis(&self.plan)
     }
 
+    /// What its kernels printed.
+    pub fn printed(&self) -> &str {
+        &self.outcome.printed
+    }
+
     /// How long it took on the simulated GPU and host.
     pub fn time(&self) -> Duration {
         to_duration(self.outcome.cycles, &self.plan)

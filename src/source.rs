@@ -117,6 +117,19 @@ impl InputError {
         Self { help: Some(help.into()), ..self }
     }
 
+    /// The text that it points at, if its message is about that.
+    pub(crate) fn subject(&self) -> Option<&str> {
+        let text = self.place.as_ref()?.text();
+        self.message.starts_with(&format!("`{text}`")).then_some(text)
+    }
+
+    /// Its cause and its place, on one line.
+    pub(crate) fn in_brief(&self) -> String {
+        self.place
+            .as_ref()
+            .map_or(self.message.clone(), |place| format!("{place}: {}", self.message))
+    }
+
     /// `name` is not one of the `valid` names of its `kind`; suggests the nearest.
     pub(crate) fn unknown<'a>(
         kind: &str,

@@ -36,6 +36,8 @@ ports! {
         pub kernel: Kernel<In>,
         /// The SMs that its blocks may go to.
         pub allowed: In,
+        /// The SMs that have room for one, allowed or not. It means nothing before the survey's end.
+        pub has_room: Bits,
         /// It may place a kernel's first block.
         pub may_begin: In,
         /// It may place later ones.
@@ -127,7 +129,9 @@ impl Module for BlockDispatcher {
         let (block, last_sm) = (m.reg("block", Block::of(config)), m.reg("sm", Shape::below(sms)));
         let turn = m.reg("turn", sms);
         let surveyed = m.name("surveyed", active & stale.latest().none());
-        let has_room = m.name("has_room", room.latest().nonzero() & allowed);
+        let any_room = m.output("has_room", room.latest().nonzero());
+        m.only_when(surveyed, any_room);
+        let has_room = m.name("candidates", any_room & allowed);
         let sm = match placement {
             Placement::MostRoom => break_tie(config, room.latest().largest(has_room)),
             Placement::RoundRobin => has_room.next_after(turn).lowest_index(),
@@ -182,6 +186,7 @@ impl Module for BlockDispatcher {
         let goes_on = is_midway & (may_continue | kernel.cooperative.latest());
         let ports = BlockDispatcherPorts {
             allowed,
+            has_room: any_room,
             may_begin,
             may_continue,
             is_placing: m.output("is_placing", block.valid.latest() | goes_on),

@@ -29,6 +29,16 @@ pub enum Granularity {
     Instruction,
 }
 
+/// How the lanes of a warp come together after a branch has parted them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reconvergence {
+    /// A SIMT stack, as before Volta.
+    Stack,
+    /// Independent thread scheduling.
+    Independent,
+}
+
 /// A pipelined execution unit of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timing {
@@ -72,6 +82,10 @@ pub struct Config {
     pub evens_first: bool,
     /// SMs under one front end.
     pub sms: usize,
+    /// Groups of SMs, each of which a cluster must fit in.
+    pub sm_groups: usize,
+    /// The most blocks in a cluster. With none there is no cluster placer.
+    pub cluster_blocks: usize,
     /// Cycles that each link to or from an SM takes.
     pub link_latency: u64,
     /// Block slots in an SM, at most 32.
@@ -88,12 +102,22 @@ pub struct Config {
     pub registers: usize,
     /// Threads in a warp: a power of two.
     pub lanes: usize,
+    /// Which unit says what lanes run.
+    pub reconvergence: Reconvergence,
     /// Entries in a warp's SIMT stack, under its running path.
     pub stack_depth: usize,
+    /// A warp's convergence barriers, if its threads are independent.
+    pub convergence_barriers: usize,
+    /// Named barriers of a block, at most 16.
+    pub named_barriers: usize,
+    /// Asynchronous groups of one kind that a warp can have under way, at most 255.
+    pub groups: usize,
+    /// A warp can issue two instructions in a cycle.
+    pub dual_issue: bool,
     /// Registers and predicates that the scoreboard tells apart in a warp.
     pub scoreboard_entries: usize,
     /// For each of [`Unit::PIPELINED`](crate::isa::Unit::PIPELINED).
-    pub timings: [Timing; 4],
+    pub timings: [Timing; 5],
     /// Which warp issues.
     pub arbiter: &'static dyn Policy,
 }
@@ -117,6 +141,8 @@ impl Default for Config {
             placement: Placement::MostRoom,
             evens_first: false,
             sms: 2,
+            sm_groups: 1,
+            cluster_blocks: 0,
             link_latency: 2,
             blocks: 4,
             threads: 32,
@@ -125,9 +151,14 @@ impl Default for Config {
             warps: 4,
             registers: 100,
             lanes: 4,
+            reconvergence: Reconvergence::Stack,
             stack_depth: 4,
+            convergence_barriers: 3,
+            named_barriers: 2,
+            groups: 3,
+            dual_issue: false,
             scoreboard_entries: 4,
-            timings: [timing(2, 1), timing(3, 1), timing(4, 4), timing(5, 2)],
+            timings: [timing(2, 1), timing(3, 1), timing(4, 4), timing(5, 2), timing(3, 2)],
             arbiter: BUILT_IN[0],
         }
     }
@@ -142,6 +173,37 @@ impl Config {
     /// Engines are numbered pool by pool.
     pub fn pool_of_each_engine(&self) -> impl Iterator<Item = usize> {
         (0..self.pools()).flat_map(|pool| std::iter::repeat_n(pool, self.engines[pool].into()))
+    }
+
+    /// The SMs of each group. Groups are as equal as whole pairs of SMs allow.
+    pub fn groups_of_sms(&self) -> impl Iterator<Item = std::ops::Range<usize>> {
+        let pairs = self.sms.div_ceil(2);
+        let groups = self.sm_groups.min(pairs);
+        let first = move |group: usize| self.sms.min(2 * (group * pairs / groups));
+        (0..groups).map(move |group| first(group)..first(group + 1))
+    }
+
+    /// The most pieces that a save takes of a warp, besides the warp itself.
+    pub fn entries_per_warp(&self) -> usize {
+        match self.reconvergence {
+            Reconvergence::Stack => self.stack_depth,
+            Reconvergence::Independent => self.convergence_barriers + self.lanes - 1,
+        }
+    }
+
+    /// A number of blocks in one cluster.
+    pub(crate) fn cluster(&self) -> Shape {
+        Shape::up_to(self.cluster_blocks)
+    }
+
+    /// The warps that have arrived at a named barrier that still waits for more.
+    pub(crate) fn arrivals(&self) -> Shape {
+        Shape::below(self.partitions * self.warps)
+    }
+
+    /// Those of all of a block's named barriers.
+    pub(crate) fn named_counts(&self) -> Shape {
+        Shape::bits(self.named_barriers * self.arrivals().width())
     }
 
     pub(crate) fn pool(&self) -> Shape {

@@ -4,7 +4,8 @@
 //! - Kernels with blocks left to place form a line. Only its head places any: the most urgent
 //!   kernel, and of those the first to come. One behind it waits even if it would fit.
 //! - A more urgent kernel takes over between two blocks, and evicts none. It waits for a cooperative
-//!   kernel that has begun, since all of that one's blocks must be resident together.
+//!   kernel that has begun, since all of that one's blocks must be resident together, and
+//!   for the rest of a cluster.
 //! - With [`Config::passing`], a head that has no room lets the next kernel try. Once a block has
 //!   ended, and the kernel whose turn it is has had one try, the turn goes back to the front.
 //! - Otherwise a head that has no room lets the next try only on SMs outside its mask, if there are
@@ -47,6 +48,8 @@ ports! {
         pub placed: In,
         /// The dispatcher found no room for it in the last cycle.
         pub stalled: In,
+        /// Some blocks of a cluster have been placed, and others have not.
+        pub is_midway: In,
         /// A block has ended.
         pub done: Done<In>,
         /// A kernel's last block ended in the last cycle.
@@ -117,7 +120,7 @@ impl Module for GridScheduler {
         let (admit, urgency) = (m.input("admit", Notice::of(config)), m.input("urgency", URGENCY));
         let kernel = m.input("kernel", Kernel::of(config));
         let (placed, stalled) = (m.input("placed", 1), m.input("stalled", 1));
-        let done = m.input("done", Done::of(config));
+        let (is_midway, done) = (m.input("is_midway", 1), m.input("done", Done::of(config)));
 
         let table = Table {
             resident: m.reg("resident", slots),
@@ -178,7 +181,8 @@ impl Module for GridScheduler {
         });
 
         let (front, choice) = (line.front(), properties::View::of(&line));
-        let must_go_on = table.kernels.cooperative.read(slot) & table.placed.latest(slot).any();
+        let must_go_on =
+            table.kernels.cooperative.read(slot) & table.placed.latest(slot).any() | is_midway;
         let stays = head.valid.latest() & (must_go_on | front.eq(place));
         let grid = line.slots.latest().at(first_of(front)).resize(config.grid());
         let valid = mux(line.taken.latest().any(), !stays, false);
@@ -214,6 +218,7 @@ impl Module for GridScheduler {
             allowed: m.output("allowed", allowed),
             placed,
             stalled,
+            is_midway,
             done,
             finished: m.output("finished", finished),
         };

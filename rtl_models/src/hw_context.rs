@@ -15,6 +15,7 @@ use warpwright_hdl::*;
 
 use crate::Config;
 use crate::block_dispatcher::{BlockDispatcher, Books};
+use crate::cluster_placer::ClusterPlacer;
 use crate::events::Events;
 use crate::grid_scheduler::GridScheduler;
 use crate::hw_queue::HwQueue;
@@ -188,9 +189,23 @@ impl Module for HwContext {
         dispatcher.start.drive(grids.start);
         dispatcher.kernel.drive(grids.start_kernel);
         grids.masks.iter().zip(&host.masks).for_each(|(input, &sms)| input.drive(sms));
-        dispatcher.allowed.drive(grids.allowed);
+        let (mut allowed, mut is_midway) = (grids.allowed, Bits::lit(1, 0));
+        let placer = (config.cluster_blocks > 0)
+            .then(|| m.instance("cluster_placer", ClusterPlacer(*config)));
+        if let Some(placer) = &placer {
+            placer.start.drive(grids.start.valid);
+            placer.size.drive(grids.start_kernel.cluster);
+            placer.is_paired.drive(grids.start_kernel.is_paired);
+            placer.allowed.drive(allowed);
+            placer.has_room.drive(dispatcher.has_room);
+            placer.placed.drive(dispatcher.block.valid);
+            placer.sm.drive(dispatcher.sm);
+            (allowed, is_midway) = (placer.narrowed, placer.is_midway);
+        }
+        grids.is_midway.drive(is_midway);
+        dispatcher.allowed.drive(allowed);
         dispatcher.may_begin.drive(may_begin);
-        dispatcher.may_continue.drive(may_continue);
+        dispatcher.may_continue.drive(may_continue | is_midway);
 
         // Work lasts over the cycles in which a kernel's successor leaves its queue.
         let kernels = m.reg("kernels", Shape::up_to(config.kernels + 1));
@@ -234,6 +249,7 @@ impl Module for HwContext {
             arbiter: &arbiter,
             grids: &grids,
             dispatcher: &dispatcher,
+            placer: placer.as_ref(),
         };
         properties::state(m, config, &ports, &units);
         ports

@@ -25,6 +25,10 @@ states! {
         Exit,
         /// Their warp waits for the rest of its block.
         Barrier,
+        /// They wait for other lanes of their warp. A SIMT stack never sees this.
+        Sync,
+        /// A branch round a loop that waits for another thread. Nor this.
+        Poll,
     }
 }
 
@@ -40,6 +44,8 @@ states! {
         Fp64,
         /// Division, transcendental functions and conversions.
         Sfu,
+        /// Products of matrices.
+        Tensor,
         /// The memory port, without leaving the SM: shared memory and shuffles.
         Shared,
         /// The memory port, through the caches. Waiting for it is a long stall.
@@ -51,7 +57,7 @@ states! {
 
 impl Unit {
     /// The units whose latency is fixed.
-    pub const PIPELINED: [Unit; 4] = [Unit::Int, Unit::Fp32, Unit::Fp64, Unit::Sfu];
+    pub const PIPELINED: [Unit; 5] = [Unit::Int, Unit::Fp32, Unit::Fp64, Unit::Sfu, Unit::Tensor];
 }
 
 record! {
@@ -79,11 +85,25 @@ impl Decoded<Shape> {
 }
 
 record! {
+    /// With dual issue: the instruction after a [`Decoded`] one, if only that one leads to it.
+    /// The fields mean the same.
+    #[expect(missing_docs)]
+    pub struct Second { valid, unit, reads, writes }
+}
+
+impl Second<Shape> {
+    pub(crate) fn of(config: &crate::Config) -> Self {
+        let Decoded { valid, unit, reads, writes, .. } = Decoded::of(config);
+        Self { valid, unit, reads, writes }
+    }
+}
+
+record! {
     /// How an issued instruction turned out.
     pub struct Executed {
         /// Its [`Flow`].
         flow,
-        /// Where a branch or call goes.
+        /// Where a branch or call goes or, with independent threads, a return.
         target,
         /// A branch's immediate post-dominator.
         reconverge,
@@ -96,4 +116,72 @@ impl Executed<Shape> {
     pub(crate) fn of(config: &crate::Config) -> Self {
         Self { flow: Flow::SHAPE, target: PC, reconverge: PC, taken: Shape::bits(config.lanes) }
     }
+}
+
+record! {
+    /// What independent threads need to know of a `Sync`, a `Barrier` or a `Return`.
+    pub struct Meeting {
+        /// The lanes that must all come. For a barrier that is every one.
+        members,
+        /// The lanes that wait at an instruction of the same kind, with the same members.
+        alike,
+        /// Running lanes that did not take it have other members or another target. They run it again.
+        repeats,
+    }
+}
+
+impl Meeting<Shape> {
+    pub(crate) fn of(config: &crate::Config) -> Self {
+        let lanes = Shape::bits(config.lanes);
+        Self { members: lanes, alike: lanes, repeats: Shape::bits(1) }
+    }
+}
+
+states! {
+    /// What an instruction counts on, or waits for.
+    #[non_exhaustive]
+    pub enum Counter {
+        /// Nothing. A barrier is the whole block's.
+        None,
+        /// A barrier is a named one.
+        Barrier,
+        /// The same, and the warp does not wait.
+        Arrive,
+        /// It closes an asynchronous group, and then is as `Groups`.
+        Commit,
+        /// It waits until few enough groups are under way.
+        Groups,
+    }
+}
+
+states! {
+    /// The kinds of asynchronous group.
+    #[non_exhaustive]
+    pub enum Group {
+        /// `cp.async`
+        Copy,
+        /// Bulk copies to global memory.
+        Bulk,
+        /// `wgmma`
+        Matrix,
+        /// A sleep, for a time or until an mbarrier's phase ends.
+        Sleep,
+    }
+}
+
+record! {
+    /// An issued instruction's use of a counter.
+    pub struct Counted {
+        /// A [`Counter`].
+        counter,
+        /// The named barrier's number, or a [`Group`].
+        index,
+        /// The warps that the barrier is for, or the groups that may be under way.
+        count,
+    }
+}
+
+impl Counted<Shape> {
+    pub(crate) const SHAPE: Self =
+        Self { counter: Counter::SHAPE, index: Shape::number(4), count: Shape::number(10) };
 }

@@ -3,9 +3,10 @@
 //! ```text
 //! chip
 //! |- front_end, one for each MIG instance: runlist, engine_arbiter
-//! |  `- hw_context x C: stream_map, hw_queue, events, queue_arbiter, grid_scheduler, block_dispatcher
-//! `- sm x N, each behind a link: preemption, allocator, barrier, block_timer
-//!    `- partition x P: warp_table, scoreboard, arbiter, simt_stack
+//! |  `- hw_context x C: stream_map, hw_queue, events, queue_arbiter, grid_scheduler, block_dispatcher,
+//! |                     cluster_placer
+//! `- sm x N, each behind a link: preemption, allocator, barrier, named_barriers, block_timer
+//!    `- partition x P: warp_table, scoreboard, async_groups, arbiter, simt_stack or convergence
 //! ```
 //!
 //! Each unit is one file: its contract at the head, its properties at the foot or, if they are long,
@@ -14,11 +15,14 @@
 mod age;
 pub mod allocator;
 pub mod arbiter;
+pub mod async_groups;
 pub mod barrier;
 pub mod block_dispatcher;
 pub mod block_timer;
 pub mod chip;
+pub mod cluster_placer;
 mod config;
+pub mod convergence;
 pub mod engine_arbiter;
 pub mod events;
 mod fifos;
@@ -29,11 +33,13 @@ pub mod hw_queue;
 pub mod isa;
 mod ledger;
 pub mod messages;
+pub mod named_barriers;
 pub mod partition;
 mod pipeline;
 mod planes;
 pub mod preemption;
 pub mod queue_arbiter;
+pub mod reconvergence;
 pub mod runlist;
 pub mod scoreboard;
 pub mod simt_stack;
@@ -44,5 +50,5 @@ mod units;
 pub mod warp_table;
 
 pub use age::AgeMatrix;
-pub use config::{Config, Granularity, MAX_POOLS, Placement, Timing};
+pub use config::{Config, Granularity, MAX_POOLS, Placement, Reconvergence, Timing};
 pub use units::{UNITS, design};

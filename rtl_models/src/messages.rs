@@ -128,6 +128,10 @@ record! {
         cooperative,
         /// The number of its SM mask, from 1. With 0 it may use every SM.
         mask,
+        /// The blocks in each cluster, which divides `blocks`; zero for none.
+        cluster,
+        /// A cluster's blocks come in pairs.
+        is_paired,
     }
 }
 
@@ -136,7 +140,20 @@ impl Kernel<Shape> {
         let Block { threads, registers, shared, .. } = Block::of(config);
         let (tag, blocks, entry, duration) = (KERNEL_TAG, BLOCK, PC, DURATION);
         let (cooperative, mask) = (VALID, Shape::up_to(config.masks));
-        Self { tag, blocks, entry, duration, threads, registers, shared, cooperative, mask }
+        let (cluster, is_paired) = (config.cluster(), VALID);
+        Self {
+            tag,
+            blocks,
+            entry,
+            duration,
+            threads,
+            registers,
+            shared,
+            cooperative,
+            mask,
+            cluster,
+            is_paired,
+        }
     }
 }
 
@@ -313,6 +330,10 @@ impl Order<Shape> {
 record! {
     /// A piece of a warp's control state on its way out of a partition, or back: the top entry of
     /// its SIMT stack or, under the last of those, the warp itself.
+    ///
+    /// With independent threads an entry is a convergence barrier if it has the `flag`. Otherwise it
+    /// is a parked path: `live` is its lanes that wait for others, `returned` those that are asleep,
+    /// and `join` the lane that had the last turn.
     pub struct Piece {
         /// There is one this cycle.
         valid,
@@ -328,12 +349,14 @@ record! {
         pc,
         /// its lanes,
         lanes,
-        /// and where it stops.
+        /// and where it stops. With independent threads, the warp's lane in turn.
         join,
         /// The warp's lanes that have not exited.
         live,
         /// Those that wait for the rest of their call to return.
         returned,
+        /// One more than the number of the named barrier at which the warp waits, or zero.
+        barrier,
     }
 }
 
@@ -352,6 +375,7 @@ impl Piece<Shape> {
             join: pc,
             live: lanes,
             returned: lanes,
+            barrier: Shape::up_to(config.named_barriers),
         }
     }
 }

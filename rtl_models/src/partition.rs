@@ -1,4 +1,4 @@
-//! A partition: one warp scheduler, issuing up to one instruction a cycle.
+//! A partition: one warp scheduler, issuing from one warp a cycle.
 //!
 //! ```text
 //! cycle t      the arbiter grants a warp that the scoreboard finds ready
@@ -6,6 +6,8 @@
 //!              instruction after it, `next`. If the warp continues there it can issue again now.
 //! cycle t + 2  otherwise `fetch` asks for its new address, and `fetched` answers when it can
 //! ```
+//!
+//! With dual issue, the instruction after the granted one may go with it.
 //!
 //! The models behind these ports supply values and delays. They choose nothing.
 //!
@@ -16,14 +18,18 @@ mod properties;
 
 use warpwright_hdl::*;
 
-use crate::Config;
 use crate::arbiter::restartable::Arbiter;
+use crate::async_groups::{AsyncGroups, Landed, Request};
 use crate::barrier::{Event, Report};
-use crate::isa::{Decoded, Executed, Flow, PC};
+use crate::convergence::{Convergence, ThreadState};
+use crate::isa::{Counted, Counter, Decoded, Executed, Flow, Meeting, PC, Second};
 use crate::messages::{Launch, Piece, Retired};
+use crate::named_barriers::Arrival;
+use crate::reconvergence::Outcome;
 use crate::scoreboard::{Scoreboard, Writeback};
-use crate::simt_stack::{Outcome, SimtStack, StackState};
+use crate::simt_stack::{SimtStack, StackState};
 use crate::warp_table::{Progress, WarpTable};
+use crate::{Config, Reconvergence};
 
 /// One partition of an SM.
 #[derive(PartialEq)]
@@ -40,6 +46,8 @@ record! {
         pc,
         /// The lanes that run it.
         lanes,
+        /// They also run the one after it.
+        is_pair,
     }
 }
 
@@ -66,6 +74,8 @@ record! {
         finished,
         /// It waits at a barrier.
         at_barrier,
+        /// It waits for asynchronous work, or sleeps.
+        awaiting,
         /// It has an instruction.
         buffered,
         /// That instruction has a hazard.
@@ -84,6 +94,8 @@ ports! {
         pub launch: Launch<In>,
         /// From the SM: a bit for each block slot whose barrier opens.
         pub release: In,
+        /// From the SM: warps whose named barrier opens.
+        pub wake: In,
         /// From the SM: grant nothing.
         pub halt: In,
         /// To the SM: it was halted in the last cycle, with nothing in flight or changing.
@@ -98,12 +110,18 @@ ports! {
         pub put: Piece<In>,
         /// To the SM: threads that arrive at a barrier or exit.
         pub report: Report,
+        /// To the SM: a warp at a named barrier.
+        pub arrival: Arrival,
         /// To the SM: a warp that has left.
         pub retired: Retired,
         /// To the lanes.
         pub issue: Issue,
         /// From the lanes, in the same cycle as `issue`.
         pub executed: Executed<In>,
+        /// With it, if threads are independent.
+        pub meeting: Option<Meeting<In>>,
+        /// With it: the counter that it uses.
+        pub counted: Counted<In>,
         /// From instruction memory, in the same cycle as `issue`: the instruction after it, unless
         /// that misses the cache.
         pub next: Decoded<In>,
@@ -111,6 +129,10 @@ ports! {
         pub fetch: Fetch,
         /// Its answer, in that cycle or any later one.
         pub fetched: Decoded<In>,
+        /// With dual issue: the instructions after `next` and after `fetched`.
+        pub seconds: Vec<Second<In>>,
+        /// From memory: an asynchronous group is done.
+        pub landed: Landed<In>,
         /// From memory.
         pub writeback: Writeback<In>,
         /// From memory: it takes no instruction this cycle.
@@ -120,7 +142,9 @@ ports! {
         /// For statistics.
         pub status: Status,
         /// For diagnosing a hang.
-        pub stack: StackState,
+        pub stack: Option<StackState>,
+        /// The same, if threads are independent.
+        pub threads: Option<ThreadState>,
     }
 }
 
@@ -131,27 +155,42 @@ impl Module for Partition {
         let config = &self.0;
         let (warps, valid, warp) = (config.warps, Shape::bits(1), config.warp());
         let launch = m.input("launch", Launch::of(config));
-        let release = m.input("release", config.blocks);
+        let (release, wake) = (m.input("release", config.blocks), m.input("wake", warps));
         let (halt, take, put) =
             (m.input("halt", 1), m.input("take", 1), m.input("put", Piece::of(config)));
         let executed = m.model_input("executed", Executed::of(config));
+        let counted = m.model_input("counted", Counted::SHAPE);
+        let landed = m.model_input("landed", Landed::of(config));
         let next = m.model_input("next", Decoded::of(config));
         let fetched = m.model_input("fetched", Decoded::of(config));
         let writeback = m.model_input("writeback", Writeback::of(config));
         let memory_busy = m.model_input("memory_busy", 1);
-        let issue = m.reg("issue", Issue { valid, warp, pc: PC, lanes: Shape::bits(config.lanes) });
+        let issue = m.reg(
+            "issue",
+            Issue { valid, warp, pc: PC, lanes: Shape::bits(config.lanes), is_pair: valid },
+        );
         let fetch = m.reg("fetch", Fetch { valid, warp, pc: PC });
         let report = m.reg("report", Report::of(config));
+        let arrival = m.reg("arrival", Arrival::of(config));
 
         // The instruction that issued in the last cycle moves its warp on.
-        let stack = m.instance("simt_stack", SimtStack(*config));
+        let stack = match config.reconvergence {
+            Reconvergence::Stack => m.instance("simt_stack", SimtStack(*config)),
+            Reconvergence::Independent => m.instance("convergence", Convergence(*config)),
+        };
+        let meeting = stack.meeting.map(|_| m.model_input("meeting", Meeting::of(config)));
+        stack.meeting.zip(meeting).into_iter().for_each(|(input, told)| input.drive(told));
+        stack.is_pair.drive(issue.is_pair);
         stack.launch.drive(launch);
         stack.step.drive(issue.valid);
         stack.step_warp.drive(issue.warp);
         stack.executed.drive(executed);
 
         let continues = stack.outcome.eq(Outcome::Continues);
-        let arrives = executed.flow.eq(Flow::Barrier) & executed.taken.any();
+        let is_barrier = executed.flow.eq(Flow::Barrier) & executed.taken.any();
+        let arrives = mux(is_barrier, stack.arriving.any(), false);
+        let is_named = counted.counter.eq(Counter::Barrier) | counted.counter.eq(Counter::Arrive);
+        let waits = arrives & counted.counter.ne(Counter::Arrive);
         let exits = executed.flow.eq(Flow::Exit) & executed.taken.any();
         let table = m.instance("warp_table", WarpTable(*config));
         let returns = put.valid & !put.is_entry;
@@ -166,20 +205,40 @@ impl Module for Partition {
         table.launch.drive(new_warp);
         table.launch_waits.drive(returns & put.flag);
         table.release.drive(release);
+        table.wake.drive(wake);
         table.unsettled.drive(stack.unsettled);
         table.progress.drive(Progress {
             valid: *issue.valid,
             warp: *issue.warp,
             refetch: stack.outcome.eq(Outcome::Jumps) | continues & !next.valid,
-            arrives,
+            arrives: waits,
             finishes: stack.outcome.eq(Outcome::Finishes),
         });
-        when(issue.valid & (arrives | exits), || {
+        when(issue.valid & (arrives & !is_named | exits), || {
             report.event.next(mux(arrives, Event::Arrive, Event::Exit));
             report.slot.next(table.progress_slot);
             report.threads.next(mux(arrives, stack.arriving, executed.taken).count_ones());
         })
         .otherwise(|| report.event.next(Event::None));
+        when(issue.valid & arrives & is_named, || {
+            let Arrival { barrier, expected, .. } = Arrival::of(config);
+            let (barrier, expected) =
+                (counted.index.resize(barrier), counted.count.resize(expected));
+            let (valid, warp, slot) = (*issue.valid, *issue.warp, table.progress_slot);
+            arrival.next(Arrival { valid, waits, warp, slot, barrier, expected });
+        })
+        .otherwise(|| arrival.valid.next(false));
+
+        let groups = m.instance("async_groups", AsyncGroups(*config));
+        let commits = counted.counter.eq(Counter::Commit);
+        groups.request.drive(Request {
+            valid: issue.valid & (commits | counted.counter.eq(Counter::Groups)),
+            warp: *issue.warp,
+            kind: counted.index.resize(groups.request.kind.shape()),
+            commits,
+            allowed: counted.count.min(config.groups).resize(groups.request.allowed.shape()),
+        });
+        groups.landed.drive(landed);
 
         stack.fetch_warp.drive(table.fetch_warp);
         fetch.valid.next(table.fetch);
@@ -194,9 +253,13 @@ impl Module for Partition {
         scoreboard.decoded[0]
             .drive(Decoded { valid: falls_into_next, ..next.map(|_, field| *field) });
         scoreboard.decoded[1].drive(fetched);
+        let names = ["after_next", "after_fetched"].into_iter().filter(|_| config.dual_issue);
+        let seconds: Vec<_> = names.map(|name| m.model_input(name, Second::of(config))).collect();
+        scoreboard.seconds.iter().zip(&seconds).for_each(|(input, &second)| input.drive(second));
         scoreboard.writeback.drive(writeback);
         scoreboard.memory_busy.drive(memory_busy);
-        table.in_flight.drive(scoreboard.in_flight);
+        let in_flight = scoreboard.in_flight | groups.in_flight;
+        table.in_flight.drive(in_flight);
 
         let (taken, evicts) = (m.reg("taken", Piece::of(config)), take & !stack.top.is_entry);
         stack.spill.drive(take);
@@ -213,7 +276,7 @@ impl Module for Partition {
         let (halted, is_quiet) = (m.flag("halted", false), m.flag("is_quiet", false));
         when(halt | halted, || {
             let is_changing = issue.valid | new_warp.valid | evicts;
-            let is_waiting = scoreboard.in_flight
+            let is_waiting = in_flight
                 | stack.unsettled
                 | table.resident & !(scoreboard.buffered | stack.overflowed);
             halted.next(halt);
@@ -221,7 +284,8 @@ impl Module for Partition {
         });
 
         // One of them issues.
-        let request = m.name("request", mux(halt, 0, scoreboard.ready & !table.waiting));
+        let ready = scoreboard.ready & !(table.waiting | groups.holding);
+        let request = m.name("request", mux(halt, 0, ready));
         let clocked = request.any() | new_warp.valid | evicts;
         let arbiter = m.gated_instance("arbiter", Arbiter(*config), clocked);
         arbiter.restart.drive(evicts);
@@ -229,7 +293,7 @@ impl Module for Partition {
         arbiter.request.drive(request);
         arbiter.launch.drive(mux(new_warp.valid, new_warp.warp.to_onehot(warps), 0));
         arbiter.resident.drive(table.resident);
-        arbiter.long_stall.drive(scoreboard.long_stall);
+        arbiter.long_stall.drive(scoreboard.long_stall | groups.holding);
         arbiter.at_barrier.drive(table.waiting);
         arbiter.block_slot.drive(table.block_slots);
         arbiter.accept.drive(true);
@@ -246,6 +310,7 @@ impl Module for Partition {
             issue.warp.next(granted_warp);
             issue.pc.next(stack.issue_pc);
             issue.lanes.next(stack.issue_lanes);
+            issue.is_pair.next(scoreboard.pairs);
         });
 
         let status = Status {
@@ -253,6 +318,7 @@ impl Module for Partition {
             requested: *requested,
             finished: table.finished,
             at_barrier: table.at_barrier,
+            awaiting: groups.held,
             buffered: scoreboard.buffered,
             blocked: scoreboard.blocked,
             loading: scoreboard.loading,
@@ -261,6 +327,7 @@ impl Module for Partition {
         let ports = PartitionPorts {
             launch,
             release,
+            wake,
             halt,
             is_quiet: m.output("is_quiet", is_quiet),
             resident: m.output("resident", table.resident),
@@ -268,24 +335,33 @@ impl Module for Partition {
             taken: m.output("taken", taken),
             put,
             report: m.output("report", report),
+            arrival: m.output("arrival", arrival),
             retired: m.output("retired", table.retired),
             issue: m.model_output("issue", issue),
             executed,
+            meeting,
+            counted,
             next,
             fetch: m.model_output("fetch", fetch),
             fetched,
+            seconds,
+            landed,
             writeback,
             memory_busy,
             overflowed: m.model_output("overflowed", stack.overflowed),
             status: m.model_output("status", status),
-            stack: stack.state,
+            stack: stack.stack.clone(),
+            threads: stack.threads.clone(),
         };
         let inside = properties::Inside {
             arbiter: arbiter.clone(),
             is_clocked: clocked,
             restart,
             top: stack.top,
-            in_flight: scoreboard.in_flight,
+            in_flight,
+            holding: groups.holding,
+            pairs: scoreboard.pairs,
+            is_whole: stack.arriving.any(),
             unsettled: stack.unsettled,
             outcome: stack.outcome,
         };

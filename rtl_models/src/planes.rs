@@ -8,6 +8,10 @@ use warpwright_hdl::*;
 pub struct Planes(Vec<Bits>);
 
 impl Planes {
+    pub fn new(planes: Vec<Bits>) -> Self {
+        Self(planes)
+    }
+
     pub fn from_numbers(numbers: &[Bits]) -> Self {
         let plane = |bit| concat(numbers.iter().map(|number| number.bit(bit)));
         Self((0..numbers[0].width()).map(plane).collect())

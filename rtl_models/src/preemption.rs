@@ -82,6 +82,8 @@ record! {
         threads,
         /// Those of them that wait at the barrier.
         arrived,
+        /// The warps that have arrived at each named barrier.
+        named,
         /// What is left of its duration.
         duration,
     }
@@ -90,7 +92,7 @@ record! {
 record! {
     /// What the barrier and the timer hold for a slot. The fields are [`Setup`]'s.
     #[expect(missing_docs)]
-    pub struct Shown { threads, arrived, duration }
+    pub struct Shown { threads, arrived, named, duration }
 }
 
 ports! {
@@ -192,7 +194,9 @@ impl Module for Preemption {
             (config.partitions, Word::of(config), config.thread_count());
         let (order, block) = (m.input("order", Order::SHAPE), m.input("block", Block::of(config)));
         let (ended, is_settled) = (m.input("ended", config.blocks), m.input("is_settled", 1));
-        let shown = m.input("shown", Shown { threads: count, arrived: count, duration: DURATION });
+        let named = config.named_counts();
+        let shown =
+            m.input("shown", Shown { threads: count, arrived: count, named, duration: DURATION });
         let [quiet, occupied] = ["quiet", "occupied"].map(|name| m.input(name, partitions));
         let taken: Vec<_> =
             (0..partitions).map(|p| m.input(format!("taken{p}"), Piece::of(config))).collect();
@@ -310,6 +314,7 @@ impl Module for Preemption {
             slot: mux(is_saving, blocks.lowest_index(), mux(gets_block, word.slot, block.slot)),
             threads: or_restored(*block.threads, restored.live),
             arrived: mux(gets_block, restored.arrived, 0),
+            named: mux(gets_block, restored.named, 0),
             duration: or_restored(*block.duration, restored.duration),
         };
         let adopted = Adopted {

@@ -198,15 +198,16 @@ impl Module for Runlist {
 
         // The slice and the period start when a running context has work, and again after a lull.
         is_counting.next(is_running & activity.has_work);
-        when(is_running & activity.has_work & !is_counting, || {
+        let begins = is_running & activity.has_work & !is_counting;
+        when(begins, || {
             let left = mux(rest.read(current).any(), rest.read(current), own_terms.slice);
             slice.load(left.saturating_sub(1));
-            rest.write(current, 0);
             when(lengths.period.any(), || period.load(lengths.period - 1));
         });
         let is_used_up = is_counting & slice.expired();
         let is_due = is_counting & activity.has_work & lengths.period.any() & period.expired();
         let stops = is_running & (is_dead | has_rivals & (!leads | is_used_up) | is_due);
+        when(begins & !stops, || rest.write(current, 0));
         let ends_turn = is_used_up | !activity.has_work;
         let renewed = mux(stops & ends_turn, own, 0);
         age.update(renewed);

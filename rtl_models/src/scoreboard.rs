@@ -6,6 +6,8 @@
 //! - Operands are read at issue, so there is no write-after-read hazard.
 //! - A pipelined unit writes back after its latency. Memory says when it does.
 //! - An instruction or a result that arrives in a cycle counts in that cycle's `ready`.
+//! - With dual issue the buffer also has the instruction after that one. It goes along if it has no
+//!   hazard, on the first one either, and its unit is another one and free.
 //!
 //! A warp's hazard is worked out when its instruction or one of its results arrives, and kept in a
 //! register. That takes a comparator for each such port rather than for each warp.
@@ -15,7 +17,7 @@ mod properties;
 use warpwright_hdl::*;
 
 use crate::Config;
-use crate::isa::{Decoded, Unit};
+use crate::isa::{Decoded, Second, Unit};
 use crate::pipeline::Pipeline;
 
 /// A partition's scoreboard, with its instruction buffers.
@@ -46,6 +48,8 @@ ports! {
     pub struct ScoreboardPorts {
         /// Two ports for instructions, each for a warp whose buffer is empty.
         pub decoded: Vec<Decoded<In>>,
+        /// With dual issue: beside each, the instruction that follows it.
+        pub seconds: Vec<Second<In>>,
         /// Results from memory.
         pub writeback: Writeback<In>,
         /// The memory port takes no instruction this cycle.
@@ -58,6 +62,8 @@ ports! {
         pub issue: In,
         /// That warp.
         pub issue_warp: In,
+        /// Its second instruction issues too.
+        pub pairs: Bit,
         /// Warps that leave for a save, and lose their instruction.
         pub evicted: In,
         /// Warps that still await a result at the start of this cycle.
@@ -86,6 +92,18 @@ impl Contended {
     }
 }
 
+fn is_for_memory(unit: Bits) -> Bit {
+    unit.eq(Unit::Shared) | unit.eq(Unit::Global)
+}
+
+/// An instruction that may issue in this cycle.
+#[derive(Clone, Copy)]
+struct Issued {
+    valid: Bit,
+    unit: Bits,
+    results: Bits,
+}
+
 impl Module for Scoreboard {
     type Ports = ScoreboardPorts;
 
@@ -94,6 +112,9 @@ impl Module for Scoreboard {
         let Config { warps, scoreboard_entries: entries, .. } = *config;
         let decoded: Vec<_> =
             (0..2).map(|i| m.input(format!("decoded{i}"), Decoded::of(config))).collect();
+        let seconds = (0..2).filter(|_| config.dual_issue);
+        let seconds: Vec<_> =
+            seconds.map(|i| m.input(format!("second{i}"), Second::of(config))).collect();
         let writeback = m.input("writeback", Writeback::of(config));
         let memory_busy = m.input("memory_busy", 1);
         let (issue, issue_warp) = (m.input("issue", 1), m.input("issue_warp", config.warp()));
@@ -103,6 +124,7 @@ impl Module for Scoreboard {
         // By warp: the buffered instruction. It `uses` what it reads or writes.
         let (uses, writes) = (m.mem("uses", warps, entries), m.mem("writes", warps, entries));
         let units = m.mem("unit", warps, Unit::SHAPE);
+        let second = config.dual_issue.then(|| m.mem("second", warps, Second::of(config)));
         let [buffered, blocked, loading, in_flight] =
             ["buffered", "blocked", "loading", "in_flight"].map(|name| m.reg(name, warps));
 
@@ -160,26 +182,45 @@ impl Module for Scoreboard {
             });
         }
 
+        for (first, &port) in decoded.iter().zip(&seconds) {
+            when(first.valid, || second.into_iter().for_each(|it| it.write(first.warp, port)));
+        }
         moments.push(moment());
 
         let unit_busy = any(contended.iter().map(|port| mux(port.busy, port.wanting.latest(), 0)));
         let ready = m.output("ready", buffered.latest() & !blocked.latest() & !unit_busy);
         let long_stall = m.output("long_stall", buffered.latest() & loading.latest());
 
-        when(issue, || {
-            let (unit, results) = (units.latest(issue_warp), writes.latest(issue_warp));
-            buffered.set_bit(issue_warp, false);
-            when(results.any(), || {
-                pending.write(issue_warp, pending.latest(issue_warp) | results);
-                in_flight.set_bit(issue_warp, true);
-            });
-            when(unit.eq(Unit::Global), || {
-                loads.write(issue_warp, loads.latest(issue_warp) | results)
-            });
-            for (its_unit, pipeline) in &pipelines {
-                when(unit.eq(*its_unit), || pipeline.enter(*issue_warp, results));
-            }
+        let first = Issued {
+            valid: *issue,
+            unit: units.latest(issue_warp),
+            results: writes.latest(issue_warp),
+        };
+        let along = second.map(|second| {
+            let Second { valid, unit, reads, writes } = second.latest(issue_warp);
+            let is_free = !any(contended.iter().map(|port| port.busy & port.serves(unit)));
+            let clashes = unit.eq(first.unit) | is_for_memory(unit) & is_for_memory(first.unit);
+            let has_hazard =
+                ((pending.latest(issue_warp) | first.results) & (reads | writes)).any();
+            let goes_along = valid & is_free & !clashes & !has_hazard;
+            Issued { valid: mux(issue, goes_along, false), unit, results: writes }
         });
+        let issued: Vec<_> = [first].into_iter().chain(along).collect();
+        when(issue, || buffered.set_bit(issue_warp, false));
+        for &Issued { valid, unit, results } in &issued {
+            when(valid, || {
+                when(results.any(), || {
+                    pending.write(issue_warp, pending.latest(issue_warp) | results);
+                    in_flight.set_bit(issue_warp, true);
+                });
+                when(unit.eq(Unit::Global), || {
+                    loads.write(issue_warp, loads.latest(issue_warp) | results)
+                });
+                for (its_unit, pipeline) in &pipelines {
+                    when(unit.eq(*its_unit), || pipeline.enter(*issue_warp, results));
+                }
+            });
+        }
 
         let evicted = m.input("evicted", warps);
         when(evicted.any(), || buffered.clear(evicted));
@@ -187,12 +228,14 @@ impl Module for Scoreboard {
         let in_flight = m.output("in_flight", in_flight);
         let ports = ScoreboardPorts {
             decoded,
+            seconds,
             writeback,
             memory_busy,
             ready,
             long_stall,
             issue,
             issue_warp,
+            pairs: m.output("pairs", issued.get(1).map_or(Bits::lit(1, 0), |it| it.valid)),
             evicted,
             in_flight,
             buffered: m.output("buffered", buffered),
@@ -205,6 +248,8 @@ impl Module for Scoreboard {
             uses,
             writes,
             units,
+            second,
+            issued,
             pipelines,
             contended,
             watched,

@@ -22,80 +22,12 @@ use warpwright_hdl::*;
 
 use crate::Config;
 use crate::isa::{Executed, Flow, NO_JOIN, PC};
-use crate::messages::{Launch, Piece};
+use crate::messages::Piece;
+use crate::reconvergence::{Inputs, Outcome, Path, ReconvergencePorts};
 
 /// The SIMT stacks of a partition's warps.
 #[derive(PartialEq)]
 pub struct SimtStack(pub Config);
-
-states! {
-    /// What a warp does after an instruction.
-    #[non_exhaustive]
-    pub enum Outcome {
-        /// It goes on at the next address, maybe with other lanes.
-        Continues,
-        /// It goes on elsewhere, once it is no longer `unsettled`.
-        Jumps,
-        /// It has no lane left.
-        Finishes,
-        /// Its stack is full.
-        Overflows,
-    }
-}
-
-record! {
-    /// Lanes that run together.
-    pub struct Path {
-        /// Their next instruction.
-        pc,
-        /// A bit for each of them.
-        lanes,
-        /// The address at which they stop for the entry below.
-        join,
-    }
-}
-
-ports! {
-    /// The ports of a reconvergence unit. Outputs include this cycle's launch and step.
-    pub struct ReconvergencePorts {
-        /// A new warp.
-        pub launch: Launch<In>,
-        /// A warp has run the instruction at its PC.
-        pub step: In,
-        /// That warp.
-        pub step_warp: In,
-        /// How the instruction turned out.
-        pub executed: Executed<In>,
-        /// What the warp does next, an [`Outcome`].
-        pub outcome: Bits,
-        /// The lanes that count as having reached a barrier there: all that have not exited.
-        pub arriving: Bits,
-        /// Warps that are still looking for their next path.
-        pub unsettled: Bits,
-        /// Warps whose stack has overflowed.
-        pub overflowed: Bits,
-        /// The warp that `issue_pc` and `issue_lanes` describe.
-        pub issue_warp: In,
-        /// Its next instruction.
-        pub issue_pc: Bits,
-        /// The lanes that will run it.
-        pub issue_lanes: Bits,
-        /// The warp that `fetch_pc` describes.
-        pub fetch_warp: In,
-        /// Its next instruction.
-        pub fetch_pc: Bits,
-        /// `top` leaves.
-        pub spill: In,
-        /// The warp that `top` describes.
-        pub spill_warp: In,
-        /// Its next piece to leave. The block slot and a warp's flag are not known here, and are zero.
-        pub top: Piece,
-        /// A piece that comes back.
-        pub fill: Piece<In>,
-        /// The state, for diagnosing a hang.
-        pub state: StackState,
-    }
-}
 
 ports! {
     /// The memories of a [`SimtStack`].
@@ -121,9 +53,8 @@ impl Module for SimtStack {
     fn build(&self, m: &Scope) -> ReconvergencePorts {
         let config = &self.0;
         let Config { warps, lanes, stack_depth, .. } = *config;
-        let launch = m.input("launch", Launch::of(config));
-        let (step, warp) = (m.input("step", 1), m.input("step_warp", config.warp()));
-        let executed = m.input("executed", Executed::of(config));
+        let inputs = Inputs::new(m, config);
+        let Inputs { launch, step, step_warp: warp, executed, spill, fill, .. } = inputs;
 
         let path = Path { pc: PC, lanes: Shape::bits(lanes), join: PC };
         let running = m.mem("running", warps, path);
@@ -163,7 +94,7 @@ impl Module for SimtStack {
 
         let Executed { flow, target, reconverge, taken } = executed.map(|_, field| *field);
         let was = running.latest(warp);
-        let (next, others) = (was.pc + 1, was.lanes & !taken);
+        let (next, others) = (inputs.last(was.pc) + 1, was.lanes & !taken);
         when(step, || {
             running.pc.write(warp, next);
             when(flow.ne(Flow::Next) & taken.any(), || {
@@ -215,7 +146,7 @@ impl Module for SimtStack {
             depth.write(launch.warp, 0);
         });
 
-        let (spill, leaving) = (m.input("spill", 1), m.input("spill_warp", config.warp()));
+        let leaving = inputs.spill_warp;
         let (is_entry, top_at) = (depth.read(leaving).any(), at(*leaving, depth.read(leaving) - 1));
         let top = entries.read(top_at).zip(running.read(leaving));
         let top = top.map(|_, (entry, running)| mux(is_entry, entry, running));
@@ -223,13 +154,13 @@ impl Module for SimtStack {
             valid: *spill,
             is_entry,
             warp: *leaving,
-            slot: Bits::lit(config.slot(), 0),
             flag: is_entry & is_call.read(top_at),
             pc: top.pc,
             lanes: top.lanes,
             join: top.join,
             live: live.read(leaving),
             returned: returned.read(leaving),
+            ..Piece::of(config).map(|_, shape| Bits::lit(shape, 0))
         };
         when(spill, || {
             when(is_entry, || depth.write(leaving, depth.read(leaving) - 1)).otherwise(|| {
@@ -238,7 +169,6 @@ impl Module for SimtStack {
                 overflowed.set_bit(leaving, false);
             });
         });
-        let fill = m.input("fill", Piece::of(config));
         when(fill.valid, || {
             let (path, level) =
                 (Path { pc: fill.pc, lanes: fill.lanes, join: fill.join }, depth.read(fill.warp));
@@ -255,30 +185,23 @@ impl Module for SimtStack {
             });
         });
 
-        let (issue_warp, fetch_warp) =
-            (m.input("issue_warp", config.warp()), m.input("fetch_warp", config.warp()));
+        let state = StackState { running, live, returned, depth, entries, is_call };
         let ports = ReconvergencePorts {
-            launch,
-            step,
-            step_warp: warp,
-            executed,
             outcome: m.output("outcome", outcome),
             arriving: m.output("arriving", arriving),
             unsettled: m.output("unsettled_now", unsettled.latest()),
             overflowed: m.output("overflowed", overflowed),
-            issue_warp,
-            issue_pc: m.output("issue_pc", running.pc.latest(issue_warp)),
-            issue_lanes: m.output("issue_lanes", running.lanes.latest(issue_warp)),
-            fetch_warp,
-            fetch_pc: m.output("fetch_pc", running.pc.latest(fetch_warp)),
-            spill,
-            spill_warp: leaving,
+            issue_pc: m.output("issue_pc", running.pc.latest(inputs.issue_warp)),
+            issue_lanes: m.output("issue_lanes", running.lanes.latest(inputs.issue_warp)),
+            fetch_pc: m.output("fetch_pc", running.pc.latest(inputs.fetch_warp)),
             top: m.output("top", top),
-            fill,
-            state: StackState { running, live, returned, depth, entries, is_call },
+            inputs,
+            meeting: None,
+            stack: Some(state.clone()),
+            threads: None,
         };
-        properties::state(m, config, &ports, *unsettled);
-        round_trip::state(m, config, &ports, *unsettled);
+        properties::state(m, config, &ports, &state, *unsettled);
+        round_trip::state(m, config, &ports, &state, *unsettled);
         ports
     }
 }

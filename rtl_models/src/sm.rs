@@ -11,6 +11,7 @@ use crate::allocator::{Allocator, Started};
 use crate::barrier::Barrier;
 use crate::block_timer::BlockTimer;
 use crate::messages::{Block, Launch, Order, Piece};
+use crate::named_barriers::{NamedBarriers, Waiter};
 use crate::partition::{Partition, PartitionPorts};
 use crate::preemption::{MemorySide, Preemption, Shown};
 
@@ -57,6 +58,7 @@ impl Module for Sm {
         let allocator = m.instance("allocator", Allocator(*config));
         let timer = m.instance("block_timer", BlockTimer(*config));
         let barrier = m.instance("barrier", Barrier(*config));
+        let named = m.instance("named_barriers", NamedBarriers(*config));
 
         let (setup, halt) = (preemption.setup, preemption.halt);
         preemption.order.drive(order);
@@ -64,7 +66,12 @@ impl Module for Sm {
         preemption.ended.drive(allocator.ended);
         preemption.is_settled.drive(allocator.is_settled);
         let (threads, arrived) = (barrier.shown_threads, barrier.shown_arrived);
-        preemption.shown.drive(Shown { threads, arrived, duration: timer.left });
+        preemption.shown.drive(Shown {
+            threads,
+            arrived,
+            named: named.shown_counts,
+            duration: timer.left,
+        });
         allocator.block.drive(preemption.admitted);
         allocator.adopted.drive(preemption.adopted);
         allocator.is_saving.drive(preemption.is_saving);
@@ -77,6 +84,9 @@ impl Module for Sm {
         barrier.threads.drive(setup.threads);
         barrier.arrived.drive(setup.arrived);
         barrier.hold.drive(mux(halt, Bits::ones(config.blocks), timer.running));
+        named.start.drive(setup.valid);
+        named.slot.drive(setup.slot);
+        named.counts.drive(setup.named);
 
         let partition = |p: usize| {
             let partition = m.registered_instance(format!("partition{p}"), Partition(*config));
@@ -87,10 +97,16 @@ impl Module for Sm {
             partition.halt.drive(halt);
             partition.take.drive(preemption.take.bit(p));
             let valid = preemption.put.valid & preemption.put_partition.eq(p);
-            partition
-                .put
-                .drive(Piece { valid, ..preemption.put }.map(|_, field| mux(valid, field, 0)));
-            preemption.taken[p].drive(partition.taken);
+            let put = Piece { valid, ..preemption.put }.map(|_, field| mux(valid, field, 0));
+            partition.put.drive(put);
+
+            let (side, leaving) = (&named.sides[p], Waiter::of_warp(partition.taken));
+            side.arrival.drive(partition.arrival);
+            partition.wake.drive(side.wake);
+            side.leaves.drive(leaving.valid);
+            side.leaving_warp.drive(leaving.warp);
+            side.returning.drive(Waiter::of_warp(put));
+            preemption.taken[p].drive(Piece { barrier: side.waited_at, ..partition.taken });
             barrier.reports[p].drive(partition.report);
             allocator.retired[p].drive(partition.retired);
             partition

@@ -2,7 +2,7 @@
 //!
 //! - A new warp, and one that has lost its place in the instruction stream, needs a fetch. One is
 //!   asked for each cycle, lowest slot first.
-//! - A warp that reaches a barrier waits until its block is released.
+//! - A warp that reaches a barrier waits until its block is released, or it is woken.
 //! - A finished warp retires once no result is on its way to it, so that none reaches the slot's
 //!   next warp. One retires each cycle.
 //! - It keeps the order of launch. A save evicts the youngest warp, which then retires like any other.
@@ -57,6 +57,8 @@ ports! {
         pub progress_slot: Bits,
         /// A bit for each block slot whose barrier opens.
         pub release: In,
+        /// Warps whose named barrier opens.
+        pub wake: In,
         /// Warps whose next address is not known yet.
         pub unsettled: In,
         /// Warps that await a result.
@@ -91,7 +93,7 @@ impl Module for WarpTable {
         let shape =
             Progress { valid: bit, warp: config.warp(), refetch: bit, arrives: bit, finishes: bit };
         let progress = m.input("progress", shape);
-        let release = m.input("release", config.blocks);
+        let (release, wake) = (m.input("release", config.blocks), m.input("wake", warps));
         let (unsettled, in_flight) = (m.input("unsettled", warps), m.input("in_flight", warps));
 
         let [launch_waits, halt, evict] =
@@ -114,6 +116,7 @@ impl Module for WarpTable {
         when(release.any(), || {
             at_barrier.clear(Bits::from_fn(warps, |w| release.bit_at(slots.read(w))))
         });
+        when(wake.any(), || at_barrier.clear(wake));
         when(progress.valid, || {
             when(progress.refetch, || needs_fetch.set_bit(progress.warp, true));
             when(progress.arrives, || at_barrier.set_bit(progress.warp, true));
@@ -145,6 +148,7 @@ impl Module for WarpTable {
             progress,
             progress_slot: m.output("progress_slot", slots.read(progress.warp)),
             release,
+            wake,
             unsettled,
             in_flight,
             fetch: m.output("fetch", fetchable.any()),

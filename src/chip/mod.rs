@@ -1,6 +1,7 @@
 //! A chip's configuration: its keys, their ranges, and the rules between them.
 
 mod engines;
+mod features;
 mod file;
 mod mig;
 mod setting;
@@ -12,9 +13,10 @@ use std::path::Path;
 use std::time::Duration;
 
 pub use engines::Pool;
+pub use features::Features;
 pub use mig::{MEMORY_SLICES, Profile, place};
 pub use setting::Setting;
-use warpwright_rtl::{Granularity, Placement};
+use warpwright_rtl::{Granularity, Placement, Reconvergence};
 
 use self::spelling::Spelling;
 use crate::source::{InputError, Place};
@@ -30,6 +32,8 @@ pub const GRANULARITIES: [(&str, Granularity); 3] = [
     ("block", Granularity::Block),
     ("instruction", Granularity::Instruction),
 ];
+pub const RECONVERGENCES: [(&str, Reconvergence); 2] =
+    [("stack", Reconvergence::Stack), ("independent", Reconvergence::Independent)];
 /// What Windows allows.
 const USUAL_WATCHDOG: Duration = Duration::from_secs(2);
 const MAX_WARPS_PER_PARTITION: u32 = 64;
@@ -109,8 +113,18 @@ chip_keys! {
     placement: Placement = one_of(&PLACEMENTS),
     /// Of SMs with the most room, even ones win.
     even_sms_first: bool = boolean(),
-    reconvergence: Reconvergence = reconvergence(),
+    reconvergence: Reconvergence = one_of(&RECONVERGENCES),
     stack_depth: u32 = integer(1..=256),
+    /// Of each warp, with independent threads.
+    convergence_barriers: u32 = integer(1..=32),
+    dual_issue: bool = boolean(),
+    features: Features = features(),
+    /// Groups of SMs. A cluster lies within one.
+    sm_groups: u32 = integer(1..=64),
+    /// The most blocks in a cluster.
+    cluster_blocks: u32 = integer(1..=16),
+    /// From an access to another block's shared memory to its use.
+    cluster_latency: u32 = integer(2..=MAX_LATENCY),
     launch_overhead: Time = time(),
     /// For each of a graph's nodes after the first.
     graph_overhead: Time = time(),
@@ -140,6 +154,9 @@ chip_keys! {
     fp64_interval: u32 = integer(1..=64),
     sfu_latency: u32 = integer(1..=64),
     sfu_interval: u32 = integer(1..=64),
+    /// Of a product of 16 x 8 x 16.
+    tensor_latency: u32 = integer(1..=64),
+    tensor_interval: u32 = integer(1..=64),
     /// The wait for the next instruction after a taken branch.
     fetch_latency: u32 = integer(1..=64),
     icache_bytes: u32 = integer(MIN_CACHE_BYTES..=MAX_SM_STORAGE),
@@ -159,12 +176,6 @@ chip_keys! {
 
 const FILE_KEYS: Keys = Keys::of("chip key", KEY_NAMES);
 const SETTING_KEYS: Keys = Keys { valid: KEY_NAMES.split_at(1).1, ..FILE_KEYS };
-
-/// How a warp's lanes come together after a divergent branch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Reconvergence {
-    Stack,
-}
 
 /// The `arbiter` key. Whoever builds the hardware checks that it names one.
 #[derive(Clone, Debug)]
@@ -193,16 +204,6 @@ impl Item {
             Value::Boolean(false) => Ok(Time::ZERO),
             Value::Text(text) if &**text == "off" => Ok(Time::ZERO),
             _ => self.time().map_err(|error| error.help("give a time, `true` for 2 s, or `false`")),
-        }
-    }
-
-    fn reconvergence(&self) -> Result<Reconvergence, InputError> {
-        match self.text()? {
-            "stack" => Ok(Reconvergence::Stack),
-            "independent" => Err(self
-                .place
-                .error("`independent` is not supported: this version models only the SIMT stack")),
-            other => Err(InputError::unknown("reconvergence", other, ["stack"]).at(&self.place)),
         }
     }
 }

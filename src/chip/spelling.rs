@@ -1,8 +1,8 @@
 //! How a chip file spells each type of value.
 
-use warpwright_rtl::{Granularity, Placement};
+use warpwright_rtl::{Granularity, Placement, Reconvergence};
 
-use super::{GRANULARITIES, PLACEMENTS, Reconvergence};
+use super::{GRANULARITIES, PLACEMENTS, RECONVERGENCES};
 use crate::time::Time;
 
 pub trait Spelling {
@@ -46,7 +46,6 @@ impl Spelling for Granularity {
 
 impl Spelling for Reconvergence {
     fn spelling(self) -> String {
-        let Self::Stack = self;
-        "\"stack\"".into()
+        name_among(self, &RECONVERGENCES)
     }
 }

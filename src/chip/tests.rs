@@ -113,7 +113,8 @@ fn bad_settings_name_their_cause() {
         "l1_holds_shared=1",
         "launch_overhead=5",
         "placement=random",
-        "reconvergence=independent",
+        "reconvergence=independant",
+        "features=['mma', 'tma']",
         "time_slice=2",
         "warps_per_sm=260",
         "registers_per_sm=65537",
@@ -131,7 +132,8 @@ fn bad_settings_name_their_cause() {
     error: `l1_holds_shared` must be true or false
     error: `launch_overhead` must be a time with its unit, such as "200us"
     error: unknown placement `random`
-    error: `independent` is not supported: this version models only the SIMT stack
+    error: unknown reconvergence `independant`
+    error: `features` must be a list
     error: `time_slice` must be a time with its unit, such as "200us"
     error: `warps_per_sm` (260) must be at most 64 times `partitions` (4)
     error: `registers_per_sm` (65537) must be a multiple of `partitions` (4)

@@ -3,6 +3,7 @@
 mod compare;
 mod export;
 mod fuzz;
+mod inspect;
 mod list;
 mod mutate;
 mod occupancy;
@@ -40,6 +41,8 @@ struct Cli {
 enum Command {
     /// Run a workload on a chip, check its results and report how it was scheduled
     Run(Box<run::Run>),
+    /// List a PTX file's kernels, their parameters and anything unsupported, or print a workload for them
+    Inspect(inspect::Inspect),
     /// Name the built-in chips, arbiters and units
     List(list::List),
     /// Work out how many blocks of a launch fit on one SM, and what limits them
@@ -111,6 +114,7 @@ pub fn main() -> ExitCode {
 pub fn main_with(arbiters: &[&'static dyn Policy]) -> ExitCode {
     let result = arbiters::add(arbiters).and_then(|()| match Cli::parse().command {
         Command::Run(run) => run.run(),
+        Command::Inspect(inspect) => inspect.run(),
         Command::List(list) => list.run(),
         Command::Occupancy(query) => query.run(),
         Command::Prove(prove) => prove.run(),

@@ -22,8 +22,17 @@ const UNIT_TIME: Duration = Duration::from_mins(10);
 const ARBITER_TIME: Duration = Duration::from_mins(2);
 
 /// The slowest proofs, which start first so that no core waits for one at the end.
-const SLOWEST: [&str; 7] =
-    ["block_dispatcher", "grid_scheduler", "front_end", "allocator", "chip", "simt_stack", "sm"];
+const SLOWEST: [&str; 9] = [
+    "block_dispatcher",
+    "grid_scheduler",
+    "named_barriers",
+    "chip",
+    "convergence",
+    "front_end",
+    "allocator",
+    "simt_stack",
+    "sm",
+];
 
 #[derive(clap::Args)]
 pub struct Prove {

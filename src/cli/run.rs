@@ -38,6 +38,9 @@ pub struct Run {
     /// Add each block's SM and times to the report
     #[arg(long)]
     blocks: bool,
+    /// Add the source lines on which warps spent the most cycles, and why
+    #[arg(long)]
+    lines: bool,
     /// Write each buffer there as NAME.npy when the run ends
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
@@ -220,6 +223,7 @@ impl Run {
             preempt_every: self.preempt_every,
             spans: self.blocks || self.timeline.is_some(),
             contention: false,
+            lines: self.lines,
             waves: self.waves.options(&self.workload, &plan)?,
         };
         // Before the run, so that a mistaken folder does not cost one.

@@ -42,10 +42,15 @@ fn with_all(count: usize, lanes: usize, mut config: Config) -> Config {
     config.engines = std::array::from_fn(|pool| if pool < count { 1 + pool as u8 % 3 } else { 0 });
     (config.blocks, config.partitions, config.warps) = (count, count, count);
     (config.lanes, config.stack_depth, config.scoreboard_entries) = (lanes, count, count);
+    (config.named_barriers, config.groups) = (count, count);
+    config.convergence_barriers = count.div_ceil(3);
+    (config.sm_groups, config.cluster_blocks) = (count.div_ceil(4), count);
+    config.dual_issue = count % 3 != 1;
     config.threads = count * count * lanes - count / 2;
     (config.registers, config.shared) = (count * count, count * count);
     // An interval below, at and above the latency.
-    config.timings = [(1, 1), (count, 1), (count, count), (count.div_ceil(2), count)]
-        .map(|(latency, interval)| Timing { latency, interval });
+    config.timings =
+        [(1, 1), (count, 1), (count, count), (count.div_ceil(2), count), (count + 1, 2)]
+            .map(|(latency, interval)| Timing { latency, interval });
     config
 }

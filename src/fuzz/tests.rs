@@ -117,14 +117,12 @@ fn a_failure_of_the_chip_leaves_a_workload_that_repeats_it() {
         let preempt_every = period.map(|(_, period)| period.parse().unwrap());
         let (engine, max_cycles, waves) = (Engine::Jit, None, None);
         let options = run::Options {
-            contention: false,
             engine,
             check: true,
-            threads: 1,
             max_cycles,
             preempt_every,
-            spans: false,
             waves,
+            ..Default::default()
         };
         let outcome = run::run(&plan, memory, &options, |_, _| {}).unwrap();
         outcome.diagnosis(&plan)

@@ -7,7 +7,8 @@ use std::path::Path;
 use warpwright_hdl::sim::Engine;
 use warpwright_hdl::wave::SaveFile;
 use warpwright_hdl::{Bench, Design, Module};
-use warpwright_rtl::{Config, Granularity, Placement};
+use warpwright_rtl::arbiter::Policy;
+use warpwright_rtl::{Config, Granularity, Placement, Reconvergence};
 
 use super::case::{Case, Choices, mix};
 use super::rig::{Rig, note};
@@ -54,7 +55,8 @@ pub enum Varies {
     /// With migration beside one of them.
     Granularity,
     Arbiter,
-    /// Only the first two: to the units around it, one arbiter is much like another.
+    /// Only the first two: to the units around it, one arbiter is much like another. The second
+    /// goes with the other way to reconverge.
     TwoArbiters,
 }
 
@@ -124,10 +126,22 @@ fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String,
                 (format!(" with preemption by {name}"), with(&change))
             })
             .into(),
-        Varies::Arbiter | Varies::TwoArbiters => (campaign.arbiters.iter())
-            .take(if matches!(varies, Varies::Arbiter) { usize::MAX } else { 2 })
+        Varies::Arbiter => (campaign.arbiters.iter())
             .map(|&it| (format!(" with {}", it.name()), with(&|config| config.arbiter = it)))
             .collect(),
+        Varies::TwoArbiters => {
+            let mut ways = [
+                (Reconvergence::Stack, "a stack"),
+                (Reconvergence::Independent, "independent threads"),
+            ];
+            ways.sort_by_key(|way| way.0 != config.reconvergence);
+            let variant = |(&it, (way, name)): (&&'static dyn Policy, _)| {
+                let change =
+                    |config: &mut Config| (config.arbiter, config.reconvergence) = (it, way);
+                (format!(" with {} and {name}", it.name()), with(&change))
+            };
+            campaign.arbiters.iter().zip(ways).map(variant).collect()
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use multiversion::multiversion;
 use super::atomic::updated;
 use super::global::{GlobalMemory, region_start};
 use super::registers::{LANES, Lanes, Registers, each, lanes_of, mask_where, visit};
-use super::state::Warp;
+use super::state::{Block, Warp};
 use crate::ptx::op::{AccessKind, DISCARD, Op, Register, Transfer, Type, Update};
 
 /// Up to 16 bytes for each lane. An element takes one row, or two if it has 64 bits.
@@ -24,10 +24,14 @@ pub struct Access {
     pub shared: u32,
     pub local: u32,
     pub constant: u32,
+    /// Those that reach another block's shared memory. Their addresses have its rank in the high word.
+    pub remote: u32,
     /// A write to shared memory changed a value.
     pub changed: bool,
     /// Offsets, for shared and local memory. Lanes in no mask have arbitrary ones.
     pub addresses: [u64; LANES],
+    /// It is a load into shared memory. `operands` has where to, and how many bytes.
+    is_staged: bool,
     ty: Type,
     update: Update,
     results: [Register; 4],
@@ -45,7 +49,9 @@ impl Default for Access {
             shared: 0,
             local: 0,
             constant: 0,
+            remote: 0,
             changed: false,
+            is_staged: false,
             addresses: [0; LANES],
             ty: Type::B32,
             update: Update::Exchange,
@@ -62,6 +68,72 @@ impl Access {
         self.results != [DISCARD; 4]
     }
 
+    /// Lanes that want one word must have it one after another.
+    pub fn goes_in_turn(&self) -> bool {
+        self.kind == AccessKind::Atomic && !matches!(self.update, Update::Mbarrier(_))
+    }
+
+    pub fn is_staged(&self) -> bool {
+        self.is_staged
+    }
+
+    /// Becomes a copy for `lanes` from global memory into shared.
+    pub(super) fn stage(
+        &mut self,
+        lanes: u32,
+        from: Lanes<u64>,
+        [to, sizes]: [Lanes<u32>; 2],
+        bytes: u32,
+        bypass_l1: bool,
+    ) {
+        (self.kind, self.is_staged, self.global, self.addresses) =
+            (AccessKind::Load, true, lanes, from);
+        (self.operands[0], self.operands[1], self.bytes, self.bypass_l1) =
+            (to, sizes, bytes, bypass_l1);
+    }
+
+    /// Performs that copy.
+    pub fn copy_in(&self, memory: &GlobalMemory, block: &mut Block) {
+        for lane in lanes_of(self.global) {
+            let [to, bytes] = [0, 1].map(|row| self.operands[row][lane] as usize);
+            block.shared[to..][..bytes].copy_from_slice(memory.range(self.addresses[lane], bytes));
+        }
+    }
+
+    /// Becomes what `ldmatrix` has done: loads of 16 bytes at these offsets of shared memory.
+    pub(super) fn read_rows(&mut self, offsets: &[usize]) {
+        (self.kind, self.bytes, self.shared) =
+            (AccessKind::Load, 16, !u32::MAX.unbounded_shl(offsets.len() as u32));
+        self.addresses
+            .iter_mut()
+            .zip(offsets)
+            .for_each(|(address, &offset)| *address = offset as u64);
+    }
+
+    /// The rank of each block that it reaches besides its own, with the lanes that do.
+    pub fn ranks(&self) -> impl Iterator<Item = (u32, u32)> {
+        let mut left = self.remote;
+        std::iter::from_fn(move || {
+            let rank = self.addresses[lanes_of(left).next()?] >> 32;
+            let lanes = left & mask_where(|i| self.addresses[i] >> 32 == rank);
+            left &= !lanes;
+            Some((rank as u32, lanes))
+        })
+    }
+
+    /// Performs the part in the block of this rank, and says whether its memory changed.
+    pub fn perform_in(
+        &self,
+        block: &mut Block,
+        (rank, lanes): (u32, u32),
+        warp: Option<&mut Warp>,
+    ) -> bool {
+        let mut rows = Rows::default();
+        let changed = self.apply(&mut block.shared, u64::from(rank) << 32, lanes, &mut rows);
+        warp.into_iter().for_each(|warp| self.write_back(&rows, &mut warp.registers, lanes));
+        changed
+    }
+
     /// Performs the global part of a load.
     pub fn load(&self, memory: &GlobalMemory, warp: &mut Warp) {
         load_global(self, memory, &mut warp.registers);
@@ -76,6 +148,7 @@ impl Access {
     #[inline(always)]
     pub(super) fn clear(&mut self) {
         (self.global, self.shared, self.local, self.constant, self.changed) = (0, 0, 0, 0, false);
+        (self.remote, self.is_staged) = (0, false);
     }
 
     /// Copies all but the addresses from the instruction and its registers.

@@ -1,7 +1,8 @@
 //! How an atomic, or a reduction across lanes, combines two values.
 
 use super::float::{Float, flushed};
-use crate::ptx::op::{Type, Update};
+use super::{half, mbarrier};
+use crate::ptx::op::{Rounding, Type, Update};
 
 /// The value that replaces `old`. Bits above `ty` in the result are arbitrary.
 /// `flush` is for `f32` sums, which lose subnormals in global memory but not in shared.
@@ -24,6 +25,14 @@ pub fn updated(update: Update, ty: Type, old: u64, [b, c]: [u64; 2], flush: bool
         Update::And => old & b,
         Update::Or => old | b,
         Update::Xor => old ^ b,
+        Update::AddHalves(format) => {
+            let part = |at: u32| {
+                let [old, b] = [old, b].map(|word| format.value((word >> at) as u32));
+                format.round(half::sum(old, b), Some(Rounding::Nearest)) << at
+            };
+            (part(0) | part(16)).into()
+        }
+        Update::Mbarrier(change) => mbarrier::changed(old, change, b as u32),
     }
 }
 

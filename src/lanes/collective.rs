@@ -1,11 +1,11 @@
-//! Exchanges among the lanes of a warp. Only lanes that run the instruction together take part.
+//! Exchanges among the lanes of a warp. Only the lanes that are given take part.
 
 use multiversion::multiversion;
 
 use super::atomic::updated;
 use super::registers::{LANES, Registers, each, lanes_of, mask_where, spread};
 use super::state::Warp;
-use crate::ptx::op::{Collective, Op, Shuffle};
+use crate::ptx::op::{Collective, Op, Operand, Shuffle};
 use crate::ptx::{Flow, Instruction};
 
 /// The lanes that `instruction` waits for, if it is a barrier or a warp-wide instruction that
@@ -30,6 +30,12 @@ pub fn exchange(kind: Collective, op: &Op, registers: &mut Registers, lanes: u32
     };
     match kind {
         Collective::ActiveMask => registers.write(result, &[lanes; LANES], lanes),
+        Collective::Elect => {
+            let members = registers.read::<u32>(first);
+            let leaders = each(|i| (members[i] & lanes).trailing_zeros());
+            registers.write(result, &leaders, lanes);
+            registers.write_predicate(flag, mask_where(|i| leaders[i] == i as u32), lanes);
+        }
         Collective::Shuffle(mode) => shuffle(mode, op, registers, lanes),
         Collective::Ballot => {
             let (votes, groups) = (registers.predicate(first), groups(registers));
@@ -66,6 +72,28 @@ pub fn exchange(kind: Collective, op: &Op, registers: &mut Registers, lanes: u32
                 last.1
             });
             registers.write(result, &totals, lanes);
+        }
+    }
+}
+
+/// An exchange among lanes that have come by different instructions, each with its own registers.
+pub fn exchange_across(kind: Collective, parts: &[(&Op, u32)], registers: &mut Registers) {
+    let (mut common, mut scratch) =
+        (Op { ty: parts[0].0.ty, ..Op::default() }, Registers::default());
+    common.operands = [0, 1, 2, 3, 4].map(Operand::Register);
+    (common.results[0], common.results[1]) = (5, 6);
+    scratch.reserve(7);
+    for &(op, lanes) in parts {
+        for (entry, &operand) in (0..).zip(&op.operands) {
+            scratch.write(entry, &registers.read::<u64>(operand), lanes);
+            scratch.write_predicate(entry, registers.predicate(operand), lanes);
+        }
+    }
+    exchange(kind, &common, &mut scratch, parts.iter().fold(0, |all, part| all | part.1));
+    for &(op, lanes) in parts {
+        for (&from, &to) in common.results[..2].iter().zip(&op.results) {
+            registers.write(to, &scratch.read::<u32>(Operand::Register(from)), lanes);
+            registers.write_predicate(to, scratch.predicate(Operand::Register(from)), lanes);
         }
     }
 }

@@ -41,13 +41,13 @@ pub fn convert(conversion: Conversion, op: &Op, registers: &mut Registers, lanes
 }
 
 #[inline(always)]
-fn bits<F: Float>(values: Lanes<F>, mode: FloatMode) -> Lanes<u64> {
+pub fn bits<F: Float>(values: Lanes<F>, mode: FloatMode) -> Lanes<u64> {
     let values = float::finish(values, mode);
     each(|i| values[i].extend())
 }
 
 #[inline(always)]
-fn whole(values: &Lanes<f64>, rounding: Rounding) -> Lanes<f64> {
+pub fn whole(values: &Lanes<f64>, rounding: Rounding) -> Lanes<f64> {
     match rounding {
         Rounding::Nearest => each(|i| values[i].round_ties_even()),
         Rounding::Zero => each(|i| values[i].trunc()),
@@ -57,7 +57,7 @@ fn whole(values: &Lanes<f64>, rounding: Rounding) -> Lanes<f64> {
 }
 
 #[inline(always)]
-fn number(extended: u64, ty: Type) -> i128 {
+pub fn number(extended: u64, ty: Type) -> i128 {
     if ty.is_signed() { (extended as i64).into() } else { extended.into() }
 }
 
@@ -68,7 +68,7 @@ fn saturate(value: i128, to: Type) -> u64 {
 }
 
 #[inline(always)]
-fn float_to_integer(value: f64, from: Type, to: Type) -> u64 {
+pub fn float_to_integer(value: f64, from: Type, to: Type) -> u64 {
     if value.is_nan() && (from.bits == 64 || to.bits == 64) {
         to.extend(1 << (to.bits - 1))
     } else if to.is_signed() {

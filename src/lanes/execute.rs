@@ -6,7 +6,10 @@ use super::access::Access;
 use super::global::GlobalMemory;
 use super::registers::{LANES, Registers, Value, each, mask_where, spread};
 use super::state::{Block, Launch, Warp};
-use super::{collective, convert, float, integer, memory};
+use super::{
+    asynchronous, barrier, cluster, collective, convert, float, half, integer, matrix, memory,
+    packed, service,
+};
 use crate::ptx::Instruction;
 use crate::ptx::op::{
     Action, Class, EQUAL, GREATER, LESS, Logic, Op, Orderings, Special, Type, UNORDERED,
@@ -65,7 +68,10 @@ pub fn execute(
     }
     let [a, b, c, ..] = op.operands;
     match op.action {
-        Action::Nothing | Action::WarpBarrier | Action::Fence => {}
+        Action::Nothing
+        | Action::WarpBarrier
+        | Action::Fence
+        | Action::Barrier { tally: None, .. } => {}
         Action::Integer(kind) => for_integer!(op.ty, integer::compute, kind, op, registers, lanes),
         Action::Carry(kind) => integer::carry(kind, op, registers, lanes),
         Action::Float(kind, mode) => match op.ty {
@@ -93,7 +99,6 @@ pub fn execute(
         Action::Convert(conversion) => convert::convert(conversion, op, registers, lanes),
         Action::Special(which) => special(which, op, warp, block, launch, context, lanes),
         Action::Address => memory::take_address(op, warp, lanes),
-        Action::IsSpace(space) => memory::test_space(space, op, registers, global, lanes),
         Action::Memory(transfer) => {
             let memories = memory::Memories { warp, block, launch, global };
             memory::issue(transfer, op, memories, access, lanes)?;
@@ -101,15 +106,63 @@ pub fn execute(
         Action::Collective(kind) => collective::exchange(kind, op, registers, lanes),
         Action::Call(ref call) => warp.stacks.enter(call, registers, lanes)?,
         Action::Return => warp.stacks.leave(registers, lanes)?,
-        Action::Trap => {
-            let cause = "the kernel executed `trap`".into();
-            return Err(Fault { lane: lanes.trailing_zeros() as usize, cause });
-        }
+        _ => rare(op, memory::Memories { warp, block, launch, global }, access, lanes)?,
     }
     Ok(lanes)
 }
 
-fn logic(kind: Logic, a: u32, b: u32) -> u32 {
+#[inline(never)]
+fn rare(op: &Op, memories: memory::Memories, access: &mut Access, lanes: u32) -> Result<(), Fault> {
+    let (addresses, registers) = (memory::addresses, &mut memories.warp.registers);
+    match op.action {
+        Action::Half(kind) => half::compute(kind, op, registers, lanes),
+        Action::Packed(kind) => packed::compute(kind, op, registers, lanes),
+        Action::IsSpace(space) => memory::test_space(Some(space), op, memories, lanes),
+        Action::IsInCluster => memory::test_space(None, op, memories, lanes),
+        Action::MapAddress => cluster::map(
+            &addresses(op, memories.warp),
+            op,
+            &mut memories.warp.registers,
+            memories.launch,
+            lanes,
+        )?,
+        Action::RankOf => {
+            let ranks = addresses(op, memories.warp)
+                .map(|it| cluster::rank_of(it, memories.block, memories.launch));
+            memories.warp.registers.write(op.results[0], &ranks, lanes);
+        }
+        Action::Barrier { .. } => {
+            barrier::vote(&[(op, lanes)], memories.warp, memories.block, memories.launch)?
+        }
+        Action::Async(action) => asynchronous::start(action, op, memories, access, lanes)?,
+        Action::Matrix(ref it) => matrix::run(it, op, memories, access, lanes)?,
+        Action::Service(ref it) => service::call(it, memories, lanes)?,
+        Action::Trap(cause) => {
+            return Err(Fault { lane: lanes.trailing_zeros() as usize, cause: cause.into() });
+        }
+        _ => unreachable!("it is not rare"),
+    }
+    Ok(())
+}
+
+/// Runs an exchange or a `bar.red` whose lanes have come by different instructions. Returns
+/// whether it is one; any other is the same for all, and is run as usual.
+pub fn execute_together(
+    parts: &[(&Op, u32)],
+    warp: &mut Warp,
+    block: &mut Block,
+    launch: &Launch,
+) -> Result<bool, Fault> {
+    match parts[0].0.action {
+        Action::Collective(kind) => collective::exchange_across(kind, parts, &mut warp.registers),
+        Action::Barrier { tally: Some(_), .. } => barrier::vote(parts, warp, block, launch)?,
+        Action::Matrix(_) => return Ok(false),
+        _ => {}
+    }
+    Ok(true)
+}
+
+pub fn logic(kind: Logic, a: u32, b: u32) -> u32 {
     match kind {
         Logic::And => a & b,
         Logic::Or => a | b,
@@ -161,6 +214,8 @@ fn special(
     context: Context,
     lanes: u32,
 ) {
+    let time = || (u128::from(context.cycle) * 1000 / u128::from(launch.clock_mhz.max(1))) as u64;
+    let word_of = |whole: u64, is_high| [(whole >> if is_high { 32 } else { 0 }) as u32; LANES];
     let low = match which {
         Special::Thread(axis) => warp.thread_ids(launch, axis),
         Special::BlockSize(axis) => [launch.block[axis]; LANES],
@@ -177,10 +232,23 @@ fn special(
         Special::ClockHigh => [(context.cycle >> 32) as u32; LANES],
         Special::DynamicSharedBytes => [launch.dynamic_shared_bytes; LANES],
         Special::TotalSharedBytes => [block.shared.len() as u32; LANES],
+        Special::Time { is_high } => word_of(time(), is_high),
+        Special::Workspace { is_high } => word_of(launch.workspace, is_high),
+        Special::Sms => [launch.sms; LANES],
+        Special::WarpSlots => [launch.warps_per_sm; LANES],
+        Special::Zero => [0; LANES],
+        Special::Cluster(which) => [block.of_cluster(which, launch); LANES],
     };
+    if op.ty == Type::PREDICATE {
+        return warp.registers.write_predicate(op.results[0], mask_where(|i| low[i] != 0), lanes);
+    }
     warp.registers.write_low(op.results[0], &low, lanes);
     if op.wide {
-        let whole = if which == Special::Clock { context.cycle & op.ty.mask() } else { 0 };
+        let whole = match which {
+            Special::Clock => context.cycle,
+            Special::Time { is_high: false } => time(),
+            _ => 0,
+        } & op.ty.mask();
         warp.registers.write_high(op.results[0], &[(whole >> 32) as u32; LANES], lanes);
     }
 }

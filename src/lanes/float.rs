@@ -149,13 +149,13 @@ fn upper_word(value: f64) -> f64 {
 
 /// `a < b`, where -0 is below +0.
 #[inline(always)]
-fn precedes<F: Float>(a: F, b: F) -> bool {
+pub fn precedes<F: Float>(a: F, b: F) -> bool {
     (a < b) | (a == b) & (a.extend() & F::SIGN != 0)
 }
 
 /// A number beats a NaN, unless `keep_nan`.
 #[inline(always)]
-fn choose<F: Float>(a: F, b: F, b_wins: bool, keep_nan: bool) -> F {
+pub fn choose<F: Float>(a: F, b: F, b_wins: bool, keep_nan: bool) -> F {
     if b_wins | if keep_nan { b.is_nan() } else { a.is_nan() } { b } else { a }
 }
 

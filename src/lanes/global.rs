@@ -81,6 +81,16 @@ impl GlobalMemory {
         &mut self.allocations[context_of(address)][index(address)].bytes
     }
 
+    /// So many bytes from `address` on, which have been checked.
+    pub fn range(&self, address: u64, bytes: usize) -> &[u8] {
+        &self.bytes(address)[(address - region_start(address)) as usize..][..bytes]
+    }
+
+    pub fn write(&mut self, address: u64, data: &[u8]) {
+        self.bytes_mut(address)[(address - region_start(address)) as usize..][..data.len()]
+            .copy_from_slice(data);
+    }
+
     /// Gives the allocation at `address` other contents, and returns those that it had.
     pub fn replace(&mut self, address: u64, bytes: Vec<u8>) -> Vec<u8> {
         std::mem::replace(&mut self.allocations[context_of(address)][index(address)].bytes, bytes)

@@ -32,12 +32,13 @@ struct Activation {
     frame: Range<u32>,
     result: Passed,
     saved: Range<Register>,
+    returns_to: u32,
 }
 
-/// What a call returns and saves follows from where it was made, which the SIMT stack holds.
+/// What a call returns and saves follows from where it was made.
 impl PartialEq for Activation {
     fn eq(&self, other: &Self) -> bool {
-        self.frame == other.frame
+        self.frame == other.frame && self.returns_to == other.returns_to
     }
 }
 
@@ -82,6 +83,12 @@ impl Stacks {
         std::array::from_fn(|lane| self.threads.get(lane).map_or(0, Stack::frame_start))
     }
 
+    pub fn return_addresses(&self) -> Lanes<u32> {
+        std::array::from_fn(|lane| {
+            self.threads.get(lane).and_then(|it| it.calls.last()).map_or(0, |it| it.returns_to)
+        })
+    }
+
     /// Where the lane's innermost frame ends.
     pub fn size(&self, lane: usize) -> u32 {
         let call = self.threads.get(lane).and_then(|stack| stack.calls.last());
@@ -108,7 +115,12 @@ impl Stacks {
                 stack.copy(outer + argument.caller, start + argument.callee, argument.bytes);
             }
             stack.saved.extend(call.saved.clone().map(|register| registers.cell(register, lane)));
-            stack.calls.push(Activation { frame, result: call.result, saved: call.saved.clone() });
+            stack.calls.push(Activation {
+                frame,
+                result: call.result,
+                saved: call.saved.clone(),
+                returns_to: call.returns_to,
+            });
         }
         Ok(())
     }
@@ -116,7 +128,7 @@ impl Stacks {
     pub fn leave(&mut self, registers: &mut Registers, lanes: u32) -> Result<(), Fault> {
         for lane in lanes_of(lanes) {
             let stack = self.stack(lane);
-            let Some(Activation { frame, result, saved }) = stack.calls.pop() else {
+            let Some(Activation { frame, result, saved, .. }) = stack.calls.pop() else {
                 return Err(Fault { lane, cause: "a return without a call".into() });
             };
             let outer = stack.frame_start();

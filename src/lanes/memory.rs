@@ -3,9 +3,10 @@
 use multiversion::multiversion;
 
 use super::access::{Access, Rows};
+use super::cluster::without_window;
 use super::execute::Fault;
 use super::global::{GlobalMemory, context_of, window};
-use super::registers::{Lanes, Registers, each, lanes_of, mask_where};
+use super::registers::{Lanes, each, lanes_of, mask_where};
 use super::state::{Block, Launch, Warp};
 use crate::ptx::op::{AccessKind, Base, Op, Operand, Space, Transfer};
 
@@ -17,7 +18,7 @@ pub struct Memories<'a> {
 }
 
 #[inline(always)]
-fn addresses(op: &Op, warp: &Warp) -> Lanes<u64> {
+pub fn addresses(op: &Op, warp: &Warp) -> Lanes<u64> {
     match op.base {
         Base::Wide => {
             let bases = warp.registers.read::<u64>(op.operands[0]);
@@ -40,20 +41,35 @@ pub fn take_address(op: &Op, warp: &mut Warp, lanes: u32) {
     warp.registers.write_bits(op, &addresses, lanes);
 }
 
-pub fn test_space(
-    space: Space,
-    op: &Op,
-    registers: &mut Registers,
-    global: &GlobalMemory,
-    lanes: u32,
-) {
-    let addresses = registers.read::<u64>(op.operands[0]);
-    // The ISA puts the window on parameters inside the global one.
-    let holds = mask_where(|i| match global.space_of(addresses[i]) {
-        Space::Parameter => matches!(space, Space::Parameter | Space::Global),
-        found => found == space,
+/// With `None`, the shared memory of any block of the cluster.
+pub fn test_space(space: Option<Space>, op: &Op, memories: Memories, lanes: u32) {
+    let Memories { warp, block, launch, global } = memories;
+    let addresses = warp.registers.read::<u64>(op.operands[0]);
+    let is_own =
+        |address| block.locate(without_window(address), launch).is_some_and(|it| it.rank.is_none());
+    let holds = mask_where(|i| match (global.space_of(addresses[i]), space) {
+        // The ISA puts the window on parameters inside the global one.
+        (Space::Parameter, Some(Space::Global)) | (Space::Shared, None) => true,
+        (Space::Shared, Some(Space::Shared)) => is_own(addresses[i]),
+        (found, _) => Some(found) == space,
     });
-    registers.write_predicate(op.results[0], holds, lanes);
+    warp.registers.write_predicate(op.results[0], holds, lanes);
+}
+
+/// Sorts lanes whose addresses are not all plain offsets. Returns those in the block's own memory.
+#[cold]
+fn sort_by_block(access: &mut Access, group: u32, memories: &Memories) -> Result<u32, Fault> {
+    let size = memories.block.shared.len();
+    for lane in lanes_of(group) {
+        let found = memories.block.locate(access.addresses[lane], memories.launch);
+        access.addresses[lane] = found.map_or(access.addresses[lane], |it| it.offset.into());
+        check(access, 1 << lane, 0, size, Region::Space("shared memory"))?;
+        if let Some(rank) = found.and_then(|it| it.rank) {
+            access.addresses[lane] |= u64::from(rank) << 32;
+            access.remote |= 1 << lane;
+        }
+    }
+    Ok(group & !access.remote)
 }
 
 #[multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
@@ -81,10 +97,12 @@ pub fn issue(
         };
         match space {
             Space::Shared => {
-                let shared = &mut memories.block.shared;
-                check(access, group, 0, shared.len(), Region::Space("shared memory"))?;
+                let size = memories.block.shared.len();
+                let is_plain =
+                    group & mask_where(|i| is_bad(access.addresses[i], access.bytes, size)) == 0;
+                let group = if is_plain { group } else { sort_by_block(access, group, &memories)? };
                 access.shared |= group;
-                access.changed |= access.apply(shared, 0, group, &mut rows);
+                access.changed |= access.apply(&mut memories.block.shared, 0, group, &mut rows);
             }
             Space::Local | Space::Argument => {
                 access.local |= if space == Space::Local { group } else { 0 };
@@ -127,7 +145,7 @@ pub fn issue(
             }
         }
     }
-    let done = lanes & !access.global;
+    let done = lanes & !(access.global | access.remote);
     if done != 0 && access.writes_back() {
         access.write_back(&rows, &mut memories.warp.registers, done);
     }

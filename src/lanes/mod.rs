@@ -3,25 +3,39 @@
 //! Nothing here decides which warp or path runs, or how long anything takes.
 
 mod access;
+mod asynchronous;
 mod atomic;
+mod barrier;
+mod cluster;
 mod collective;
 mod convert;
 mod execute;
 mod float;
 mod global;
+mod half;
 mod integer;
 mod local;
+mod matrix;
+mod mbarrier;
+mod meeting;
 mod memory;
+mod packed;
+mod printf;
 mod registers;
 mod rounding;
+mod service;
 mod state;
 #[cfg(test)]
 pub mod tests;
 
 pub use crate::ptx::op::AccessKind;
 pub use access::Access;
+pub use asynchronous::Errand;
+pub use barrier::{WHOLE_BLOCK, named};
+pub use cluster::SharedAddress;
 pub use collective::members;
-pub use execute::{Context, Fault, execute};
+pub use execute::{Context, Fault, execute, execute_together};
 pub use global::{CONTEXT_SHIFT, GlobalMemory, window};
+pub use meeting::{Found, meet};
 pub use registers::{LANES, lanes_of};
 pub use state::{Block, Launch, Warp};

@@ -40,13 +40,52 @@ fn sum<F: Float>(a: f64, b: f64, rounding: Rounding) -> F {
     narrow(total, small - (total - large), rounding)
 }
 
-/// Only sums are exact for `f64`. For `f32`, a double holds any product exactly, and has enough
+/// `value` times two to the `power`, in steps that do not overflow on the way.
+fn scaled(value: f64, power: i32) -> f64 {
+    [power / 3, power / 3, power - 2 * (power / 3)]
+        .into_iter()
+        .fold(value, |value, it| value * 2_f64.powi(it))
+}
+
+/// A product, quotient or root of doubles. Its error is found with all scaled to about one.
+fn of_doubles(kind: FloatOp, a: f64, b: f64, rounding: Rounding) -> f64 {
+    let near = match kind {
+        FloatOp::Mul => a * b,
+        FloatOp::Sqrt => a.sqrt(),
+        _ => a / b,
+    };
+    if [a, b].iter().any(|it| *it == 0.0 || !it.is_finite()) {
+        return near;
+    }
+    let [m, n] = [a, b].map(|it| it.abs().log2() as i32 & !1);
+    let (x, y) = (scaled(a, -m), scaled(b, -n));
+    let error = match kind {
+        FloatOp::Mul => x.mul_add(y, -scaled(near, -m - n)),
+        FloatOp::Sqrt => scaled(near, -m / 2).mul_add(-scaled(near, -m / 2), x),
+        _ => scaled(near, n - m).mul_add(-y, x) * y,
+    };
+    step(near, error.partial_cmp(&0.0).unwrap_or(Ordering::Equal), rounding)
+}
+
+/// `f64` has no `fma` here. For `f32`, a double holds any product exactly, and has enough
 /// bits that an inexact quotient or root never lands on an `f32`.
 pub fn directed<F: Float>(kind: FloatOp, rounding: Rounding, inputs: [&Lanes<F>; 3]) -> Lanes<F> {
     let formula: fn([f64; 3], Rounding) -> F = match kind {
         FloatOp::Add => |[a, b, _], rounding| sum(a, b, rounding),
         FloatOp::Sub => |[a, b, _], rounding| sum(a, -b, rounding),
         FloatOp::Fma => |[a, b, c], rounding| sum(a * b, c, rounding),
+        FloatOp::Mul if F::BITS == 64 => {
+            |[a, b, _], it| F::nearest(of_doubles(FloatOp::Mul, a, b, it))
+        }
+        FloatOp::Div if F::BITS == 64 => {
+            |[a, b, _], it| F::nearest(of_doubles(FloatOp::Div, a, b, it))
+        }
+        FloatOp::Rcp if F::BITS == 64 => {
+            |[a, ..], it| F::nearest(of_doubles(FloatOp::Div, 1.0, a, it))
+        }
+        FloatOp::Sqrt if F::BITS == 64 => {
+            |[a, ..], it| F::nearest(of_doubles(FloatOp::Sqrt, a, a, it))
+        }
         FloatOp::Mul => |[a, b, _], rounding| narrow(a * b, 0.0, rounding),
         FloatOp::Div => |[a, b, _], rounding| narrow(a / b, 0.0, rounding),
         FloatOp::Rcp => |[a, ..], rounding| narrow(1.0 / a, 0.0, rounding),

@@ -1,12 +1,17 @@
 //! What a launch, a block and a warp hold.
 
+use super::asynchronous::Errand;
+use super::barrier::{Owed, Votes};
 use super::local::Stacks;
+use super::matrix::TensorMemory;
+use super::mbarrier;
 use super::registers::{LANES, Lanes, Registers, each};
-use crate::ptx::op::Operand;
+use crate::ptx::op::{Op, Operand};
+use crate::ptx::special::Mbarrier;
 use crate::ptx::{Entry, Kernel};
 
 /// Extents are at least 1, and a block has fewer than 2^32 threads.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Launch {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -15,6 +20,14 @@ pub struct Launch {
     pub dynamic_shared_bytes: u32,
     /// Whose allocations it may touch.
     pub context: usize,
+    /// Along each axis it divides `grid`.
+    pub cluster: Option<[u32; 3]>,
+    /// Where a cooperative launch keeps its grid's barrier.
+    pub workspace: u64,
+    /// The chip's, for special registers.
+    pub clock_mhz: u32,
+    pub sms: u32,
+    pub warps_per_sm: u32,
 }
 
 impl Launch {
@@ -24,21 +37,31 @@ impl Launch {
 }
 
 /// Splits a linear index, in which x runs fastest.
-fn coordinates(index: u64, extent: [u32; 3]) -> [u32; 3] {
+pub(super) fn coordinates(index: u64, extent: [u32; 3]) -> [u32; 3] {
     let [x, y, _] = extent.map(u64::from);
     [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Block {
+    /// Its place in the order in which its grid's blocks are placed.
+    pub index: u64,
     id: [u32; 3],
-    pub(super) shared: Vec<u8>,
+    pub shared: Vec<u8>,
+    /// By warp.
+    pub(super) votes: Vec<Votes>,
+    pub(super) tensor: TensorMemory,
+    /// What the last instruction has left to do.
+    pub errands: Vec<Errand>,
 }
 
 impl Block {
-    /// Becomes the block with this linear `index` in the grid.
+    /// Becomes the block that is placed as number `index`.
     pub fn reset(&mut self, kernel: &Kernel, launch: &Launch, index: u64) {
-        self.id = coordinates(index, launch.grid);
+        (self.index, self.id, self.tensor) =
+            (index, launch.block_id(index), TensorMemory::default());
+        self.votes.clear();
+        self.errands.clear();
         self.shared.clear();
         let bytes = kernel.static_shared_bytes as usize + launch.dynamic_shared_bytes as usize;
         self.shared.resize(bytes, 0);
@@ -48,6 +71,25 @@ impl Block {
     pub fn id(&self) -> [u32; 3] {
         self.id
     }
+
+    /// Its number in the grid, in which x runs fastest.
+    pub fn number(&self, launch: &Launch) -> u32 {
+        self.id[0] + launch.grid[0] * (self.id[1] + launch.grid[1] * self.id[2])
+    }
+
+    fn barrier(&self, offset: u32) -> u64 {
+        bytemuck::pod_read_unaligned(&self.shared[offset as usize..][..8])
+    }
+
+    /// Of the mbarrier at `offset`, which has been checked.
+    pub fn phase(&self, offset: u32) -> bool {
+        mbarrier::phase(self.barrier(offset))
+    }
+
+    pub fn change_barrier(&mut self, offset: u32, change: Mbarrier, amount: u32) {
+        let word = mbarrier::changed(self.barrier(offset), change, amount);
+        self.shared[offset as usize..][..8].copy_from_slice(&word.to_le_bytes());
+    }
 }
 
 #[derive(Clone, Default)]
@@ -55,12 +97,18 @@ pub struct Warp {
     pub(super) registers: Registers,
     pub(super) stacks: Stacks,
     pub(super) index: u32,
+    pub(super) owed: Vec<Owed>,
+    /// The lanes that have arrived at their cluster's barrier and not yet passed it,
+    pub(super) cluster_arrived: u32,
+    /// and those that have passed it an odd number of times.
+    cluster_odd: u32,
 }
 
 impl Warp {
     /// Becomes warp `index` of a block, and returns the lanes that have a thread.
     pub fn reset(&mut self, kernel: &Kernel, launch: &Launch, index: u32) -> u32 {
-        self.index = index;
+        (self.index, self.cluster_arrived, self.cluster_odd) = (index, 0, 0);
+        self.owed.clear();
         self.stacks.reset(kernel.local_bytes);
         self.registers.reserve(kernel.registers);
         for &entry in &kernel.read_before_written {
@@ -76,6 +124,19 @@ impl Warp {
     pub fn register(&self, entry: Entry) -> ([u64; LANES], u32) {
         let operand = Operand::Register(entry.into());
         (self.registers.read(operand), self.registers.predicate(operand))
+    }
+
+    /// `lanes` exit, in a kernel that uses its cluster's barrier.
+    pub fn leave_cluster(&self, lanes: u32) -> Errand {
+        Errand::ClusterExit { lanes, arrived: self.cluster_arrived & lanes, odd: self.cluster_odd }
+    }
+
+    /// Answers the poll `op` of `lanes`, given that the cluster's barrier has opened an odd number of times or not.
+    pub fn answer_poll(&mut self, op: &Op, lanes: u32, is_odd: bool) {
+        let passing = lanes & (self.cluster_odd ^ u32::from(is_odd).wrapping_neg());
+        (self.cluster_odd, self.cluster_arrived) =
+            (self.cluster_odd ^ passing, self.cluster_arrived & !passing);
+        self.registers.write_predicate(op.results[0], !passing, lanes);
     }
 
     /// Its threads' local memory and call frames are the same as `other`'s.

@@ -73,6 +73,24 @@ impl L2 {
             + self.dram_latency
     }
 
+    /// As [`Self::access`], for all of some addresses.
+    pub fn access_range(
+        &mut self,
+        addresses: Range<u64>,
+        writes: bool,
+        now: u64,
+        traffic: &mut Traffic,
+    ) -> u64 {
+        let sectors = addresses.start / SECTOR_BYTES..addresses.end.div_ceil(SECTOR_BYTES);
+        let lines = addresses.start / LINE_BYTES..addresses.end.div_ceil(LINE_BYTES);
+        let part = |line: u64| Sectors {
+            line,
+            mask: (0..4).map(|it| u8::from(sectors.contains(&(4 * line + it))) << it).sum(),
+        };
+        let parts = lines.map(part).filter(|it| it.mask != 0);
+        parts.map(|it| self.access(it, !writes, writes, now, traffic)).fold(now, u64::max)
+    }
+
     /// The cycle in which the SM that asked in cycle `now` has the answer. Requests must come in
     /// order of time. An atomic both `reads` and `writes`.
     pub fn access(

@@ -157,8 +157,8 @@ impl MemoryPort {
     ) -> Route {
         let mut passes = 0;
         if access.shared != 0 {
-            let in_turn = access.kind == AccessKind::Atomic;
-            passes = bank_passes(&access.addresses, access.shared, access.bytes, in_turn);
+            passes =
+                bank_passes(&access.addresses, access.shared, access.bytes, access.goes_in_turn());
             if passes > 1 {
                 traffic.bank_conflicts +=
                     passes.saturating_sub(fewest_passes(access.shared, access.bytes));
@@ -167,7 +167,7 @@ impl MemoryPort {
         if access.constant != 0 {
             passes += distinct_addresses(&access.addresses, access.constant);
         }
-        if access.global | access.local == 0 {
+        if access.global | access.local == 0 || access.remote != 0 {
             return Route::Done(self.occupy(now, passes) + self.shared_latency);
         }
         self.through_l1(access, local_base, now, passes, traffic)

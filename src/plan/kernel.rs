@@ -21,6 +21,9 @@ const TIMED_KERNEL: &str = "warpwright$timed";
 /// What a graph takes a block of PTX to last, if its node has no estimate.
 const GUESS: Duration = Duration::from_micros(10);
 
+/// What `grid.sync()` keeps in memory.
+const WORKSPACE_BYTES: usize = 8;
+
 pub struct Launch {
     kernel: KernelId,
     lanes: lanes::Launch,
@@ -101,6 +104,19 @@ impl Launch {
                 launch.block
             ));
         }
+        for &(feature, pc) in &kernel.features {
+            let instruction = &loader.program().instructions[pc as usize];
+            let opcode = || {
+                instruction
+                    .text()
+                    .split(' ')
+                    .find(|it| !it.starts_with('@'))
+                    .map(|it| format!("`{it}`"))
+            };
+            chip.require(feature, || opcode().unwrap_or_default())
+                .map_err(|error| error.at(&instruction.place))?;
+        }
+        let cluster = super::cluster::extent(launch, kernel, chip)?;
         let shared = u64::from(kernel.static_shared_bytes) + u64::from(launch.shared);
         let occupancy = Occupancy::of(chip, threads, launch.registers, shared);
         if let Some(reason) = &occupancy.never_fits {
@@ -116,14 +132,36 @@ impl Launch {
         let parameters = parameters(kernel, launch, addresses)?;
         let (grid, block, dynamic_shared_bytes) = (launch.grid, launch.block, launch.shared);
         let wave = launch.duration.unwrap_or(GUESS.into()).cycles(chip.clock_mhz);
+        let has_workspace = launch.cooperative && launch.duration.is_none() && !memory.is_full();
+        let workspace = if has_workspace {
+            memory.allocate("(the grid's barrier)", vec![0; WORKSPACE_BYTES])
+        } else {
+            0
+        };
+        let &Chip { clock_mhz, warps_per_sm, .. } = chip;
         Ok(Self {
             kernel: id,
-            lanes: lanes::Launch { grid, block, parameters, dynamic_shared_bytes, context },
+            lanes: lanes::Launch {
+                grid,
+                block,
+                parameters,
+                dynamic_shared_bytes,
+                context,
+                cluster,
+                workspace,
+                clock_mhz,
+                sms,
+                warps_per_sm,
+            },
             footprint: Footprint::of(chip, threads, launch.registers, shared),
             occupancy,
             code_offset,
             expected_cycles: wave.saturating_mul(blocks.div_ceil(each * sms).into()),
         })
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.lanes.blocks_per_cluster() > 1
     }
 
     pub fn op<'a>(
@@ -134,7 +172,9 @@ impl Launch {
     ) -> Op<'a> {
         let &Self { kernel, ref lanes, ref footprint, ref occupancy, code_offset, .. } = self;
         let first_of = |slice| {
-            (u64::from(launch.blocks()) * u64::from(slice) / u64::from(launch.slices)) as u32
+            let size = lanes.blocks_per_cluster();
+            (u64::from(launch.blocks() / size) * u64::from(slice) / u64::from(launch.slices)) as u32
+                * size
         };
         let (first_block, blocks) = (first_of(slice), first_of(slice + 1) - first_of(slice));
         Op {

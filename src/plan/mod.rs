@@ -1,5 +1,6 @@
 //! A workload made ready for one chip: kernels loaded, copies timed, graphs ordered, all checked.
 
+mod cluster;
 mod graph;
 mod job;
 mod kernel;
@@ -83,7 +84,7 @@ impl Plan {
         tasks.sort_by_key(|task| task.0);
         let tasks: Vec<_> = tasks.into_iter().map(|task| task.1).collect();
         let program = loader.finish();
-        let instructions = InstructionMemory::new(&program);
+        let instructions = InstructionMemory::new(&program, chip.reconvergence);
 
         let cycles = |task: usize| match &tasks[task] {
             Prepared::Launch(launch) => launch.expected_cycles,
@@ -92,7 +93,10 @@ impl Plan {
         let mut streams = workload.streams.len();
         let schedule = |graph| Schedule::new(graph, &mut streams, chip.clock_mhz, cycles);
         let graphs = workload.graphs.iter().map(schedule).collect();
-        let config = crate::hardware::config(&chip, instructions.entries(), streams)?;
+        let mut config = crate::hardware::config(&chip, instructions.entries(), streams)?;
+        if !tasks.iter().any(|it| matches!(it, Prepared::Launch(it) if it.has_clusters())) {
+            config.cluster_blocks = 0;
+        }
         let (addresses, buffer_owners) = (buffers.addresses, owners.buffers);
         let plan = Plan {
             chip,
@@ -110,6 +114,7 @@ impl Plan {
             let instance =
                 &plan.sharing.instances[plan.sharing.tenants[plan.tenant_of(op)].instance];
             kernel.check_room(instance.sms_in(plan.mask(op)), &instance.chip)?;
+            kernel.check_seats(instance, plan.mask(op), plan.config)?;
         }
         Ok((plan, memory))
     }

@@ -178,6 +178,7 @@ impl Sharing {
             (config.sms, config.contexts) = (instance.sms.len(), tenants.len());
             (config.engines, config.masks) =
                 (hardware::engines(&instance.chip), instance.masks.len());
+            config.sm_groups = instance.chip.sm_groups as usize;
             config.migrates &= instance.masks.is_empty();
             config
         };

@@ -5,11 +5,12 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::declaration::Declaration;
-use super::module::{Function, defined_twice};
+use super::module::{Function, Module, defined_twice};
 use super::op::{Frame, Space};
+use super::origin::{Files, Origin, Tracker};
 use super::program::MAX_LOCAL_BYTES;
 use super::tokens::{Kind, Token, Tokens};
-use crate::source::{InputError, Source};
+use crate::source::InputError;
 
 const MAX_NESTING: usize = 64;
 const MAX_INSTRUCTIONS: usize = 1 << 18;
@@ -30,6 +31,7 @@ pub struct Body {
 pub struct Statement {
     pub span: Range<usize>,
     pub scope: usize,
+    pub origin: Option<Origin>,
 }
 
 pub struct Symbol {
@@ -46,10 +48,12 @@ struct Scope {
     /// Registers declared like `%r<9>`, by what comes before the number.
     prefixes: FxHashMap<String, usize>,
     labels: FxHashMap<String, u32>,
+    /// Where the list of each `.branchtargets` is.
+    tables: FxHashMap<String, Range<usize>>,
 }
 
 impl Body {
-    pub fn parse(source: &Source, function: &Function) -> Result<Self, InputError> {
+    pub fn parse(module: &Module, function: &Function) -> Result<Self, InputError> {
         if let Some(directive) = &function.unsupported {
             return Err(directive.error(format!("`{}` is not supported", directive.text())));
         }
@@ -67,13 +71,16 @@ impl Body {
             let space = if function.is_kernel { Space::Parameter } else { Space::Argument };
             body.declare(0, formal.clone(), space)?;
         }
-        body.parse_statements(&mut Tokens::new(source, function.body.clone()))?;
+        body.parse_statements(
+            &mut Tokens::new(&module.source, function.body.clone()),
+            &module.files,
+        )?;
         body.lay_out()?;
         Ok(body)
     }
 
-    fn parse_statements(&mut self, tokens: &mut Tokens) -> Result<(), InputError> {
-        let (mut scope, mut depth) = (0, 0);
+    fn parse_statements(&mut self, tokens: &mut Tokens, files: &Files) -> Result<(), InputError> {
+        let (mut scope, mut depth, mut origins) = (0, 0, Tracker::default());
         while tokens.peek().kind != Kind::End {
             let first = tokens.peek();
             let place = tokens.place(first);
@@ -92,9 +99,10 @@ impl Body {
                     depth -= 1;
                 }
                 ";" => drop(tokens.take()),
-                ".loc" | ".file" => tokens.skip_line(),
-                // The indirect call or branch that needs one of the last three is refused.
-                ".pragma" | ".callprototype" | ".calltargets" | ".branchtargets" => {
+                ".loc" => origins.read(tokens.skip_line(), files),
+                ".file" => _ = tokens.skip_line(),
+                // A call's own parameters say what it can reach.
+                ".pragma" | ".callprototype" | ".calltargets" => {
                     tokens.skip_statement()?;
                 }
                 directive if Declaration::starts_with(directive) => {
@@ -110,12 +118,20 @@ impl Body {
                         if labels.insert(first.text.into(), index as u32).is_some() {
                             return Err(defined_twice(&place));
                         }
+                        if tokens.eat(".branchtargets") {
+                            let list = tokens.consumed()..tokens.skip_statement()?;
+                            self.scopes[scope].tables.insert(first.text.into(), list);
+                        }
                     } else if index == MAX_INSTRUCTIONS {
                         let cause = format!("a body has at most {MAX_INSTRUCTIONS} instructions");
                         return Err(place.error(cause));
                     } else {
                         let span = first.start..tokens.skip_statement()?;
-                        self.statements.push(Statement { span, scope });
+                        self.statements.push(Statement {
+                            span,
+                            scope,
+                            origin: origins.current.clone(),
+                        });
                     }
                 }
                 _ => return Err(tokens.expected("an instruction, a label or a declaration")),
@@ -176,6 +192,11 @@ impl Body {
     /// The index of the statement after the label.
     pub fn label(&self, scope: usize, name: &str) -> Option<u32> {
         self.enclosing(scope).find_map(|scope| scope.labels.get(name).copied())
+    }
+
+    /// Where the labels of the `.branchtargets` of this name are written.
+    pub fn table(&self, scope: usize, name: &str) -> Option<Range<usize>> {
+        self.enclosing(scope).find_map(|scope| scope.tables.get(name).cloned())
     }
 
     /// The index of the symbol that `name` means where it stands, and its number within it.

@@ -39,6 +39,7 @@ impl Need {
         let need = |at: &Instruction| {
             let (company, binding) = match at.op.action {
                 Action::Collective(_) | Action::WarpBarrier => (Company::Warp, names_all(&at.op)),
+                Action::Matrix(_) if at.op.members.is_some() => (Company::Warp, true),
                 _ if at.flow == Flow::Barrier => (Company::Block, true),
                 _ => (Company::Nobody, false),
             };

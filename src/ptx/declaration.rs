@@ -177,7 +177,7 @@ pub fn space_named(name: &str) -> Option<Space> {
     Some(match name {
         "global" => Space::Global,
         "const" => Space::Const,
-        "shared" | "shared::cta" => Space::Shared,
+        "shared" | "shared::cta" | "shared::cluster" => Space::Shared,
         "local" => Space::Local,
         "param" | "param::entry" | "param::func" => Space::Parameter,
         _ => return None,

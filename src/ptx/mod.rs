@@ -9,18 +9,24 @@ mod body;
 mod company;
 mod declaration;
 mod decode;
+mod feature;
+mod linker;
 mod loader;
 mod module;
 pub mod op;
+mod origin;
+mod polling;
 mod program;
 mod reconverge;
 mod rendezvous;
+pub mod special;
 #[cfg(test)]
 mod tests;
 mod tokens;
 mod variables;
 
-pub use loader::Loader;
+pub use feature::Feature;
+pub use loader::{Loader, Survey};
 pub use program::{
-    Entry, Flow, Instruction, Kernel, KernelId, MAX_LOCAL_BYTES, ParameterKind, Program,
+    Entry, Flow, Instruction, Kernel, KernelId, MAX_LOCAL_BYTES, Parameter, ParameterKind, Program,
 };

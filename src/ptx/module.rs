@@ -1,9 +1,11 @@
 //! The outline of one PTX file: its functions and variables, with their contents left unread.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::declaration::Declaration;
+use super::origin::Files;
 use super::tokens::{Kind, Tokens};
 use crate::source::{InputError, Place, Source};
 
@@ -12,6 +14,8 @@ pub struct Module {
     /// Kernels too. A function that is only declared is not here.
     pub functions: BTreeMap<String, Function>,
     pub variables: BTreeMap<String, Declaration>,
+    pub files: Files,
+    pointed_to: OnceCell<BTreeSet<String>>,
 }
 
 pub struct Function {
@@ -21,16 +25,45 @@ pub struct Function {
     pub results: Vec<Declaration>,
     pub max_threads: Option<[u32; 3]>,
     pub required_threads: Option<[u32; 3]>,
+    pub cluster: Option<[u32; 3]>,
     /// A directive that changes how it runs and is not supported.
     pub unsupported: Option<Place>,
     /// With its braces.
     pub body: Range<usize>,
 }
 
+impl Function {
+    /// What a pointer to it holds. It is near no buffer.
+    pub fn address(&self) -> u64 {
+        (1 << 28) + self.body.start as u64
+    }
+}
+
 impl Module {
+    /// The functions whose address is taken anywhere in the file.
+    pub fn pointed_to(&self) -> impl Iterator<Item = &Function> {
+        let names = self.pointed_to.get_or_init(|| {
+            let mut tokens = Tokens::new(&self.source, 0..self.source.text().len());
+            let (mut names, mut before, mut is_call) = (BTreeSet::new(), "", false);
+            while tokens.peek().kind != Kind::End {
+                let text = tokens.take().text;
+                is_call = text != ";" && (is_call || text.split('.').next() == Some("call"));
+                if !is_call
+                    && matches!(before, "," | "{" | "=" | "(")
+                    && self.functions.contains_key(text)
+                {
+                    names.insert(text.to_owned());
+                }
+                before = text;
+            }
+            names
+        });
+        names.iter().map(|name| &self.functions[name]).filter(|it| !it.is_kernel)
+    }
+
     pub fn parse(source: &Source) -> Result<Self, InputError> {
-        let mut module =
-            Self { source: source.clone(), functions: BTreeMap::new(), variables: BTreeMap::new() };
+        let (functions, variables, files, pointed_to) = Default::default();
+        let mut module = Self { source: source.clone(), functions, variables, files, pointed_to };
         let tokens = &mut Tokens::new(source, 0..source.text().len());
         parse_header(tokens)?;
         while tokens.peek().kind != Kind::End {
@@ -38,8 +71,9 @@ impl Module {
             while tokens.eat(".visible") || tokens.eat(".weak") || tokens.eat(".common") {}
             match tokens.peek().text {
                 ".entry" | ".func" => module.parse_function(tokens)?,
-                ".file" | ".loc" => tokens.skip_line(),
-                ".pragma" | ".alias" | ".tex" => drop(tokens.skip_statement()?),
+                ".file" => module.files.read(tokens.skip_line()),
+                ".loc" => _ = tokens.skip_line(),
+                ".pragma" | ".alias" | ".tex" => _ = tokens.skip_statement()?,
                 ".section" => {
                     while !matches!(tokens.peek().text, "{" | "") {
                         tokens.take();
@@ -75,16 +109,20 @@ impl Module {
         let results = if is_kernel { Vec::new() } else { Declaration::parse_parameters(tokens)? };
         let name = tokens.word("a name")?;
         let parameters = Declaration::parse_parameters(tokens)?;
-        let (mut max_threads, mut required_threads, mut unsupported) = (None, None, None);
+        let (mut max_threads, mut required_threads, mut cluster, mut unsupported) =
+            (None, None, None, None);
         while tokens.peek().kind == Kind::Directive {
             let directive = tokens.take();
             match directive.text {
                 ".maxntid" => max_threads = Some(parse_extent(tokens)?),
                 ".reqntid" => required_threads = Some(parse_extent(tokens)?),
+                ".reqnctapercluster" => cluster = Some(parse_extent(tokens)?),
                 // Advice to the register allocator. A launch states its own register count.
-                ".minnctapersm" | ".maxnctapersm" | ".maxnreg" => drop(tokens.count()?),
-                ".noreturn" => {}
-                ".pragma" => drop(tokens.skip_statement()?),
+                ".minnctapersm" | ".maxnctapersm" | ".maxnreg" | ".maxclusterrank" => {
+                    tokens.count()?;
+                }
+                ".noreturn" | ".explicitcluster" => {}
+                ".pragma" => _ = tokens.skip_statement()?,
                 _ => {
                     unsupported.get_or_insert(tokens.place(directive));
                     while tokens.peek().kind == Kind::Number || tokens.peek().text == "," {
@@ -103,6 +141,7 @@ impl Module {
             results,
             max_threads,
             required_threads,
+            cluster,
             unsupported,
             body: tokens.skip_group("{", "}")?,
         };

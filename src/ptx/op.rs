@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::special::{Async, Format, Half, Matrix, Mbarrier, Packed, Service, Tally};
+
 /// A virtual register until allocation, then a scoreboard entry.
 pub type Register = u32;
 /// Stands for a result that is absent or never read.
@@ -42,14 +44,20 @@ impl Default for Op {
 
 impl Op {
     pub fn registers_read(&mut self) -> impl Iterator<Item = &mut Register> {
-        self.operands.iter_mut().chain(&mut self.guard).filter_map(|operand| match operand {
-            Operand::Register(register) | Operand::Not(register) => Some(register),
-            Operand::Immediate(_) => None,
+        let more =
+            if let Action::Matrix(it) = &mut self.action { &mut it.inputs[..] } else { &mut [] };
+        self.operands.iter_mut().chain(&mut self.guard).chain(more).filter_map(|operand| {
+            match operand {
+                Operand::Register(register) | Operand::Not(register) => Some(register),
+                Operand::Immediate(_) => None,
+            }
         })
     }
 
     pub fn registers_written(&mut self) -> impl Iterator<Item = &mut Register> {
-        self.results.iter_mut().filter(|register| **register != DISCARD)
+        let more =
+            if let Action::Matrix(it) = &mut self.action { &mut it.outputs[..] } else { &mut [] };
+        self.results.iter_mut().chain(more).filter(|register| **register != DISCARD)
     }
 }
 
@@ -159,13 +167,30 @@ pub enum Action {
     /// The address itself is the result.
     Address,
     IsSpace(Space),
+    /// `isspacep.shared::cluster`
+    IsInCluster,
+    /// `mapa`
+    MapAddress,
+    /// `getctarank`
+    RankOf,
     Memory(Transfer),
     Collective(Collective),
     WarpBarrier,
+    /// The operands are its number, its threads or zero for all, and a predicate for the `tally`.
+    Barrier {
+        waits: bool,
+        tally: Option<Tally>,
+    },
+    Half(Half),
+    Packed(Packed),
+    Async(Async),
+    Matrix(Box<Matrix>),
+    Service(Box<Service>),
     Fence,
     Call(Box<Call>),
     Return,
-    Trap,
+    /// A fault, with its cause.
+    Trap(&'static str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -311,6 +336,29 @@ pub enum Special {
     ClockHigh,
     DynamicSharedBytes,
     TotalSharedBytes,
+    /// `%globaltimer`, or its high word.
+    Time {
+        is_high: bool,
+    },
+    /// `%envreg1` or `%envreg2`: a word of the address of a cooperative launch's barrier.
+    Workspace {
+        is_high: bool,
+    },
+    Sms,
+    WarpSlots,
+    Zero,
+    Cluster(OfCluster),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OfCluster {
+    Id(usize),
+    Count(usize),
+    Block(usize),
+    Size(usize),
+    Rank,
+    Blocks,
+    IsExplicit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -357,6 +405,9 @@ pub enum Update {
     And,
     Or,
     Xor,
+    /// A sum of halves, or of pairs of them.
+    AddHalves(Format),
+    Mbarrier(Mbarrier),
 }
 
 /// An exchange among the lanes of a warp.
@@ -371,6 +422,7 @@ pub enum Collective {
     MatchAll,
     Reduce(Update),
     ActiveMask,
+    Elect,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -388,6 +440,8 @@ pub struct Call {
     pub frame: Frame,
     /// The callee's registers, when an outer activation may be using them.
     pub saved: Range<Register>,
+    /// The address after the call.
+    pub returns_to: u32,
 }
 
 /// A parameter's offsets in the frames on the two sides of a call.

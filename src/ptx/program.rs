@@ -2,7 +2,10 @@
 
 pub use warpwright_rtl::isa::{NO_JOIN, Unit};
 
+use super::feature::Feature;
 use super::op::{AccessKind, Action, Op, Space, Special, Transfer};
+use super::origin::Origin;
+use super::special::{Async, MatrixForm};
 use super::tokens::{Kind, Tokens};
 use crate::source::{Place, Source};
 
@@ -38,6 +41,10 @@ pub struct Kernel {
     pub max_threads: Option<u32>,
     /// `.reqntid`.
     pub required_threads: Option<[u32; 3]>,
+    /// `.reqnctapercluster`.
+    pub cluster: Option<[u32; 3]>,
+    /// What it needs of a chip, each with the first instruction that does.
+    pub features: Vec<(Feature, u32)>,
     /// Scoreboard entries used.
     pub registers: usize,
     /// Entries that some path reads before it writes them. A new warp clears only these.
@@ -46,6 +53,7 @@ pub struct Kernel {
 
 #[derive(Clone, Debug)]
 pub struct Parameter {
+    pub name: String,
     pub offset: u32,
     pub size: u32,
     pub kind: ParameterKind,
@@ -84,12 +92,15 @@ pub enum Flow {
 pub struct Instruction {
     pub flow: Flow,
     pub unit: Unit,
-    /// Sorted and distinct, with the guard. At most six, except that a call to a recursive
-    /// function and its `ret` list all of that function's entries, which they save and restore.
+    /// Sorted and distinct, with the guard. A call to a recursive function and its `ret` list
+    /// all of that function's entries, which they save and restore.
     pub reads: Vec<Entry>,
-    /// Sorted and distinct, without results that nothing reads. At most four.
+    /// Sorted and distinct, without results that nothing reads.
     pub writes: Vec<Entry>,
     pub place: Place,
+    pub origin: Option<Origin>,
+    /// It is a branch round a loop that may wait for another thread.
+    pub closes_poll: bool,
     pub op: Op,
 }
 
@@ -116,8 +127,21 @@ impl Instruction {
         line
     }
 
+    /// `file:line` in the PTX, after that in the CUDA source if it is known.
+    pub fn source(&self) -> String {
+        match &self.origin {
+            Some(origin) => format!("{origin} ({})", self.place),
+            None => self.place.to_string(),
+        }
+    }
+
     pub fn is_guarded(&self) -> bool {
         self.op.guard.is_some()
+    }
+
+    /// It waits for other lanes of its warp.
+    pub fn is_meeting(&self) -> bool {
+        self.flow == Flow::Barrier || self.op.members.is_some()
     }
 
     /// `membar` or `fence`.
@@ -134,17 +158,38 @@ impl Instruction {
     pub fn polls_memory(&self) -> bool {
         matches!(self.op.action, Action::Memory(Transfer { kind, space, .. })
             if kind != AccessKind::Store && matches!(space, Space::Generic | Space::Global | Space::Shared))
+            || matches!(self.op.action, Action::Async(Async::TestPhase { .. } | Async::ClusterPoll))
+    }
+
+    /// A loop round it may be waiting for another thread. A compiler keeps no plain load in such a loop.
+    pub fn may_wait(&self) -> bool {
+        match self.op.action {
+            Action::Memory(Transfer { bypass_l1, .. }) => {
+                bypass_l1 && self.polls_memory() && self.op.results[0] != super::op::DISCARD
+            }
+            Action::Fence | Action::Async(Async::Sleep) => true,
+            _ => self.polls_memory() || self.reads_clock(),
+        }
+    }
+
+    /// Its results are waited for by a group, not by the scoreboard.
+    pub fn is_asynchronous_product(&self) -> bool {
+        matches!(&self.op.action, Action::Matrix(it) if matches!(it.form, MatrixForm::ByWarpgroup { .. }))
     }
 
     pub fn reads_clock(&self) -> bool {
-        matches!(self.op.action, Action::Special(Special::Clock | Special::ClockHigh))
+        matches!(
+            self.op.action,
+            Action::Special(Special::Clock | Special::ClockHigh | Special::Time { .. })
+        )
     }
 
     /// Whether it can change anything but its results and the pc: memory, or call frames.
     pub fn has_effect(&self) -> bool {
         match &self.op.action {
             Action::Memory(transfer) => transfer.kind != AccessKind::Load,
-            action => matches!(action, Action::Call(_) | Action::Return | Action::Trap),
+            Action::Async(_) | Action::Matrix(_) | Action::Service(_) => true,
+            action => matches!(action, Action::Call(_) | Action::Return | Action::Trap(_)),
         }
     }
 }

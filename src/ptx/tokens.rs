@@ -48,6 +48,7 @@ impl Token<'_> {
     }
 }
 
+#[derive(Clone)]
 pub struct Tokens<'a> {
     source: &'a Source,
     lexer: Lexer<'a, Kind>,
@@ -115,13 +116,14 @@ impl<'a> Tokens<'a> {
         self.place(self.ahead).error(format!("expected {what}, found {found}"))
     }
 
-    /// Skips a directive that ends with its line.
-    pub fn skip_line(&mut self) {
+    /// Skips a directive that ends with its line, and returns the tokens after its name.
+    pub fn skip_line(&mut self) -> Self {
+        let start = self.ahead.span().end;
         loop {
             self.take();
             let gap = &self.source.text()[self.consumed..self.ahead.start];
             if self.ahead.kind == Kind::End || gap.contains('\n') {
-                return;
+                return Self::new(self.source, start..self.consumed);
             }
         }
     }

@@ -11,6 +11,7 @@ use crate::source::InputError;
 
 const MAX_MODULE_BYTES: u64 = 1 << 30;
 const MAX_SHARED_BYTES: u32 = 256 << 10;
+const RESERVED_BYTES: u32 = 512;
 
 /// The `.shared` variables that one kernel reaches.
 #[derive(Default)]
@@ -18,6 +19,7 @@ pub struct SharedLayout {
     offsets: FxHashMap<usize, u32>,
     used: u32,
     dynamic_align: u32,
+    reserved: Option<u32>,
 }
 
 impl SharedLayout {
@@ -32,6 +34,14 @@ impl SharedLayout {
             self.offsets.insert(variable.position, offset);
         }
         Ok(Some(self.offsets[&variable.position]))
+    }
+
+    /// Where cooperative groups keep the barriers and sums of tiles of several warps.
+    pub fn reserved(&mut self) -> u32 {
+        *self.reserved.get_or_insert_with(|| {
+            self.used = self.used.next_multiple_of(16) + RESERVED_BYTES;
+            self.used - RESERVED_BYTES
+        })
     }
 
     pub fn static_bytes(&self) -> u32 {
@@ -179,6 +189,9 @@ impl Initialiser<'_> {
         if name.text == "generic" && self.tokens.eat("(") {
             name = self.tokens.word("a variable")?;
             self.tokens.expect(")")?;
+        }
+        if let Some(function) = self.module.functions.get(name.text) {
+            return Ok(function.address());
         }
         let variable = self.module.variables.get(name.text);
         let Some(variable) =

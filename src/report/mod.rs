@@ -1,6 +1,7 @@
 //! The report of a run. It holds no host timings, so the same input gives the same bytes.
 
 mod chart;
+mod lines;
 mod op;
 mod perfetto;
 mod schedule;
@@ -18,6 +19,7 @@ use serde::{Serialize, Serializer};
 pub use summary::Summary;
 pub use table::{percent, table, text_table};
 
+use self::lines::{Line, Lines};
 use self::op::OpReport;
 use self::sharing::{ContextReport, DeadlineReport, Sharing, SwitchReport};
 use crate::lanes::LANES;
@@ -40,6 +42,8 @@ pub struct Report<'a> {
     waiting: &'a [Waiter],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     warnings: &'a [String],
+    #[serde(skip_serializing_if = "str::is_empty")]
+    printed: &'a str,
     time_us: f64,
     #[serde(flatten)]
     figures: Figures,
@@ -48,6 +52,8 @@ pub struct Report<'a> {
     contexts: Vec<ContextReport<'a>>,
     switches: Vec<SwitchReport<'a>>,
     deadlines: Vec<DeadlineReport<'a>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    lines: Vec<Line>,
 }
 
 /// The ops, made one at a time as they are written.
@@ -80,6 +86,7 @@ struct EventReport<'a> {
 struct Figures {
     cycles: u64,
     warp_instructions: u64,
+    dual_issued: u64,
     thread_instructions: u64,
     ipc: f64,
     achieved_occupancy: f64,
@@ -105,6 +112,7 @@ impl Figures {
         Self {
             cycles,
             warp_instructions,
+            dual_issued: tally.pairs,
             thread_instructions,
             ipc: ratio(warp_instructions, cycles),
             achieved_occupancy: ratio(tally.resident_warp_cycles, slot_cycles),
@@ -210,6 +218,7 @@ impl<'a> Report<'a> {
             diagnosis: outcome.diagnosis(plan),
             waiting: endings.find_map(waiters).unwrap_or_default(),
             warnings: &outcome.warnings,
+            printed: &outcome.printed,
             time_us: time(outcome.cycles),
             figures: Figures::new(&outcome.total(), outcome.cycles, plan),
             ops: Ops { plan, outcome, with_spans },
@@ -217,6 +226,7 @@ impl<'a> Report<'a> {
             contexts: sharing.contexts(),
             switches: sharing.switches(),
             deadlines: sharing.deadlines(),
+            lines: Lines { plan, outcome }.report(),
         }
     }
 }

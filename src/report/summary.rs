@@ -5,6 +5,7 @@ use std::fmt;
 use indicatif::HumanCount;
 
 use super::chart::Chart;
+use super::lines::Lines;
 use super::schedule::Schedule;
 use super::sharing::Sharing;
 use super::{Figures, duration, grouped, percent, ratio, table};
@@ -75,6 +76,14 @@ impl fmt::Display for Summary<'_> {
         let &Self { plan, outcome, with_spans } = self;
         let (chip, count) = (&plan.chip, |count| HumanCount(count).to_string());
         let (sms, arbiter) = (if chip.sms == 1 { "SM" } else { "SMs" }, plan.config.arbiter.name());
+        if !outcome.printed.is_empty() {
+            let is_harmful = |it: char| it.is_control() && !matches!(it, '\n' | '\t');
+            writeln!(
+                f,
+                "{}\n",
+                outcome.printed.trim_end_matches('\n').replace(is_harmful, "\u{fffd}")
+            )?;
+        }
         writeln!(f, "{} ({} {sms}, {arbiter}): {}", chip.name, chip.sms, self.verdict())?;
         let time = duration(outcome.cycles, plan);
         writeln!(f, "{} cycles, {time} at {} MHz", count(outcome.cycles), chip.clock_mhz)?;
@@ -134,11 +143,22 @@ impl fmt::Display for Summary<'_> {
         if ran().next().is_none() {
             return Ok(());
         }
-        let stalls =
-            if outcome.switches.is_empty() { Stall::Switching as usize } else { Stall::COUNT };
-        let header = [&["warp cycles", "issued"], &Stall::ALL.map(Stall::name)[..stalls]].concat();
+        let mut stalls = Stall::ALL.to_vec();
+        stalls.retain(|&stall| match stall {
+            Stall::Switching => !outcome.switches.is_empty(),
+            Stall::Asynchronous => ran().any(|row| row.figures.stalls[stall as usize] > 0),
+            _ => true,
+        });
+        let header: Vec<_> = ["warp cycles", "issued"]
+            .into_iter()
+            .chain(stalls.iter().map(|it| it.name()))
+            .collect();
         let states = |Row { figures, .. }: &Row| {
-            let parts = [&[figures.warp_instructions], &figures.stalls[..stalls]].concat();
+            let issued = figures.warp_instructions.saturating_sub(figures.dual_issued);
+            let parts: Vec<_> = [issued]
+                .into_iter()
+                .chain(stalls.iter().map(|&it| figures.stalls[it as usize]))
+                .collect();
             parts.iter().map(|&part| share(part, parts.iter().sum())).collect()
         };
         writeln!(f, "\n{}", table(&header, ran().map(|row| (&*row.name, states(row)))))?;
@@ -152,6 +172,7 @@ impl fmt::Display for Summary<'_> {
             ]
         };
         let header = ["memory", "L1 hits", "L2 hits", "DRAM bytes", "bank conflicts"];
-        writeln!(f, "\n{}", table(&header, ran().map(|row| (&*row.name, traffic(row)))))
+        writeln!(f, "\n{}", table(&header, ran().map(|row| (&*row.name, traffic(row)))))?;
+        Lines { plan, outcome }.fmt(f)
     }
 }

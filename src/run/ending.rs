@@ -56,7 +56,7 @@ impl Fault {
             "{cause}\n  in kernel `{kernel}`{alias}, block {}, thread {}, on SM {sm} in cycle {cycle}\n  at {}: {}",
             triple(*block),
             triple(*thread),
-            instruction.place,
+            instruction.source(),
             instruction.text(),
         )
     }

@@ -53,7 +53,7 @@ impl HangDetector {
         }
         if self.has_spoken
             || now - self.quiet_since < QUIET_CYCLES
-            || !sms.iter().all(|sm| sm.switching.is_whole)
+            || !sms.iter().all(|sm| sm.switching.is_whole && sm.errands.is_changing_until < now)
             || host.may_help(tenant, sms.iter().flat_map(Sm::residents))
         {
             return false;
@@ -83,6 +83,8 @@ struct Resident<'a> {
     /// For how long it has not issued while its SM ran.
     idle: u64,
     is_watched: bool,
+    /// Some of its lanes wait for others.
+    is_parted: bool,
 }
 
 fn residents<'a>(sm: &'a Sm, domain: &'a Domain, now: u64) -> impl Iterator<Item = Resident<'a>> {
@@ -97,6 +99,7 @@ fn residents<'a>(sm: &'a Sm, domain: &'a Domain, now: u64) -> impl Iterator<Item
             warp,
             stall: Stall::of(slot, Status { halted: 0, ..status }, issue.valid << issue.warp),
             idle: now.saturating_sub(warp.last_issue),
+            is_parted: here.wires.paths.syncing(domain, slot).next().is_some(),
             is_watched: warp.watched_in == sm.watched,
         })
     })
@@ -118,7 +121,8 @@ impl Resident<'_> {
 
     fn never_arrives(&self, program: &Program) -> bool {
         let is_barrier = |pc: u32| program.instructions[pc as usize].flow == Flow::Barrier;
-        self.starves() || self.endless_loop().is_some_and(|mut pcs| !pcs.any(is_barrier))
+        self.starves()
+            || self.endless_loop().is_some_and(|mut pcs| self.is_parted || !pcs.any(is_barrier))
     }
 
     fn is_stuck(&self, neighbours: &[Resident], program: &Program) -> bool {
@@ -143,7 +147,7 @@ pub struct Waiter {
     pub warp: u32,
     pub mask: String,
     pub pc: u32,
-    /// `file:line`
+    /// `file:line`, in the CUDA source too if the PTX says.
     pub source: String,
     pub instruction: String,
     pub waits_on: String,
@@ -158,14 +162,24 @@ pub fn waiters(sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waiter> {
         for resident in warps {
             let waiters = if resident.starves() { &mut starved } else { &mut others };
             let mut listed = 0;
-            for path in sm.partitions[resident.partition].wires.paths(domain, resident.slot) {
+            let wires = sm.partitions[resident.partition].wires;
+            for path in wires.paths.state(domain, resident.slot) {
                 let lanes = path.lanes & !listed;
-                let (pc, waits_on) = match listed {
-                    0 => resident.cause(path.pc as u32, &sm.plan.program),
-                    _ => (
-                        path.pc as u32,
+                let is_barrier =
+                    || sm.plan.program.instructions[path.pc as usize].flow == Flow::Barrier;
+                let (pc, waits_on) = match (listed, wires.meeting) {
+                    _ if path.is_syncing && is_barrier() => {
+                        (path.pc, "a barrier that the rest of their warp never reaches".into())
+                    }
+                    _ if path.is_syncing => {
+                        (path.pc, "other lanes of their mask, which never come".into())
+                    }
+                    (0, _) => resident.cause(path.pc, &sm.plan.program),
+                    (_, None) => (
+                        path.pc,
                         "the warp's running lanes, which a SIMT stack lets finish first".into(),
                     ),
+                    _ => (path.pc, "their turn among the warp's paths".into()),
                 };
                 listed |= lanes;
                 let instruction =
@@ -177,7 +191,7 @@ pub fn waiters(sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waiter> {
                     warp: resident.warp.index,
                     mask: format!("{lanes:#010x}"),
                     pc,
-                    source: instruction.place.to_string(),
+                    source: instruction.source(),
                     instruction: instruction.text(),
                     waits_on,
                 }));
@@ -191,6 +205,10 @@ impl Resident<'_> {
     /// The instruction that best explains its running path at `pc`, and what that waits on.
     fn cause(&self, pc: u32, program: &Program) -> (u32, String) {
         if let Some(mut pcs) = self.endless_loop() {
+            let meets = |pc: u32| program.instructions[pc as usize].is_meeting();
+            if self.is_parted && pcs.clone().all(meets) {
+                return (pc, "other lanes of their warp, which wait elsewhere".into());
+            }
             let polls = |&pc: &u32| program.instructions[pc as usize].polls_memory();
             return match pcs.clone().filter(polls).min() {
                 Some(pc) => {
@@ -204,7 +222,7 @@ impl Resident<'_> {
         }
         match self.stall {
             Some(Stall::Barrier) => {
-                (self.warp.last_pc, "a barrier that the rest of the block never reaches".into())
+                (self.warp.last_pc, "a barrier that the rest of its threads never reach".into())
             }
             _ if self.is_held_back() && !self.starves() => {
                 (pc, "the arbiter, which holds back its grant".into())

@@ -1,19 +1,33 @@
 //! Instruction memory: each instruction as the schedulers' ports take it.
 
+use warpwright_rtl::Reconvergence;
 use warpwright_rtl::isa::{self, Executed};
 
-use crate::ptx::{Flow, Program};
+use crate::ptx::op::Action;
+use crate::ptx::{Feature, Flow, Instruction, Program};
+
+/// What an instruction needs of the SM's models besides its lanes and the memory port.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Attention {
+    None,
+    /// Lanes wait for each other at it, or return.
+    Meeting,
+    /// It may use a counter or leave errands.
+    Errands,
+}
 
 pub struct InstructionMemory {
     words: usize,
     /// By pc: the words of its `reads` mask, then those of its `writes` mask.
     masks: Vec<u64>,
     /// By pc. `taken` is left at zero.
-    controls: Vec<Executed<u32>>,
+    controls: Vec<(Executed<u32>, Attention)>,
+    /// By pc: only it leads to the next instruction, and it leads nowhere else.
+    has_second: Vec<bool>,
 }
 
 impl InstructionMemory {
-    pub fn new(program: &Program) -> Self {
+    pub fn new(program: &Program, reconvergence: Reconvergence) -> Self {
         // A fence writes one more entry, which every memory instruction reads.
         let registers = program.kernels.iter().map(|kernel| kernel.registers).max().unwrap_or(0);
         let fence = program.instructions.iter().any(|i| i.is_fence()).then_some(registers);
@@ -24,26 +38,55 @@ impl InstructionMemory {
         for (instruction, masks) in program.instructions.iter().zip(masks.chunks_mut(2 * words)) {
             let is_memory = instruction.uses_memory_port();
             let reads = instruction.reads.iter().map(|&entry| entry.into());
-            let writes = instruction.writes.iter().map(|&entry| entry.into());
+            let writes = instruction
+                .writes
+                .iter()
+                .filter(|_| !instruction.is_asynchronous_product())
+                .map(|&entry| entry.into());
             let reads = reads.chain(fence.filter(|_| is_memory));
             let writes = writes.chain(fence.filter(|_| instruction.is_fence()));
             for bit in reads.chain(writes.map(|entry: usize| 64 * words + entry)) {
                 masks[bit / 64] |= 1 << (bit % 64);
             }
         }
-        let control = |flow| {
-            let (flow, target, reconverge) = match flow {
+        let is_independent = reconvergence == Reconvergence::Independent;
+        let has_clusters =
+            program.kernels.iter().flat_map(|it| &it.features).any(|it| it.0 == Feature::Clusters);
+        let control = |it: &Instruction| {
+            let (flow, target, reconverge) = match it.flow {
+                Flow::Next if is_independent && it.is_meeting() => (isa::Flow::Sync, 0, 0),
                 Flow::Next => (isa::Flow::Next, 0, 0),
+                Flow::Branch { target, reconverge } if is_independent && it.closes_poll => {
+                    (isa::Flow::Poll, target, reconverge)
+                }
                 Flow::Branch { target, reconverge } => (isa::Flow::Branch, target, reconverge),
                 Flow::Call { target } => (isa::Flow::Call, target, 0),
                 Flow::Return => (isa::Flow::Return, 0, 0),
                 Flow::Exit => (isa::Flow::Exit, 0, 0),
                 Flow::Barrier => (isa::Flow::Barrier, 0, 0),
             };
-            Executed { flow: flow as u32, target, reconverge, taken: 0 }
+            let attention = match it.op.action {
+                _ if it.is_meeting() || is_independent && it.flow == Flow::Return => {
+                    Attention::Meeting
+                }
+                Action::Async(_) | Action::Matrix(_) | Action::Service(_) => Attention::Errands,
+                _ if has_clusters && it.flow == Flow::Exit => Attention::Errands,
+                _ => Attention::None,
+            };
+            (Executed { flow: flow as u32, target, reconverge, taken: 0 }, attention)
         };
-        let controls = program.instructions.iter().map(|i| control(i.flow)).collect();
-        Self { words, masks, controls }
+        let controls: Vec<_> = program.instructions.iter().map(control).collect();
+        let is_plain = |(it, attention): &(Executed<u32>, _)| {
+            it.flow == isa::Flow::Next as u32 && *attention == Attention::None
+        };
+        let mut has_second: Vec<_> = controls.iter().map(is_plain).collect();
+        for landing in controls.iter().flat_map(|(it, _)| [it.target, it.reconverge]) {
+            has_second
+                .get_mut(landing.wrapping_sub(1) as usize)
+                .into_iter()
+                .for_each(|it| *it = false);
+        }
+        Self { words, masks, controls, has_second }
     }
 
     /// The scoreboard entries that the program needs, in whole words. More would change nothing,
@@ -64,6 +107,16 @@ impl InstructionMemory {
 
     #[inline]
     pub fn executed(&self, pc: u32, taken: u32) -> Executed<u32> {
-        Executed { taken, ..self.controls[pc as usize] }
+        Executed { taken, ..self.controls[pc as usize].0 }
+    }
+
+    #[inline]
+    pub fn attention(&self, pc: u32) -> Attention {
+        self.controls[pc as usize].1
+    }
+
+    #[inline]
+    pub fn has_second(&self, pc: u32) -> bool {
+        self.has_second[pc as usize]
     }
 }

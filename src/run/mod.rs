@@ -9,24 +9,29 @@ mod ending;
 mod hang;
 mod host;
 mod instructions;
+mod lines;
+mod paths;
 mod record;
 mod sm;
 mod spin;
 mod tally;
+mod trips;
 mod verdict;
 mod waves;
 mod wiring;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use contention::Contention;
 pub use ending::Ending;
 pub use hang::Waiter;
 pub use host::{Reason, Wait};
 pub use instructions::InstructionMemory;
+pub use lines::Spent;
 use rayon::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use record::{OpRecord, Switch, Turn};
+use rustc_hash::FxHashMap;
 pub use tally::{Stall, Tally};
 use warpwright_hdl::Design;
 use warpwright_hdl::sim::{self, Domain, NEVER, Simulator};
@@ -37,7 +42,8 @@ pub use waves::{Trigger, WaveOptions};
 use self::ending::Fault;
 use self::hang::HangDetector;
 use self::host::Host;
-use self::sm::{Images, Sm};
+use self::sm::{BlockName, Images, Sm};
+use self::trips::ClusterBarrier;
 use self::waves::Waves;
 use self::wiring::SmWires;
 use crate::lanes::GlobalMemory;
@@ -47,6 +53,8 @@ use crate::source::InputError;
 
 /// Years of GPU time, and far enough below 2^64 that no deadline wraps.
 const MAX_CYCLES: u64 = 1 << 60;
+/// As much as CUDA keeps by default.
+const MAX_PRINTED_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Options {
@@ -61,6 +69,8 @@ pub struct Options {
     pub spans: bool,
     /// Measures how warps fare with their arbiter, which takes time.
     pub contention: bool,
+    /// Counts stalls by instruction, which does too.
+    pub lines: bool,
     pub waves: Option<WaveOptions>,
 }
 
@@ -80,6 +90,10 @@ pub struct Outcome {
     pub active_sm_cycles: u128,
     /// Zeros unless it was measured.
     pub contention: Contention,
+    /// By pc, if they were counted.
+    pub lines: BTreeMap<u32, Spent>,
+    /// What kernels printed, in order of (cycle, SM, lane).
+    pub printed: String,
     pub memory: GlobalMemory,
     /// Why the results may not be a GPU's.
     pub warnings: Vec<String>,
@@ -189,6 +203,9 @@ fn simulate(
         plan,
         host: Host::new(plan, options.preempt_every, &mut simulator, &ports.front_ends),
         sms: sms.map(|(instance, sm)| Sm::new(plan, instance, sm, &wires, &images)).collect(),
+        images: &images,
+        cluster_barriers: FxHashMap::default(),
+        printed: String::new(),
         active: Vec::new(),
         simulator,
         threads,
@@ -204,6 +221,8 @@ fn simulate(
         now: 0,
     };
     run.sms.iter_mut().filter(|_| options.contention).for_each(Sm::measure_contention);
+    let partitions = run.sms.iter_mut().flat_map(|sm| &mut sm.partitions);
+    partitions.filter(|_| options.lines).for_each(|it| it.lines = Some(Box::default()));
     let (stopped, cycles) = loop {
         let end = run.window(options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES));
         let now = end.as_ref().map_or(run.now, |(_, cycles)| *cycles);
@@ -241,8 +260,21 @@ fn simulate(
     warnings.extend(met_apart.into_iter().map(|pc| apart::warning(&plan.program, pc)));
     let mut contention = Contention::default();
     run.sms.iter().flat_map(Sm::contention).for_each(|more| contention += more);
+    let mut lines = BTreeMap::<u32, Spent>::new();
+    let meters = run.sms.iter().flat_map(|sm| &sm.partitions).filter_map(|it| it.lines.as_ref());
+    meters
+        .flat_map(|it| &it.by_pc)
+        .for_each(|(&pc, &spent)| *lines.entry(pc).or_default() += spent);
+    if run.printed.len() > MAX_PRINTED_BYTES {
+        warnings.push(format!(
+            "only the first {} MiB that kernels printed is kept",
+            MAX_PRINTED_BYTES >> 20
+        ));
+    }
     Ok(Outcome {
         contention,
+        lines,
+        printed: run.printed,
         ending,
         further: failures.collect(),
         hung: run.hung,
@@ -257,12 +289,24 @@ fn simulate(
     })
 }
 
+/// What an SM has asked for in a window.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Queue {
+    Access,
+    Burst,
+    Trip,
+}
+
 struct Run<'a> {
     plan: &'a Plan,
     simulator: Simulator,
     host: Host<'a>,
     /// Beside the simulator's domains after the first.
     sms: Vec<Sm<'a>>,
+    images: &'a Images,
+    /// By each cluster's first block.
+    cluster_barriers: FxHashMap<BlockName, ClusterBarrier>,
+    printed: String,
     /// The SMs that ran in the last window.
     active: Vec<usize>,
     /// `None` for one.
@@ -322,28 +366,45 @@ impl Run<'_> {
     }
 
     fn serve_l2(&mut self) {
-        let mut order = Vec::new();
+        let (mut order, mut trips, mut printed) = (Vec::new(), Vec::new(), Vec::new());
         for &sm in &self.active {
-            let Sm { for_l2, bursts, .. } = &self.sms[sm];
-            let cycles = for_l2.iter().map(|it| it.cycle).chain(bursts.iter().map(|it| it.cycle));
-            order.extend(cycles.enumerate().map(|(index, cycle)| (cycle, sm, index)));
+            let Sm { for_l2, bursts, errands, .. } = &mut self.sms[sm];
+            order.extend(
+                for_l2.iter().enumerate().map(|(index, it)| (it.cycle, sm, Queue::Access, index)),
+            );
+            order.extend(
+                bursts.iter().enumerate().map(|(index, it)| (it.cycle, sm, Queue::Burst, index)),
+            );
+            for trip in errands.trips.drain(..) {
+                order.push((trip.cycle, sm, Queue::Trip, trips.len()));
+                trips.push(trip);
+            }
+            printed.append(&mut errands.printed);
+        }
+        printed.sort_by_key(|it| it.0);
+        for (_, text) in printed {
+            self.printed += if self.printed.len() > MAX_PRINTED_BYTES { "" } else { &text };
         }
         order.sort_unstable();
-        for (_, sm, index) in order {
+        for (_, sm, queue, index) in order {
+            if queue == Queue::Trip {
+                self.serve_trip(sm, &trips[index]);
+                continue;
+            }
             let sm = &mut self.sms[sm];
             let instance = self.plan.sharing.tenants[sm.instance.tenants.start].instance;
             let l2 = &mut self.l2s[instance];
-            let Some(burst) = index.checked_sub(sm.for_l2.len()) else {
+            if queue == Queue::Access {
                 let traffic = &mut self.ops[sm.for_l2[index].op].tally.traffic;
                 sm.serve(index, l2, &mut self.memory, traffic);
                 continue;
-            };
-            sm.serve_burst(burst, l2);
+            }
+            sm.serve_burst(index, l2);
             let switch = self.host.fronts[instance].runlist.switch.as_mut();
             let Switch { saved_bytes, restored_bytes, .. } =
                 switch.expect("an SM obeys its runlist");
-            *(if sm.bursts[burst].is_restored { restored_bytes } else { saved_bytes }) +=
-                sm.bursts[burst].bytes;
+            *(if sm.bursts[index].is_restored { restored_bytes } else { saved_bytes }) +=
+                sm.bursts[index].bytes;
         }
         self.active.iter().for_each(|&sm| self.sms[sm].all_served());
     }

@@ -1,12 +1,11 @@
 //! Telling a warp that spins from one in a long loop.
 //!
-//! While shared and global memory do not change, a warp's future depends only on its SIMT stack, its local
+//! While shared and global memory do not change, a warp's future depends only on its paths, its local
 //! memory, and the registers that reach a branch, an address or a stored value. If those are exactly
 //! as they were some instructions ago, it repeats them for ever. A finite loop never gets there,
 //! and a counter that only counts the spins does not hide them.
 
-use warpwright_rtl::simt_stack::Path;
-
+use super::paths::Strand;
 use crate::lanes::{Warp, lanes_of};
 use crate::ptx::{Flow, Kernel, Program};
 
@@ -18,7 +17,7 @@ const FIRST_PERIOD: usize = 16;
 #[derive(Default)]
 pub struct Watch {
     /// Its state when `trace` began.
-    paths: Vec<Path<u64>>,
+    paths: Vec<Strand>,
     warp: Warp,
     /// The pc and lanes of each instruction since.
     trace: Vec<(u32, u32)>,
@@ -39,7 +38,8 @@ impl Watch {
     /// yet to fill one.
     pub fn issued(
         &mut self,
-        paths: impl Iterator<Item = Path<u64>>,
+        paths: Vec<Strand>,
+        is_pair: bool,
         warp: &Warp,
         settled: bool,
         kernel: &Kernel,
@@ -48,8 +48,7 @@ impl Watch {
         if self.spins {
             return;
         }
-        let mut paths = paths.peekable();
-        let running = *paths.peek().expect("a warp has a running path");
+        let Strand { pc, lanes, .. } = paths[0];
         if self.trace.len() >= self.period {
             self.period = (self.period.max(2 * self.trace.len())).clamp(FIRST_PERIOD, MAX_PERIOD);
             self.trace.clear();
@@ -58,10 +57,10 @@ impl Watch {
             if !settled {
                 return;
             }
-            self.paths = paths.collect();
+            self.paths = paths;
             self.warp.clone_from(warp);
             self.relevant.clear();
-        } else if settled && paths.eq(self.paths.iter().copied()) && self.is_as_it_was(warp) {
+        } else if settled && paths == self.paths && self.is_as_it_was(warp) {
             match relevant_lanes(&self.trace, kernel, program) {
                 Some(relevant) => self.relevant = relevant,
                 None => return self.trace.clear(),
@@ -71,7 +70,7 @@ impl Watch {
                 return;
             }
         }
-        self.trace.push((running.pc as u32, running.lanes as u32));
+        self.trace.extend((pc..=pc + u32::from(is_pair)).map(|pc| (pc, lanes)));
     }
 
     fn is_as_it_was(&self, warp: &Warp) -> bool {

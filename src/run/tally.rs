@@ -12,6 +12,7 @@ pub enum Stall {
     Memory,
     Dependency,
     Barrier,
+    Asynchronous,
     Fetch,
     UnitBusy,
     NotSelected,
@@ -20,11 +21,12 @@ pub enum Stall {
 }
 
 impl Stall {
-    pub const COUNT: usize = 8;
+    pub const COUNT: usize = 9;
     pub const ALL: [Stall; Self::COUNT] = [
         Stall::Memory,
         Stall::Dependency,
         Stall::Barrier,
+        Stall::Asynchronous,
         Stall::Fetch,
         Stall::UnitBusy,
         Stall::NotSelected,
@@ -37,6 +39,7 @@ impl Stall {
             "memory",
             "dependency",
             "barrier",
+            "async",
             "fetch",
             "unit_busy",
             "not_selected",
@@ -53,20 +56,22 @@ impl Stall {
             requested,
             finished,
             at_barrier,
+            awaiting,
             buffered,
             blocked,
             loading,
             halted,
         } = status;
         if halted != 0 {
-            return [0, 0, 0, 0, 0, 0, 0, resident];
+            return [0, 0, 0, 0, 0, 0, 0, 0, resident];
         }
-        let waiting = resident & !(requested | finished | at_barrier);
+        let waiting = resident & !(requested | finished | at_barrier | awaiting);
         let decoded = waiting & buffered;
         [
             decoded & loading,
             decoded & blocked & !loading,
             at_barrier,
+            awaiting,
             waiting & !buffered,
             decoded & !blocked,
             requested & !issued,
@@ -86,6 +91,8 @@ impl Stall {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub warp_instructions: u64,
+    /// Those that issued along with another.
+    pub pairs: u64,
     pub thread_instructions: u64,
     /// Warp-cycles for each of [`Stall::ALL`].
     pub stalls: [u64; Stall::COUNT],
@@ -96,9 +103,17 @@ pub struct Tally {
     pub traffic: Traffic,
 }
 
+impl Tally {
+    /// Warp-cycles in which a warp issued.
+    pub fn issue_cycles(&self) -> u64 {
+        self.warp_instructions.saturating_sub(self.pairs)
+    }
+}
+
 impl AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.warp_instructions += other.warp_instructions;
+        self.pairs += other.pairs;
         self.thread_instructions += other.thread_instructions;
         self.stalls.iter_mut().zip(other.stalls).for_each(|(mine, more)| *mine += more);
         self.resident_warp_cycles += other.resident_warp_cycles;

@@ -226,9 +226,11 @@ fn labels(plan: &Plan, simulator: &Simulator) -> Vec<Label> {
         labels.push(Label {
             scope: scope.clone(),
             name: "instruction".into(),
-            inputs: ["issue_valid", "issue_warp", "issue_pc"].map(find).into(),
+            inputs: ["issue_valid", "issue_warp", "issue_pc", "issue_is_pair"].map(find).into(),
             text: Box::new(move |values| match *values {
-                [1, warp, pc] => format!("w{warp} {}", texts[pc as usize]),
+                [1, warp, pc, is_pair] => {
+                    format!("w{warp} {}", texts[pc as usize..=(pc + is_pair) as usize].join(" + "))
+                }
                 _ => String::new(),
             }),
         });

@@ -3,13 +3,15 @@
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
 use warpwright_hdl::{Bundle, Ports};
 use warpwright_rtl::allocator::Started;
-use warpwright_rtl::isa::{Decoded, Executed};
+use warpwright_rtl::async_groups::Landed;
+use warpwright_rtl::isa::{Counted, Decoded, Executed, Meeting, Second};
 use warpwright_rtl::messages::{Launch, Order};
 use warpwright_rtl::partition::{Fetch, Issue, PartitionPorts, Status};
 use warpwright_rtl::preemption::{Request, Word};
 use warpwright_rtl::scoreboard::Writeback;
-use warpwright_rtl::simt_stack::Path;
 use warpwright_rtl::sm::SmPorts;
+
+use super::paths::Paths;
 
 pub fn slots<B: Bundle<Leaf: Ports>>(simulator: &Simulator, ports: B) -> B::With<Slot> {
     ports.map(|_, port| simulator.slot(port))
@@ -78,12 +80,11 @@ pub struct PartitionWires {
     pub memory_busy: Slot,
     pub overflowed: Slot,
     pub status: Status<Slot>,
-    running: Path<Slot>,
-    live: Slot,
-    returned: Slot,
-    depth: Slot,
-    entries: Path<Slot>,
-    is_call: Slot,
+    pub meeting: Option<Meeting<Slot>>,
+    pub counted: Counted<Slot>,
+    pub seconds: Vec<Second<Slot>>,
+    pub landed: Landed<Slot>,
+    pub paths: Paths,
 }
 
 impl PartitionWires {
@@ -98,35 +99,11 @@ impl PartitionWires {
             memory_busy: simulator.slot(partition.memory_busy),
             overflowed: simulator.slot(partition.overflowed),
             status: slots(simulator, partition.status),
-            running: slots(simulator, partition.stack.running),
-            live: simulator.slot(partition.stack.live),
-            returned: simulator.slot(partition.stack.returned),
-            is_call: simulator.slot(partition.stack.is_call),
-            depth: simulator.slot(partition.stack.depth),
-            entries: slots(simulator, partition.stack.entries),
+            meeting: partition.meeting.map(|it| slots(simulator, it)),
+            counted: slots(simulator, partition.counted),
+            seconds: partition.seconds.iter().map(|&it| slots(simulator, it)).collect(),
+            landed: slots(simulator, partition.landed),
+            paths: Paths::new(simulator, partition),
         }
-    }
-
-    /// The lanes of a warp that have not exited.
-    pub fn live(&self, domain: &Domain, warp: usize) -> u32 {
-        domain.words(self.live)[warp] as u32
-    }
-
-    /// A warp's running path, then the paths that wait under it, without lanes that have gone.
-    pub fn paths(&self, domain: &Domain, warp: usize) -> impl Iterator<Item = Path<u64>> {
-        let word = |memory, address| domain.words(memory)[address];
-        let stack_depth = domain.words(self.is_call).len() / domain.words(self.live).len();
-        let (depth, mut returned) = (word(self.depth, warp) as usize, word(self.returned, warp));
-        (0..depth + 1).map(move |level| {
-            if level == 0 {
-                return self.running.map(|_, memory| word(memory, warp));
-            }
-            let address = warp * stack_depth + depth - level;
-            let path = self.entries.map(|_, memory| word(memory, address));
-            if word(self.is_call, address) != 0 {
-                returned &= !path.lanes;
-            }
-            Path { lanes: path.lanes & word(self.live, warp) & !returned, ..path }
-        })
     }
 }

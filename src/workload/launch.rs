@@ -35,6 +35,7 @@ pub struct Launch {
     /// A timed kernel runs no PTX: each block holds its resources for this long.
     pub(crate) duration: Option<Time>,
     pub(crate) cooperative: bool,
+    pub(crate) cluster: Option<[u32; 3]>,
     pub(crate) slices: u32,
 }
 
@@ -58,6 +59,7 @@ impl Launch {
             args: Vec::new(),
             duration: None,
             cooperative: false,
+            cluster: None,
             slices: 1,
         }
     }
@@ -87,6 +89,11 @@ impl Launch {
     /// All its blocks are resident together, or it is refused.
     pub fn cooperative(self) -> Self {
         Self { cooperative: true, ..self }
+    }
+
+    /// Its blocks form clusters of this many along x, y and z, each of which is placed all at once.
+    pub fn cluster(self, blocks: [u32; 3]) -> Self {
+        Self { cluster: Some(blocks), ..self }
     }
 
     /// It is submitted as this many kernels, each with an equal run of its blocks. Another context

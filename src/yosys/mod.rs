@@ -31,9 +31,9 @@ pub fn is_installed() -> bool {
 fn run(source: &Source, script: &str, limit: Duration) -> Result<String, InputError> {
     let (path, mut command) = (source.path(), Command::new("yosys"));
     let dialect = if path.extension().is_some_and(|it| it.eq_ignore_ascii_case("sv")) {
-        "verilog -sv"
+        "verilog -noblackbox -sv"
     } else {
-        "verilog"
+        "verilog -noblackbox"
     };
     // Included files and memory images are relative to the file.
     command.current_dir(Path::new(".").join(path.parent().unwrap_or(path)));

@@ -16,7 +16,8 @@ fn all_give_their_expected_results(chip: &str, arbiter: &str) {
     for name in examples() {
         let options = format!("--chip {chip} --arbiter {arbiter} --check --json");
         let run = Folder::new().run_file(&example(&name), &options);
-        let expected = if name == "spinlock" { ("deadlock", 1) } else { ("finished", 0) };
+        let expected =
+            if name == "spinlock" && chip != "h100" { ("deadlock", 1) } else { ("finished", 0) };
         let report = run.json();
         assert_eq!(
             (report["status"].as_str().unwrap(), run.code),

@@ -15,7 +15,8 @@ const SIZE_ONE: &str = "--chip tiny --set sms=1 --set partitions=1 --set warps_p
     --set queue_depth=1 --set stack_depth=1 --set link_latency=1 --set int_latency=1";
 const ODD_SIZES: &str = "--chip tiny --set sms=3 --set partitions=3 --set warps_per_sm=15 \
     --set registers_per_sm=12288 --set blocks_per_sm=5 --set queues=3 --set queue_depth=3 \
-    --set stack_depth=13 --set placement=round_robin --arbiter lrr";
+    --set stack_depth=13 --set placement=round_robin --arbiter lrr \
+    --set reconvergence=independent --set convergence_barriers=3 --set dual_issue=true";
 
 /// Runs `export` with `args`, and then `options` split at spaces.
 fn export(folder: &Folder, args: &[&str], options: &str) -> Finished {
@@ -57,6 +58,7 @@ fn the_default_chip_has_each_unit_once_and_is_a_few_megabytes() {
     let verilog = verilog(&["chip"], "");
     let mut found = modules(&verilog);
     let mut wanted = [UNITS, &["chip_link"]].concat();
+    wanted.retain(|&unit| unit != "simt_stack");
     found.sort_unstable();
     wanted.sort_unstable();
     assert_eq!(found, wanted);
@@ -158,9 +160,25 @@ fn all_of_the_h100_is_clean_under_lint() {
 #[test]
 #[ignore = "needs Icarus"]
 fn icarus_matches_on_every_unit_running_a_kernel() {
-    for unit in UNITS {
+    for unit in UNITS.iter().filter(|unit| !["convergence", "cluster_placer"].contains(unit)) {
         let (tools, cycles) = with_bench(unit, "reduce_shuffle", "--chip tiny");
         tools.icarus().expect_pass(cycles);
+    }
+}
+
+#[test]
+#[ignore = "needs Icarus"]
+fn icarus_matches_on_independent_threads_named_barriers_copies_and_clusters() {
+    for (file, kernel, launch, options) in [
+        ("threads", "relay", "grid = 1, block = 32", "--set reconvergence=independent"),
+        ("threads", "named", "grid = 1, block = 128", "--set dual_issue=true"),
+        ("async", "staged", "grid = 2, cluster = 2, block = 32", ""),
+    ] {
+        let folder = Folder::with_cuda(file, kernel, launch);
+        let workload = folder.path("w.toml");
+        let tools =
+            Tools::on(&verilog(&["chip", "--testbench", workload.to_str().unwrap()], options));
+        tools.icarus().expect_pass(number(&folder.report(options)["cycles"]) as u64);
     }
 }
 

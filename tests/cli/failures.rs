@@ -99,11 +99,11 @@ fn a_warp_that_counts_its_spins_holds_up_a_barrier() {
                 st.global.u32 [%out], %r2;
                 meet: bar.sync 0;
                 st.volatile.shared.u32 [tile], 1;";
-    assert_snapshot!(diagnosis(&Folder::with_kernel("grid = 1, block = 64", body), "", "deadlock"), @"
+    assert_snapshot!(diagnosis(&Folder::with_kernel("grid = 1, block = 64", body), "", "deadlock"), @r"
     no warp can make progress by cycle 2072
       `k` block (0, 0, 0) warp 0 on SM 0, mask 0xffffffff, PC 10
         at k.ptx:13: bar.sync 0
-        wait on a barrier that the rest of the block never reaches
+        wait on a barrier that the rest of its threads never reach
       `k` block (0, 0, 0) warp 1 on SM 0, mask 0xffffffff, PC 5
         at k.ptx:11: ld.volatile.shared.u32 %r1, [tile]
         wait on a change in memory: they spin, and no running warp makes one

@@ -109,7 +109,7 @@ fn assert_nineteen_in_twenty_are_caught(options: &str) {
 #[test]
 fn the_small_units_properties_catch_their_mutants() {
     assert_nineteen_in_twenty_are_caught(
-        "stream_map hw_queue events queue_arbiter engine_arbiter runlist warp_table arbiter barrier block_timer",
+        "stream_map hw_queue events queue_arbiter engine_arbiter runlist warp_table async_groups arbiter barrier block_timer",
     );
     for arbiter in "lrr gty gtl oldest fixed two_level:2 gto_limited:2 gto_bounded:3".split(' ') {
         assert_nineteen_in_twenty_are_caught(&format!("--arbiter {arbiter}"));
@@ -120,7 +120,8 @@ fn the_small_units_properties_catch_their_mutants() {
 #[ignore = "takes minutes; `.ci/run` runs it"]
 fn the_large_units_properties_catch_their_mutants() {
     assert_nineteen_in_twenty_are_caught(
-        "grid_scheduler block_dispatcher scoreboard simt_stack allocator preemption",
+        "grid_scheduler block_dispatcher cluster_placer scoreboard simt_stack convergence allocator \
+         named_barriers preemption --timeout 3m",
     );
 }
 

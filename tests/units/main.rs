@@ -3,6 +3,7 @@
 
 mod dispatcher;
 mod front_end;
+mod modern;
 mod partition;
 mod preemption;
 mod proofs;

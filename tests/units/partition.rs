@@ -6,8 +6,9 @@ use warpwright_rtl::arbiter::Arbiter;
 use warpwright_rtl::isa::{Decoded, Executed, Flow, Unit};
 use warpwright_rtl::messages::Launch;
 use warpwright_rtl::partition::{Partition, PartitionPorts};
+use warpwright_rtl::reconvergence::{Outcome, ReconvergencePorts};
 use warpwright_rtl::scoreboard::{Scoreboard, ScoreboardPorts, Writeback};
-use warpwright_rtl::simt_stack::{Outcome, ReconvergencePorts, SimtStack};
+use warpwright_rtl::simt_stack::SimtStack;
 use warpwright_rtl::warp_table::{Progress, WarpTable};
 
 use crate::{config, keep, policy, set};

@@ -15,8 +15,10 @@ fn sized(few: usize) -> Config {
         (c.queues, c.queue_depth, c.sms, c.blocks, c.warps, c.stack_depth) =
             (few, few, few, few, few, few);
         (c.partitions, c.scoreboard_entries, c.lanes) = (few, few, few.min(2));
+        (c.convergence_barriers, c.named_barriers, c.groups) = (few, few.min(2), few);
+        (c.cluster_blocks, c.dual_issue) = (few, true);
         (c.threads, c.shared, c.registers) = (3 * few, 2 * few, 2 * few);
-        c.timings = [(1, 1), (1, few), (few, 1), (few + 2, 2)]
+        c.timings = [(1, 1), (1, few), (few, 1), (few + 2, 2), (2, 2)]
             .map(|(latency, interval)| Timing { latency, interval });
         (c.streams, c.kernels, c.contexts, c.masks) = (few, few, few, few - 1);
         (c.burst, c.pipeline_bytes, c.migrates, c.granularity) =

@@ -63,6 +63,12 @@ impl Ports for () {
     fn rebind(&self, _: &mut dyn FnMut(Bits) -> Bits) -> Self {}
 }
 
+impl<T: Ports> Ports for Option<T> {
+    fn rebind(&self, replace: &mut dyn FnMut(Bits) -> Bits) -> Self {
+        self.as_ref().map(|ports| ports.rebind(replace))
+    }
+}
+
 impl<T: Ports> Ports for Vec<T> {
     fn rebind(&self, replace: &mut dyn FnMut(Bits) -> Bits) -> Self {
         self.iter().map(|ports| ports.rebind(replace)).collect()
@@ -70,7 +76,7 @@ impl<T: Ports> Ports for Vec<T> {
 }
 
 /// Declares the struct that a module's `build` returns. Its fields are handles, records, streams,
-/// other such structs or vectors of them. A register or memory among them is not a port: it lets
+/// other such structs or vectors or options of them. A register or memory among them is not a port: it lets
 /// a simulation look at that state.
 #[macro_export]
 macro_rules! ports {

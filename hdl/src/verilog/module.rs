@@ -1,5 +1,7 @@
 //! The text of one module.
 
+use rustc_hash::FxHashSet;
+
 use super::body::{Assignment, Body, Check, Claim, Connection, Instance, Parameter};
 use super::expression;
 use super::interface::{CLOCK, CLOCK_ENABLE, RESET};
@@ -47,13 +49,16 @@ impl Writer<'_> {
         };
         let controls = [CLOCK, RESET].into_iter().chain(interface.is_gated.then_some(CLOCK_ENABLE));
         let controls = controls.map(|name| (declare("input  wire", 1, name), None));
+        // A chip has hundreds of ports of one enum.
+        let mut explained = FxHashSet::default();
         let ports = interface.ports.iter().zip(ports).map(|(port, &term)| {
             let kind = match (port.is_output, &terms[term].kind) {
                 (false, _) => "input  wire",
                 (true, Kind::Register) => "output reg ",
                 (true, _) => "output wire",
             };
-            (declare(kind, port.shape.width, &port.name), encoding(port.shape))
+            let legend = encoding(port.shape).filter(|it| explained.insert(it.clone()));
+            (declare(kind, port.shape.width, &port.name), legend)
         });
         self.page.open(format!("module {} (", interface.name));
         let peek = |&term: &TermId| format!("output wire {},", self.signals.sized(term));

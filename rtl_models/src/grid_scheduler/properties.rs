@@ -191,8 +191,8 @@ impl Followed {
         }
     }
 
-    fn must_go_on(&self) -> Bit {
-        self.was_head & self.kernel.cooperative & self.given.any()
+    fn must_go_on(&self, is_midway: In) -> Bit {
+        self.was_head & (self.kernel.cooperative & self.given.any() | is_midway)
     }
 }
 
@@ -302,9 +302,11 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &GridSchedulerPorts, stat
         .holds(!goes_first);
     promise("the_head_is_the_most_urgent_then_the_oldest")
         .because(&["nothing_goes_before_the_front", "b_keeps_its_place"])
-        .given(b.is_head & a.waits & !b.must_go_on())
+        .given(b.is_head & a.waits & !b.must_go_on(ports.is_midway))
         .holds(!goes_first);
-    promise("a_cooperative_kernel_is_not_interrupted").given(a.must_go_on()).holds(!start.valid);
+    promise("a_cooperative_kernel_or_a_cluster_is_not_interrupted")
+        .given(a.must_go_on(ports.is_midway))
+        .holds(!start.valid);
     let its_sms = sms_of(config, &ports.masks, *a.kernel.mask);
     promise("the_head_keeps_to_its_mask_and_off_the_sms_that_others_wait_for")
         .because(&[NO_GAP, "a_is_in_the_line_once"])

@@ -5,6 +5,7 @@ use warpwright_hdl::*;
 use super::{HostPorts, HwContextPorts};
 use crate::Config;
 use crate::block_dispatcher::BlockDispatcherPorts;
+use crate::cluster_placer::ClusterPlacerPorts;
 use crate::events::EventsPorts;
 use crate::grid_scheduler::GridSchedulerPorts;
 use crate::hw_queue::HwQueuePorts;
@@ -19,6 +20,7 @@ pub(super) struct Units<'a> {
     pub arbiter: &'a QueueArbiterPorts,
     pub grids: &'a GridSchedulerPorts,
     pub dispatcher: &'a BlockDispatcherPorts,
+    pub placer: Option<&'a ClusterPlacerPorts>,
 }
 
 /// A bounded check from the ports is too short for two kernels to meet, or for one to end and free
@@ -26,7 +28,7 @@ pub(super) struct Units<'a> {
 fn handovers(
     m: &Scope,
     ports: &HwContextPorts,
-    &Units { queues, events, arbiter, grids, dispatcher }: &Units,
+    &Units { queues, events, arbiter, grids, dispatcher, placer }: &Units,
 ) {
     let (host, selected) = (&ports.host, queues.selected);
     let heads = queues.heads.iter().zip(&events.heads).zip(&arbiter.heads);
@@ -54,14 +56,25 @@ fn handovers(
     );
     let full_pools =
         ports.full_pools | mux(ports.job.valid, Bits::ones(ports.full_pools.width()), 0);
+    let narrows = |placer: &ClusterPlacerPorts| {
+        placer.allowed.eq(grids.allowed)
+            & placer.has_room.eq(dispatcher.has_room)
+            & placer.start.eq(grids.start.valid)
+            & placer.size.eq(grids.start_kernel.cluster)
+            & placer.is_paired.eq(grids.start_kernel.is_paired)
+            & placer.placed.eq(dispatcher.block.valid)
+            & placer.sm.eq(dispatcher.sm)
+            & dispatcher.allowed.eq(placer.narrowed)
+            & grids.is_midway.eq(placer.is_midway)
+    };
     m.assert("each_scheduler_knows_what_it_may_do").holds(
         arbiter.full_pools.eq(full_pools)
             & arbiter.met.eq(mux(ports.is_dead, 0, queues.occupied & events.met))
             & all(grids.masks.iter().zip(&host.masks).map(|(heard, &told)| heard.eq(told)))
             & grids.stalled.eq(dispatcher.stalled)
-            & dispatcher.allowed.eq(grids.allowed)
+            & placer.map_or(dispatcher.allowed.eq(grids.allowed) & !grids.is_midway, narrows)
             & dispatcher.may_begin.eq(ports.may_begin)
-            & dispatcher.may_continue.eq(ports.may_continue)
+            & dispatcher.may_continue.eq(ports.may_continue | grids.is_midway)
             & ports.activity.is_placing.eq(past(dispatcher.is_placing)),
     );
 }
@@ -71,12 +84,17 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &HwContextPorts, units: &
     let HwContextPorts { host, block, sm, ended, job, job_finished, .. } = ports;
     let &HostPorts { command, kernel, .. } = host;
     m.only_when(block.valid, *sm);
+    let size = kernel.cluster.resize(kernel.blocks.shape());
+    let divides = |by: usize| size.eq(by) & (kernel.blocks / by * by).eq(kernel.blocks);
+    let is_whole_clusters = any((1..=config.cluster_blocks).map(divides));
     let is_kernel = kernel.blocks.any()
         & kernel.threads.any()
         & kernel.entry.ne(NO_JOIN)
         & kernel.threads.le(config.threads)
         & kernel.shared.le(config.shared)
         & kernel.mask.le(config.masks)
+        & (kernel.cluster.none() | !kernel.cooperative & is_whole_clusters)
+        & !(kernel.is_paired & kernel.cluster.bit(0))
         & kernel.cooperative.implies(kernel.blocks.le(config.sms * config.blocks));
     m.model_require("a_command_makes_sense").given(host.valid).holds(
         command.kind.le(Kind::Job)
@@ -112,6 +130,12 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &HwContextPorts, units: &
     m.assert("a_block_goes_to_a_free_slot")
         .given(block.valid)
         .holds((!out.read(*sm)).bit_at(block.slot));
+
+    if let Some(placer) = units.placer {
+        m.assert("a_cluster_that_has_begun_is_not_held_up")
+            .given(placer.is_midway)
+            .holds_next(!host.stalled & ports.activity.is_placing);
+    }
 
     let is_idle = all((0..config.sms).map(|index| running(index).none()));
     let &HwContextPorts { activity, may_begin, may_continue, is_dead, .. } = ports;
@@ -212,6 +236,7 @@ fn follow_a_lone_command(m: &Scope, config: &Config, ports: &HwContextPorts, sms
         & kernel.registers.none()
         & kernel.shared.none()
         & kernel.mask.none()
+        & kernel.cluster.none()
         & (!kernel.cooperative | kernel.blocks.eq(1));
     let is_new = alone & !past(alone) & command.count.none();
     let is_held_back = m.flag("is_held_back", false);

@@ -3,13 +3,14 @@
 use warpwright_hdl::*;
 
 use super::PartitionPorts;
-use crate::Config;
 use crate::arbiter::ArbiterPorts;
 use crate::barrier::Event;
-use crate::isa::{Decoded, Flow, NO_JOIN, PC, Unit};
+use crate::isa::{Counted, Counter, Decoded, Flow, NO_JOIN, PC, Second, Unit};
 use crate::messages::Piece;
-use crate::simt_stack::Outcome;
+use crate::named_barriers::Arrival;
+use crate::reconvergence::Outcome;
 use crate::spec::{earlier, equals, same};
+use crate::{Config, Reconvergence};
 
 pub(super) struct Inside {
     pub arbiter: ArbiterPorts,
@@ -18,6 +19,10 @@ pub(super) struct Inside {
     /// What a save would take now.
     pub top: Piece,
     pub in_flight: Bits,
+    pub holding: Bits,
+    pub pairs: Bit,
+    /// No lane of the warp that issued has yet to come to its barrier.
+    pub is_whole: Bit,
     pub unsettled: Bits,
     pub outcome: Bits,
 }
@@ -27,9 +32,17 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
     let asked = m.reg("asked", config.warps);
     let awaited = asked | mux(fetch.valid, fetch.warp.to_onehot(config.warps), 0);
     asked.next(mux(fetched.valid, awaited.with_bit(fetched.warp, false), awaited));
-    let has_a_unit = |Decoded { unit, writes, .. }: Decoded<In>| {
-        unit.lt(Unit::Control) | unit.eq(Unit::Control) & writes.none()
+    let has_a_unit = |Decoded { unit, writes, .. }: Decoded<In>, port: usize| {
+        let second = ports.seconds.get(port);
+        let is_right = |unit: In, writes: In| unit.ne(Unit::Control) | writes.none();
+        is_right(unit, writes)
+            & all(second.map(|it| it.valid.implies(is_right(it.unit, it.writes))))
     };
+    let (is_stack, Counted { counter, index, count }) =
+        (config.reconvergence == Reconvergence::Stack, ports.counted);
+    let is_named = counter.eq(Counter::Barrier) | counter.eq(Counter::Arrive);
+    let is_barrier =
+        index.le(config.named_barriers - 1) & count.le(config.partitions * config.warps);
     m.require("a_warp_starts_in_an_empty_slot").given(launch.valid).holds(
         (!status.resident).bit_at(launch.warp)
             & launch.slot.le(config.blocks - 1)
@@ -38,20 +51,22 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
     m.require("a_warp_starts_at_an_instruction").given(launch.valid).holds(launch.pc.ne(NO_JOIN));
     m.model_require("the_lanes_answer_for_what_issued").given(issue.valid).holds(
         executed.taken.within(issue.lanes)
-            & executed.flow.le(Flow::Barrier)
+            & (executed.flow.le(Flow::Barrier) | !is_stack)
+            & counter.le(Counter::Groups)
+            & mux(is_named, is_barrier, counter.eq(Counter::None) | executed.flow.eq(Flow::Next))
             & executed.target.ne(NO_JOIN)
-            & (issue.pc + 1).ne(NO_JOIN),
+            & issue.pc.lt(NO_JOIN - 2),
     );
     m.model_require("next_is_for_the_warp_that_issued")
         .given(issue.valid & next.valid)
-        .holds(next.warp.eq(issue.warp) & has_a_unit(next));
+        .holds(next.warp.eq(issue.warp) & has_a_unit(next, 0));
     m.model_require("only_a_fetch_is_answered")
         .given(fetched.valid)
-        .holds(awaited.bit_at(fetched.warp) & has_a_unit(fetched));
+        .holds(awaited.bit_at(fetched.warp) & has_a_unit(fetched, 1));
 
     let (warp, request) = (m.any_index("warp", config.warps), inside.arbiter.request);
     let moves = preemption(m, config, ports, inside, warp);
-    let waits = threads(m, config, ports, warp, moves);
+    let waits = threads(m, config, ports, inside, warp, moves);
     instructions(m, config, ports, inside, warp, waits);
     let is_issuing = issue.valid & issue.warp.eq(warp);
     let is_idle = status.resident
@@ -61,9 +76,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
         .holds_next(fetch.valid);
     let can_issue = request.any() & (inside.arbiter.grant.any() | !config.arbiter.throttles());
     m.assert("issues_whenever_a_warp_can").holds(issue.valid.eq(past(can_issue)));
-    m.assert("issues_the_granted_warp")
-        .given(issue.valid)
-        .holds(past(inside.arbiter.grant).bit_at(issue.warp));
+    m.assert("issues_the_granted_warp").given(issue.valid).holds(
+        past(inside.arbiter.grant).bit_at(issue.warp) & issue.is_pair.eq(past(inside.pairs)),
+    );
     m.assert("only_running_warps_ask").holds(request.within(status.resident & !status.finished));
     m.assert("shows_who_asked").holds(status.requested.eq(past(request)));
     m.assert("the_arbiter_sees_each_launch").holds(
@@ -73,6 +88,11 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &PartitionPorts, inside: 
             & inside.is_clocked.eq(request.any() | inside.arbiter.launch.any() | inside.restart),
     );
     m.cover("switches_warps_without_a_gap", issue.valid & past(issue.valid) & !stable(issue.warp));
+}
+
+/// The address after what issued.
+fn after(ports: &PartitionPorts) -> Bits {
+    ports.issue.pc + 1 + ports.issue.is_pair.resize(PC)
 }
 
 /// The followed warp leaves for a save, or comes back from one.
@@ -90,7 +110,8 @@ fn preemption(
     warp: Bits,
 ) -> Moves {
     let &PartitionPorts { halt, is_quiet, take, taken, put, launch, issue, status, .. } = ports;
-    let is_left_alone = halt & past(halt) & !launch.valid & ports.release.none();
+    let is_left_alone =
+        halt & past(halt) & !launch.valid & ports.release.none() & ports.wake.none();
     m.require("a_save_waits_for_quiet")
         .given(take)
         .holds(is_quiet & is_left_alone & status.resident.any() & !put.valid & !past(take));
@@ -103,14 +124,15 @@ fn preemption(
         .holds(halt & !launch.valid & !put.valid);
     // Entries come back right after their warp, and no more of them than a stack holds.
     let (last_put, room) =
-        (m.reg("last_put", config.warp()), m.reg("room", Shape::up_to(config.stack_depth)));
+        (m.reg("last_put", config.warp()), m.reg("room", Shape::up_to(config.entries_per_warp())));
     when(!halt | take, || room.next(0)).else_when(put.valid, || {
         last_put.next(put.warp);
-        room.next(mux(put.is_entry, room - 1, config.stack_depth));
+        room.next(mux(put.is_entry, room - 1, config.entries_per_warp()));
     });
     let is_there = status.resident.bit_at(put.warp);
-    let can_run =
-        put.lanes.any() & put.lanes.within(put.live & !put.returned) & put.pc.ne(put.join);
+    let can_run = put.lanes.any()
+        & put.lanes.within(put.live & !put.returned)
+        & (put.pc.ne(put.join) | (config.reconvergence != Reconvergence::Stack));
     m.model_require("a_restore_undoes_a_save").given(put.valid).holds(
         is_left_alone
             & !issue.valid
@@ -127,6 +149,7 @@ fn preemption(
             & !ports.fetch.valid
             & !ports.retired.valid
             & ports.report.event.eq(Event::None)
+            & !ports.arrival.valid
             & (inside.in_flight | status.finished).none(),
     );
     let is_drained = (status.resident & !status.buffered | inside.in_flight).none() & !issue.valid;
@@ -154,7 +177,14 @@ fn preemption(
 }
 
 /// Where the warp's threads go, and what the SM hears of them. Returns whether it is at a barrier.
-fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits, moves: Moves) -> Bit {
+fn threads(
+    m: &Scope,
+    config: &Config,
+    ports: &PartitionPorts,
+    inside: &Inside,
+    warp: Bits,
+    moves: Moves,
+) -> Bit {
     let &PartitionPorts { put, taken, launch, issue, executed, report, retired, status, .. } =
         ports;
     let (launches, issues) =
@@ -163,14 +193,17 @@ fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits, moves
     let (block, live) = (m.reg("block", config.slot()), m.reg("live", config.lanes));
     live.clear(taking(Flow::Exit));
 
-    // A lane's address is unknown from a return until it next runs.
+    // A lane's address is unknown from a return, or a wait for other lanes, until it next runs.
+    let is_stack = config.reconvergence == Reconvergence::Stack;
+    let may_stay =
+        [Flow::Return, Flow::Sync, Flow::Barrier].map(|flow| taking(flow).any() & !is_stack);
     let (lane, own_pc) = (m.any_index("lane", config.lanes), m.reg("own_pc", PC));
     when(issues & issue.lanes.bit_at(lane), || {
-        let jumps = (taking(Flow::Branch) | taking(Flow::Call)).bit_at(lane);
+        let jumps = (taking(Flow::Branch) | taking(Flow::Poll) | taking(Flow::Call)).bit_at(lane);
         own_pc.next(mux(
-            taking(Flow::Return).bit_at(lane),
+            taking(Flow::Return).bit_at(lane) | any(may_stay),
             NO_JOIN,
-            mux(jumps, executed.target, issue.pc + 1),
+            mux(jumps, executed.target, after(ports)),
         ));
         m.assert("a_lane_runs_its_own_instructions")
             .holds(issue.pc.eq(own_pc) | own_pc.eq(NO_JOIN));
@@ -197,7 +230,7 @@ fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits, moves
         .given(issues)
         .holds(issue.lanes.any() & issue.lanes.within(live));
     let meets = m.reg_init("meets", PC, NO_JOIN.into());
-    let is_whole = issue.lanes.eq(live) & executed.reconverge.eq(issue.pc + 2);
+    let is_whole = issue.lanes.eq(live) & executed.reconverge.eq(after(ports) + 1);
     when(issues, || {
         meets.next(mux(
             is_whole & taking(Flow::Branch).any() & executed.target.eq(executed.reconverge),
@@ -207,26 +240,49 @@ fn threads(m: &Scope, config: &Config, ports: &PartitionPorts, warp: Bits, moves
     });
     let skipped = m.flag("skipped", false);
     when(issues, || {
-        skipped.next(meets.eq(issue.pc + 1) & executed.flow.eq(Flow::Next) & issue.lanes.ne(live))
+        skipped.next(meets.eq(after(ports)) & executed.flow.eq(Flow::Next) & issue.lanes.ne(live))
     });
+    // Independent threads can run out of barriers.
+    let has_parted = m.flag("has_parted", false);
+    has_parted.next(!launches & (has_parted | (taking(Flow::Call) | taking(Flow::Poll)).any()));
     m.assert("lanes_meet_after_skipping_an_instruction")
-        .given(issues & skipped & !is_restored)
+        .given(issues & skipped & !is_restored & (!has_parted | is_stack))
         .holds(issue.lanes.eq(live));
 
-    let (arrives, exiting) = (taking(Flow::Barrier).any(), taking(Flow::Exit));
+    let Counted { counter, index, count } = ports.counted;
+    let (is_there, exiting) = (taking(Flow::Barrier).any() & inside.is_whole, taking(Flow::Exit));
+    let (goes_on, arrives) = (counter.eq(Counter::Arrive), is_there & counter.eq(Counter::None));
+    let Arrival { barrier, expected, .. } = Arrival::of(config);
+    let (barrier, expected) = (index.resize(barrier), count.resize(expected));
+    let named = Arrival {
+        valid: is_there & !arrives,
+        waits: !goes_on,
+        warp,
+        slot: *block,
+        barrier,
+        expected,
+    };
+    m.assert("reports_a_named_barrier").given(issues).holds_next(mux(
+        past(named.valid),
+        same(ports.arrival, earlier(named)),
+        !ports.arrival.valid,
+    ));
     let event = mux(arrives, Event::Arrive, mux(exiting.any(), Event::Exit, Event::None));
     let has_threads = equals(report.threads, past(mux(arrives, live, exiting).count_ones()));
     m.assert("reports_arrivals_and_exits").given(issues).holds_next(
         report.event.eq(past(event))
             & report.event.ne(Event::None).implies(report.slot.eq(past(block)) & has_threads),
     );
-    m.assert("reports_nothing_else").given(report.event.ne(Event::None)).holds(past(issue.valid));
+    m.assert("reports_nothing_else")
+        .given(report.event.ne(Event::None) | ports.arrival.valid)
+        .holds(past(issue.valid));
     [report.slot, report.threads]
         .into_iter()
         .for_each(|field| m.only_when(report.event.ne(Event::None), field));
 
-    let waits = status.at_barrier.bit_at(warp) & !ports.release.bit_at(block) & !moves.leaves
-        | arrives
+    let waits = status.at_barrier.bit_at(warp)
+        & !(ports.release.bit_at(block) | ports.wake.bit_at(warp) | moves.leaves)
+        | is_there & !goes_on
         | moves.returns & put.flag;
     m.assert("a_warp_waits_until_its_block_is_released")
         .holds(status.at_barrier.bit_at(warp).eq(past(waits)));
@@ -252,7 +308,7 @@ fn instructions(
     let (address, held) = (m.reg("address", PC), m.reg("held", Decoded::of(config)));
     m.assert("issues_what_was_fetched").given(issues).holds(issue.pc.eq(address));
     when(issues, || {
-        address.next(issue.pc + 1);
+        address.next(after(ports));
         held.next(next);
     });
     when(fetch.valid & fetch.warp.eq(warp), || address.next(fetch.pc));
@@ -262,9 +318,28 @@ fn instructions(
     let loads = m.reg("loads", config.scoreboard_entries);
     when(writeback.valid & writeback.warp.eq(warp), || loads.clear(writeback.registers));
     let needs_a_load = (loads.latest() & (reads | writes)).any();
-    when(asks & inside.arbiter.grant.bit_at(warp) & unit.eq(Unit::Global), || loads.set(writes));
+    let is_granted = asks & inside.arbiter.grant.bit_at(warp);
+    when(is_granted & unit.eq(Unit::Global), || loads.set(writes));
+    if let [after_next, after_fetched] = ports.seconds[..] {
+        let second = m.reg("held_second", Second::of(config));
+        when(issues, || second.next(after_next));
+        when(fetched.valid & fetched.warp.eq(warp), || second.next(after_fetched));
+        let Second { valid, unit, writes, .. } = second.map(|_, field| field.latest());
+        when(is_granted & inside.pairs, || {
+            m.assert("pairs_only_what_follows").holds(valid);
+            when(unit.eq(Unit::Global), || loads.set(writes));
+        });
+    }
+    let (Counted { counter, count, .. }, is_held) = (ports.counted, inside.holding.bit_at(warp));
+    let counts = counter.eq(Counter::Commit) | counter.eq(Counter::Groups);
+    m.assert("a_warp_that_sleeps_is_held").holds(
+        (issues & counter.eq(Counter::Commit) & count.none()).implies(is_held)
+            & is_held.implies(status.awaiting.bit_at(warp) | issues & counts)
+            & status.awaiting.eq(past(inside.holding)),
+    );
     let is_for_memory = unit.eq(Unit::Shared) | unit.eq(Unit::Global);
-    let is_held_up = ports.halt | waits | needs_a_load | is_for_memory & ports.memory_busy;
+    let is_held_up =
+        ports.halt | waits | is_held | needs_a_load | is_for_memory & ports.memory_busy;
     m.assert("a_warp_that_must_wait_does_not_ask").given(is_held_up).holds(!asks);
 
     let (buffered, in_flight) = (status.buffered.bit_at(warp), inside.in_flight.bit_at(warp));

@@ -178,12 +178,15 @@ fn follow_a_block(
     );
     m.assert("every_block_leaves_once_and_is_emptied").holds(
         events.closes.implies(!in_use)
-            & leaves
-                .implies(in_use & (setup.threads | setup.arrived).none() & setup.duration.none())
+            & leaves.implies(
+                in_use & concat([setup.threads, setup.arrived, setup.named, setup.duration]).none(),
+            )
             & (events.block_leaves & in_use).implies(setup.slot.le(slot)),
     );
-    let is_set_up =
-        setup.slot.eq(block.slot) & setup.threads.eq(block.threads) & setup.arrived.none();
+    let is_set_up = setup.slot.eq(block.slot)
+        & setup.threads.eq(block.threads)
+        & setup.arrived.none()
+        & setup.named.none();
     m.assert("a_new_block_passes_through")
         .given(block.valid)
         .holds(same(admitted, block) & is_set_up & setup.duration.eq(block.duration));
@@ -242,6 +245,7 @@ fn round_trip(m: &Scope, config: &Config, ports: &PreemptionPorts, state: &State
         & same(state.records.latest(slot), block.map(|_, it| *it).record())
         & setup.threads.eq(block.live)
         & setup.arrived.eq(block.arrived)
+        & setup.named.eq(block.named)
         & setup.duration.eq(block.duration);
     let gives_piece = same(put, piece)
         & put_partition.eq(partition)

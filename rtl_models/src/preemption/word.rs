@@ -4,7 +4,6 @@ use warpwright_hdl::*;
 
 use super::Shown;
 use crate::Config;
-use crate::isa::PC;
 use crate::messages::{BLOCK, Block, DURATION, KERNEL_TAG, Piece};
 
 const REGISTER_BYTES: usize = 4;
@@ -19,7 +18,7 @@ states! {
         Block,
         /// A warp with its running path. Its data is its registers.
         Warp,
-        /// One entry of a warp's SIMT stack.
+        /// One entry of a warp's SIMT stack, a convergence barrier, or a parked path.
         Entry,
     }
 }
@@ -49,12 +48,12 @@ record! {
 
 record! {
     /// All that there is of a block, but for its warps.
-    pub struct BlockState { kernel, index, threads, registers, shared, spread, live, arrived, duration }
+    pub struct BlockState { kernel, index, threads, registers, shared, spread, live, arrived, named, duration }
 }
 
 record! {
     /// The fields of a [`Piece`] that a word has no field for.
-    struct Rest { flag, pc, lanes, join, live, returned }
+    struct Rest { flag, pc, lanes, join, live, returned, barrier }
 }
 
 impl<T: Copy> Record<T> {
@@ -85,6 +84,7 @@ impl BlockState<Shape> {
             spread,
             live,
             arrived,
+            named: config.named_counts(),
             duration: DURATION,
         }
     }
@@ -93,8 +93,8 @@ impl BlockState<Shape> {
 impl BlockState {
     pub fn new(record: Record, shown: Shown<In>) -> Self {
         let Record { kernel, index, threads, registers, shared, spread } = record;
-        let Shown { threads: live, arrived, duration } = shown.map(|_, field| *field);
-        Self { kernel, index, threads, registers, shared, spread, live, arrived, duration }
+        let Shown { threads: live, arrived, named, duration } = shown.map(|_, field| *field);
+        Self { kernel, index, threads, registers, shared, spread, live, arrived, named, duration }
     }
 
     pub fn record(self) -> Record {
@@ -105,14 +105,19 @@ impl BlockState {
 
 impl Rest<Shape> {
     fn of(config: &Config) -> Self {
-        let lanes = Shape::bits(config.lanes);
-        Self { flag: Shape::bits(1), pc: PC, lanes, join: PC, live: lanes, returned: lanes }
+        Self::of_piece(Piece::of(config))
+    }
+}
+
+impl<T> Rest<T> {
+    fn of_piece(Piece { flag, pc, lanes, join, live, returned, barrier, .. }: Piece<T>) -> Self {
+        Self { flag, pc, lanes, join, live, returned, barrier }
     }
 }
 
 /// A number of words in one image.
 pub fn count(config: &Config) -> Shape {
-    Shape::up_to(config.blocks + config.partitions * config.warps * (1 + config.stack_depth))
+    Shape::up_to(config.blocks + config.partitions * config.warps * (1 + config.entries_per_warp()))
 }
 
 fn width(shape: impl Bundle<Leaf = Shape>) -> usize {
@@ -162,11 +167,15 @@ impl Word {
 
     /// `registers` has what each block slot's warps take.
     pub(super) fn of_piece(config: &Config, piece: Piece, partition: Bits, registers: Mem) -> Self {
-        let Piece { is_entry, warp, slot, flag, pc, lanes, join, live, returned, .. } = piece;
+        let Piece { is_entry, warp, slot, .. } = piece;
         let bytes = registers.read(slot).resize(Word::of(config).size) * REGISTER_BYTES;
         let (item, size) = (mux(is_entry, Item::Entry, Item::Warp), mux(is_entry, 0, bytes));
-        let rest = Rest { flag, pc, lanes, join, live, returned };
-        Self { partition, warp, slot, ..Self::new(config, item, size, rest.leaves()) }
+        Self {
+            partition,
+            warp,
+            slot,
+            ..Self::new(config, item, size, Rest::of_piece(piece).leaves())
+        }
     }
 
     pub(super) fn of_block(config: &Config, slot: Bits, block: BlockState) -> Self {
@@ -179,9 +188,10 @@ impl Word {
     }
 
     pub(super) fn piece(self, config: &Config, valid: Bit) -> Piece {
-        let Rest { flag, pc, lanes, join, live, returned } = unpack(Rest::of(config), self.payload);
+        let Rest { flag, pc, lanes, join, live, returned, barrier } =
+            unpack(Rest::of(config), self.payload);
         let (Self { warp, slot, .. }, is_entry) = (self, self.item.eq(Item::Entry));
-        Piece { valid, is_entry, warp, slot, flag, pc, lanes, join, live, returned }
+        Piece { valid, is_entry, warp, slot, flag, pc, lanes, join, live, returned, barrier }
     }
 
     pub(super) fn block(self, config: &Config) -> BlockState {

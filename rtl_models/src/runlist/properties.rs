@@ -101,7 +101,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &RunlistPorts, state: &St
     let stops = is(Phase::Running) & any(why.map(|it| it.0));
     let ends_turn = is_used_up | !activity.has_work;
     let turn_is_over = m.flag("turn_has_ended", false);
-    when(begins, || rest.write(current, 0));
+    when(begins & !stops, || rest.write(current, 0));
     when(stops, || {
         turn_is_over.next(ends_turn);
         when(past(is_busy) & !ends_turn, || rest.write(current, slice.remaining()));

@@ -2,9 +2,9 @@
 
 use warpwright_hdl::*;
 
-use super::{Contended, ScoreboardPorts};
+use super::{Contended, Issued, ScoreboardPorts, is_for_memory};
 use crate::Config;
-use crate::isa::{Decoded, Unit};
+use crate::isa::{Decoded, Second, Unit};
 use crate::pipeline::Pipeline;
 use crate::spec::same;
 
@@ -14,6 +14,8 @@ pub(super) struct State {
     pub uses: Mem,
     pub writes: Mem,
     pub units: Mem,
+    pub second: Option<Second<Mem>>,
+    pub issued: Vec<Issued>,
     pub pipelines: Vec<(Unit, Pipeline)>,
     pub contended: Vec<Contended>,
     /// The warp that properties are about.
@@ -37,18 +39,18 @@ record! {
 pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: &State) {
     let &ScoreboardPorts { writeback, issue, issue_warp, ready, buffered, .. } = ports;
     let (warps, entries) = (config.warps, config.scoreboard_entries);
-    let (unit_issued, results) = (state.units.latest(issue_warp), state.writes.latest(issue_warp));
 
     let mut full = buffered;
     for (i, &Decoded { valid, warp, unit, writes, .. }) in ports.decoded.iter().enumerate() {
         m.require(format!("decoded{i}_finds_an_empty_buffer"))
             .given(valid)
             .holds((!full).bit_at(warp));
-        m.require(format!("decoded{i}_has_a_unit_for_its_result")).given(valid).holds(mux(
-            writes.any(),
-            unit.lt(Unit::Control),
-            unit.le(Unit::Control),
-        ));
+        let has_a_unit = |unit: In, writes: In| writes.any().implies(unit.ne(Unit::Control));
+        let second =
+            ports.seconds.get(i).map(|it| it.valid.implies(has_a_unit(it.unit, it.writes)));
+        m.require(format!("decoded{i}_has_a_unit_for_its_result"))
+            .given(valid)
+            .holds(has_a_unit(unit, writes) & all(second));
         full = full | mux(valid, warp.to_onehot(warps), 0);
     }
     m.require("only_a_ready_warp_issues").given(issue).holds(ready.bit_at(issue_warp));
@@ -62,10 +64,11 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
             .holds(writeback.warp.le(warps - 1) & writeback.registers.within(owed));
         memory_owes.write(writeback.warp, owed & !writeback.registers);
     });
-    let for_memory = |unit: Bits| unit.eq(Unit::Shared) | unit.eq(Unit::Global);
-    when(issue & for_memory(unit_issued), || {
-        memory_owes.write(issue_warp, memory_owes.latest(issue_warp) | results);
-    });
+    for &Issued { valid, unit, results } in &state.issued {
+        when(valid & is_for_memory(unit), || {
+            memory_owes.write(issue_warp, memory_owes.latest(issue_warp) | results);
+        });
+    }
 
     // The warp's instruction, from the cycle in which it arrives.
     let (warp, register) = (state.watched, m.any_index("register", entries));
@@ -77,33 +80,49 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
     }
     let Instruction { unit, uses, writes } = held.map(|_, field| field.latest());
     let (has_instruction, issues) = (full.bit_at(warp), issue & issue_warp.eq(warp));
-    let will_write = issues & writes.bit_at(register);
+    let held_second = state.second.map(|_| m.reg("held_second", Second::of(config)));
+    for (first, &second) in ports.decoded.iter().zip(&ports.seconds) {
+        when(first.valid & first.warp.eq(warp), || {
+            held_second.into_iter().for_each(|it| it.next(second))
+        });
+    }
+    let second = held_second.map(|it| it.map(|_, field| field.latest()));
+    let will_write = |its_unit: Unit| {
+        let along =
+            second.map(|it| ports.pairs & it.writes.bit_at(register) & it.unit.eq(its_unit));
+        issues & (writes.bit_at(register) & unit.eq(its_unit) | any(along))
+    };
 
     // Who has yet to write the register, at the start of the cycle and after its results.
     let written = mux(writeback.valid & writeback.warp.eq(warp), writeback.registers, 0);
     let is_written = written.bit_at(register);
     let (by_memory, by_load) = (memory_owes.read(warp).bit_at(register), m.flag("by_load", false));
     let (mut writers, mut still_owed) = (vec![by_memory], by_memory & !is_written);
-    let mut unit_is_busy = for_memory(unit) & ports.memory_busy;
-    by_load.next(by_load & !is_written | will_write & unit.eq(Unit::Global));
+    let mut resting = Vec::new();
+    by_load.next(by_load & !is_written | will_write(Unit::Global));
     for ((its_unit, pipeline), timing) in state.pipelines.iter().zip(config.timings) {
         let name = format!("{its_unit:?}").to_lowercase();
         let due = m.reg(format!("{name}_writes_it"), timing.latency);
-        due.next((due << 1) | (will_write & unit.eq(*its_unit)).resize(timing.latency));
+        due.next((due << 1) | will_write(*its_unit).resize(timing.latency));
         writers.push(*due);
         still_owed = still_owed | (due << 1).any();
 
         let rest = m.reg(format!("{name}_rest"), Shape::below(timing.interval));
         rest.next(mux(
-            issue & unit_issued.eq(*its_unit),
+            any(state.issued.iter().map(|it| it.valid & it.unit.eq(*its_unit))),
             timing.interval - 1,
             mux(rest.any(), rest - 1, 0),
         ));
-        unit_is_busy = unit_is_busy | unit.eq(*its_unit) & rest.any();
+        resting.push((*its_unit, rest.any()));
         let writes_it = |whose: Bits, results: Bits| whose.eq(warp) & results.bit_at(register);
         m.lemma(format!("{name}_holds_what_it_took"))
             .holds(pipeline.is_busy_for(*rest) & pipeline.has_at(*due, writes_it));
     }
+    let is_busy = |unit: Bits| {
+        any(resting.iter().map(|&(its_unit, rests)| unit.eq(its_unit) & rests))
+            | is_for_memory(unit) & ports.memory_busy
+    };
+    let unit_is_busy = is_busy(unit);
     let (writers, pending, loads) =
         (concat(writers), state.pending.read(warp), state.loads.read(warp));
 
@@ -112,7 +131,11 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
     m.lemma("the_buffer_has_the_instruction").given(buffered.bit_at(warp)).holds(
         same(stored, held)
             & held.writes.within(held.uses)
-            & held.writes.any().implies(held.unit.lt(Unit::Control)),
+            & held.writes.any().implies(held.unit.lt(Unit::Control))
+            & all(state.second.zip(held_second).map(|(stored, it)| {
+                same(stored.read(warp), it)
+                    & (it.valid & it.writes.any()).implies(it.unit.lt(Unit::Control))
+            })),
     );
     m.lemma("knows_who_wants_each_unit").holds_for_each(warp, [*issue_warp], |warp| {
         let knows =
@@ -159,12 +182,13 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
             "fp32_holds_what_it_took",
             "fp64_holds_what_it_took",
             "sfu_holds_what_it_took",
+            "tensor_holds_what_it_took",
         ])
         .holds(pending_now.bit_at(register).eq(still_owed));
     m.assert("no_hazard_issues")
         .because(&[
             "the_buffer_has_the_instruction",
-            "blocked_is_up_to_date_after_step5",
+            "blocked_is_up_to_date_after_step6",
             "results_clear_what_was_owed",
         ])
         .given(ready.bit_at(warp))
@@ -173,11 +197,19 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ScoreboardPorts, state: 
     m.assert("holds_no_warp_without_cause")
         .because(&[
             "the_buffer_has_the_instruction",
-            "blocked_is_up_to_date_after_step5",
+            "blocked_is_up_to_date_after_step6",
             "knows_who_wants_each_unit",
         ])
         .given(has_instruction & (pending_now & uses).none() & !unit_is_busy)
         .holds(ready.bit_at(warp));
+    let goes_along = second.map(|it| {
+        let shares_a_unit = it.unit.eq(unit) | is_for_memory(it.unit) & is_for_memory(unit);
+        let has_hazard = ((pending_now | writes) & (it.reads | it.writes)).any();
+        it.valid & !shares_a_unit & !is_busy(it.unit) & !has_hazard
+    });
+    m.assert("a_second_instruction_goes_along_exactly_if_it_can")
+        .because(&["the_buffer_has_the_instruction"])
+        .holds(mux(issues, ports.pairs.eq(any(goes_along)), ports.pairs.implies(issue)));
     let awaited = loads & !written & uses;
     m.assert("a_long_stall_waits_for_a_load")
         .because(&["the_buffer_has_the_instruction", "says_what_blocks_a_warp"])

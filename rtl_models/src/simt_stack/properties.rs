@@ -2,9 +2,10 @@
 
 use warpwright_hdl::*;
 
-use super::{Outcome, Path, ReconvergencePorts, StackState};
+use super::StackState;
 use crate::Config;
 use crate::isa::{Executed, Flow, NO_JOIN, PC};
+use crate::reconvergence::{Inputs, Outcome, Path, ReconvergencePorts};
 use crate::spec::{earlier, same};
 
 /// One warp at the start of the cycle, and what happens to it.
@@ -13,6 +14,8 @@ struct Warp<'a> {
     state: &'a StackState,
     index: Bits,
     path: Path,
+    /// The address after what it runs in this cycle.
+    next: Bits,
     live: Bits,
     depth: Bits,
     unsettled: Bit,
@@ -38,13 +41,19 @@ impl Warp<'_> {
 
     fn splits(&self) -> Bit {
         let jumping = self.taking(Flow::Branch);
-        jumping.any() & jumping.ne(self.path.lanes) & self.executed.target.ne(self.path.pc + 1)
+        jumping.any() & jumping.ne(self.path.lanes) & self.executed.target.ne(self.next)
     }
 }
 
-pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unsettled: Bits) {
-    let &ReconvergencePorts { launch, step, step_warp, executed, overflowed, ref state, .. } =
-        ports;
+pub(super) fn state(
+    m: &Scope,
+    config: &Config,
+    ports: &ReconvergencePorts,
+    state: &StackState,
+    unsettled: Bits,
+) {
+    let Inputs { launch, step, step_warp, executed, .. } = ports.inputs;
+    let overflowed = ports.overflowed;
     let was = state.running.read(step_warp);
     m.require("a_warp_starts_in_an_empty_slot").given(launch.valid).holds(
         launch.warp.le(config.warps - 1)
@@ -61,7 +70,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
         m.require("an_instruction_leads_somewhere").holds(
             executed.flow.le(Flow::Barrier)
                 & executed.target.ne(NO_JOIN)
-                & (was.pc + 1).ne(NO_JOIN),
+                & (ports.last(was.pc) + 1).ne(NO_JOIN),
         );
     });
     let calls = m.mem("open_calls", config.warps, config.stack_depth);
@@ -89,6 +98,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
         state,
         index,
         path: state.running.read(index),
+        next: ports.last(state.running.pc.read(index)) + 1,
         live: state.live.read(index),
         depth: state.depth.read(index),
         unsettled: unsettled.bit_at(index),
@@ -146,8 +156,8 @@ fn follow_a_lane(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, open_calls:
     })
     .else_when(warp.moves, || alive.next(false))
     .else_when(warp.steps & runs, || {
-        own_pc.next(mux(takes(Flow::Branch) | takes(Flow::Call), executed.target, own_pc + 1));
-        when(warp.taking(Flow::Call).any(), || returns_to.write(own_calls, own_pc + 1));
+        own_pc.next(mux(takes(Flow::Branch) | takes(Flow::Call), executed.target, warp.next));
+        when(warp.taking(Flow::Call).any(), || returns_to.write(own_calls, warp.next));
         when(takes(Flow::Call), || own_calls.next(own_calls + 1));
         when(takes(Flow::Return), || {
             own_pc.next(returns_to.read(own_calls - 1));
@@ -254,7 +264,7 @@ fn follow_a_split(m: &Scope, warp: &Warp, alive: Bit) {
 fn follow_the_path(m: &Scope, warp: &Warp, ports: &ReconvergencePorts, settles: Bit, alive: Bit) {
     let &Warp { config, state, index, path, depth, executed, .. } = warp;
     let Executed { target, reconverge, .. } = executed;
-    let (next, splits, calling) = (path.pc + 1, warp.splits(), warp.taking(Flow::Call));
+    let (next, splits, calling) = (warp.next, warp.splits(), warp.taking(Flow::Call));
     let jumping = warp.taking(Flow::Branch) | calling;
     let jumps = jumping.any() & (!splits | next.eq(reconverge));
     let staying = path.lanes & !(warp.taking(Flow::Return) | warp.taking(Flow::Exit));

@@ -2,9 +2,10 @@
 
 use warpwright_hdl::*;
 
-use super::{Path, ReconvergencePorts};
+use super::StackState;
 use crate::Config;
 use crate::messages::Piece;
+use crate::reconvergence::{Inputs, Path, ReconvergencePorts};
 use crate::spec::same;
 
 record! {
@@ -14,8 +15,15 @@ record! {
 
 /// A piece is exactly the state that its spill removes and its fill adds, and neither touches any
 /// other. So fills undo spills.
-pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unsettled: Bits) {
-    let &ReconvergencePorts { spill, spill_warp, top, fill, launch, step, ref state, .. } = ports;
+pub(super) fn state(
+    m: &Scope,
+    config: &Config,
+    ports: &ReconvergencePorts,
+    state: &StackState,
+    unsettled: Bits,
+) {
+    let Inputs { spill, spill_warp, fill, launch, step, .. } = ports.inputs;
+    let top = ports.top;
     let (fill, most) = (fill.map(|_, field| *field), config.stack_depth);
     let is_still = !launch.valid & !step & unsettled.none();
     m.require("only_a_settled_warp_is_spilled")
@@ -96,6 +104,7 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &ReconvergencePorts, unse
         top.valid.eq(spill)
             & top.warp.eq(spill_warp)
             & top.slot.none()
+            & top.barrier.none()
             & top.flag.implies(top.is_entry)
             & ((spill | fill.valid) & !spills & !fills).implies(same(before, after)),
     );

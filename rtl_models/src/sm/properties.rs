@@ -101,6 +101,13 @@ fn blocks(m: &Scope, config: &Config, ports: &SmPorts, was_halted: Bit) {
         let is_chosen = launch.valid & ports.launch_partition.eq(p);
         m.assert(format!("partition{p}_gets_its_warps"))
             .holds(warp.valid.eq(is_chosen) & is_chosen.implies(same(warp, launch)));
+        m.assert(format!("partition{p}_is_woken_only_by_an_arrival"))
+            .given(partition.wake.any())
+            .holds(past(any(partitions.iter().map(|it| it.arrival.valid))));
+        let arrival = partition.arrival;
+        m.assert(format!("partition{p}_passes_a_barrier_for_one_warp"))
+            .given(arrival.valid & arrival.waits & arrival.expected.le(1))
+            .holds_next(partition.wake.bit_at(past(arrival.warp)));
         when(is_chosen & launch.slot.eq(slot), || resident.next(resident.latest() + 1));
         when(retired.valid & retired.slot.eq(slot), || resident.next(resident.latest() - 1));
         let threads = mux(report.slot.eq(slot), report.threads.resize(live.shape()), 0);

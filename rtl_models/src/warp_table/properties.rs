@@ -72,7 +72,8 @@ pub(super) fn state(
         .into_iter()
         .for_each(|it| m.only_when(knows_youngest, it));
     let is_evicted = ports.evict & is_youngest;
-    let waits = at_barrier.bit_at(warp) & !ports.release.bit_at(block) & !is_evicted
+    let waits = at_barrier.bit_at(warp)
+        & !(ports.release.bit_at(block) | ports.wake.bit_at(warp) | is_evicted)
         | moves & progress.arrives
         | launches & ports.launch_waits;
     m.assert("a_barrier_holds_until_its_own_release")

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::generate::MAX_NESTED_CALLS;
-use crate::chip::{Chip, PLACEMENTS, WARP_SIZE};
+use crate::chip::{Chip, PLACEMENTS, RECONVERGENCES, WARP_SIZE};
 use crate::fuzz::case::Choices;
 use crate::occupancy::Occupancy;
 
@@ -49,6 +49,7 @@ pub fn any_chip(choices: &mut Choices) -> Chip {
     chip.placement = choices.one_of(&PLACEMENTS).1;
     chip.launch_overhead = choices.one_of(&["0ns", "0ns", "70ns"]).parse().expect("it is a time");
     [chip.kernel_passing, chip.even_sms_first, chip.migrate] = [(); 3].map(|()| choices.one_in(3));
+    (chip.reconvergence, chip.dual_issue) = (choices.one_of(&RECONVERGENCES).1, choices.one_in(2));
     let mut one_of = |options: &[u32]| choices.one_of(options);
     let (warps, counts) = (one_of(&[1, 2, 3, 5, 7]), [1, 2, 3, 5]);
     [chip.sms, chip.partitions, chip.blocks_per_sm, chip.queues, chip.queue_depth] =
@@ -63,6 +64,7 @@ pub fn any_chip(choices: &mut Choices) -> Chip {
     chip.shared_per_sm = chip.shared_unit * one_of(&[7, 15, 30]);
     chip.shared_per_block = chip.shared_per_sm - chip.shared_reserved;
     chip.stack_depth = STACK_DEPTH + one_of(&[0, 1]);
+    chip.convergence_barriers = one_of(&[16, 1, 2]);
     chip.icache_bytes = one_of(&[4096, 1024]);
     chip.l2_bytes = one_of(&[16_384, 1024]);
     [

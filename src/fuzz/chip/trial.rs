@@ -135,14 +135,13 @@ impl Trial {
     pub fn run(&self, engine: Engine, waves: Option<WaveOptions>) -> Result<u64, String> {
         let max_cycles = Some(self.max_cycles());
         let options = run::Options {
-            contention: false,
             engine,
             check: true,
-            threads: 1,
             max_cycles,
             preempt_every: self.preempt_every,
             spans: true,
             waves,
+            ..Default::default()
         };
         let run = || -> Result<_, InputError> {
             let (mut plan, memory) = Plan::new(self.parse()?, self.chip.clone())?;

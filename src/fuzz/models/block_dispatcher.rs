@@ -8,6 +8,7 @@ use warpwright_rtl::block_dispatcher::{BlockDispatcher, BlockDispatcherPorts};
 use warpwright_rtl::messages::{self, Done, Start};
 use warpwright_rtl::{Config, Placement};
 
+use super::cluster_placer::Placer;
 use super::next_in_turn;
 use super::resources::{Block, Kernel, Residents, any_kernel, any_sms};
 use crate::fuzz::case::Choices;
@@ -27,6 +28,8 @@ pub struct Dispatcher {
     last_sm: Option<usize>,
     /// The SM and slot of blocks that have ended, but whose credits have not come back.
     ended: BTreeSet<(usize, usize)>,
+    /// It has no effect unless kernels have clusters, as they do only in a whole context.
+    pub placer: Placer,
     pub placed: Option<(usize, Block)>,
     pub stalled: bool,
     pub is_placing: bool,
@@ -107,6 +110,7 @@ impl Dispatcher {
             unsurveyed: BTreeSet::new(),
             last_sm: None,
             ended: BTreeSet::new(),
+            placer: Placer::new(config),
             placed: None,
             stalled: false,
             is_placing: false,
@@ -130,7 +134,8 @@ impl Dispatcher {
             Done { valid: 1, grid: self.owners[&(sm, slot)] }
         });
         self.stalled = false;
-        let goes_on = |kernel: Kernel| leave.may_continue || kernel.cooperative == 1;
+        let may_continue = leave.may_continue || self.placer.is_midway();
+        let goes_on = |kernel: Kernel| may_continue || kernel.cooperative == 1;
         if let Some((kernel, index)) = self.kernel {
             self.unsurveyed.pop_first();
             let may_place = if index == 0 { leave.may_begin } else { goes_on(kernel) };
@@ -146,6 +151,7 @@ impl Dispatcher {
         }
         if let Some((start, kernel)) = start {
             (self.kernel, self.grid) = (Some((kernel, start.first)), start.grid);
+            self.placer.start(kernel.cluster, kernel.is_paired == 1);
             self.unsurveyed = (0..self.sms.len()).collect();
         }
         let is_midway = self.kernel.is_some_and(|(kernel, index)| index > 0 && goes_on(kernel));
@@ -162,6 +168,7 @@ impl Dispatcher {
 
     fn place(&mut self, kernel: Kernel, index: usize, allowed: &BTreeSet<usize>) {
         let count = self.sms.len();
+        let allowed = self.placer.narrow(allowed, |sm| self.sms[sm].room(&kernel) > 0);
         let room = |sm: usize| if allowed.contains(&sm) { self.sms[sm].room(&kernel) } else { 0 };
         let chosen = if self.config.placement == Placement::RoundRobin {
             next_in_turn(count, self.last_sm, |sm| room(sm) > 0)
@@ -177,6 +184,7 @@ impl Dispatcher {
         self.placed = Some((sm, self.sms[sm].admit(kernel, index, slot)));
         self.owners.insert((sm, slot), self.grid);
         self.last_sm = Some(sm);
+        self.placer.place(sm);
         self.kernel = (index + 1 < kernel.blocks).then_some((kernel, index + 1));
     }
 }

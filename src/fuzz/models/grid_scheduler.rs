@@ -28,6 +28,7 @@ struct Grid {
 pub struct News {
     pub placed: bool,
     pub stalled: bool,
+    pub is_midway: bool,
     pub done: Option<Done<usize>>,
 }
 
@@ -86,7 +87,7 @@ impl Grids {
     /// One cycle. Returns the kernel that the dispatcher must turn to.
     pub fn cycle(
         &mut self,
-        News { placed, stalled, done }: News,
+        News { placed, stalled, is_midway, done }: News,
         admit: Option<(Command, Kernel)>,
     ) -> Option<(Start<usize>, Kernel)> {
         let free = (0..).find(|&slot| self.grids.iter().all(|grid| grid.slot != slot));
@@ -106,7 +107,7 @@ impl Grids {
             self.fence.extend(own.iter().filter(|_| passes && !passing));
             self.allowed = if head.has_passed { own.clone() } else { own - &self.fence };
             head.placed += usize::from(placed);
-            must_go_on = head.kernel.cooperative == 1 && head.placed > 0;
+            must_go_on = head.kernel.cooperative == 1 && head.placed > 0 || is_midway;
             if head.placed == head.kernel.blocks {
                 (self.head, must_go_on) = (None, false);
             }
@@ -172,7 +173,9 @@ impl Model for Fuzzed {
         rig.drive_message(ports.done, done);
         rig.drive_message(ports.admit, notice(admit.map(|(command, _)| command.stream)));
 
-        let start = grids.cycle(News { placed, stalled, done }, admit);
+        let is_midway = choices.one_in(8);
+        rig.drive(ports.is_midway, &is_midway);
+        let start = grids.cycle(News { placed, stalled, is_midway, done }, admit);
         if had_head {
             rig.expect(ports.allowed, &grids.allowed);
         }

@@ -56,6 +56,13 @@ impl Schedulers {
         command.count = self.pushed[command.after].saturating_sub(choices.amount(0, 4));
         command.count *= usize::from(choices.happens("an event"));
         kernel.blocks = kernel.blocks.min(3 * self.config.sms);
+        if kernel.cooperative == 0 && choices.happens("a cluster") {
+            let largest = self.config.groups_of_sms().map(|it| it.len()).max().unwrap_or(0);
+            kernel.cluster = choices.amount(0, largest.min(self.config.cluster_blocks));
+            kernel.is_paired = (kernel.cluster.is_multiple_of(2) && choices.one_in(2)).into();
+            (kernel.blocks, kernel.mask) =
+                (kernel.blocks.next_multiple_of(kernel.cluster.max(1)), 0);
+        }
         (command, kernel)
     }
 
@@ -127,7 +134,8 @@ impl Schedulers {
         let job = job.map(|(Command { stream, pool, .. }, _)| Job { valid: 1, stream, pool });
         self.job = job.or(self.job.filter(|_| !neighbours.job_taken));
 
-        let start = self.grids.cycle(News { placed, stalled, done }, kernel);
+        let is_midway = self.dispatcher.placer.is_midway();
+        let start = self.grids.cycle(News { placed, stalled, is_midway, done }, kernel);
         let ([may_begin, may_continue], allowed) = (neighbours.leave, self.grids.allowed.clone());
         self.dispatcher.cycle(
             start,

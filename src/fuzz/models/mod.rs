@@ -5,19 +5,24 @@
 
 pub mod allocator;
 pub mod arbiter;
+pub mod async_groups;
 pub mod barrier;
 pub mod block_dispatcher;
 pub mod block_timer;
+pub mod cluster_placer;
+pub mod convergence;
 pub mod engine_arbiter;
 pub mod events;
 pub mod front_end;
 pub mod grid_scheduler;
 pub mod hw_context;
 pub mod hw_queue;
+pub mod named_barriers;
 pub mod partition;
 mod policies;
 pub mod preemption;
 pub mod queue_arbiter;
+mod reconvergence;
 mod resources;
 pub mod runlist;
 pub mod scoreboard;

@@ -1,17 +1,19 @@
-//! A partition: the models of its four units, joined, with random lanes and memories behind them.
+//! A partition: the models of its units, joined, with random lanes and memories behind them.
 
 use warpwright_hdl::Bundle;
 use warpwright_rtl::Config;
 use warpwright_rtl::barrier::{Event, Report};
-use warpwright_rtl::isa::{Flow, Unit};
+use warpwright_rtl::isa::{Counted, Counter, Flow, Meeting, Unit};
 use warpwright_rtl::messages::{Launch, Piece};
+use warpwright_rtl::named_barriers::Arrival;
 use warpwright_rtl::partition::{Fetch, Issue, Partition, PartitionPorts};
-use warpwright_rtl::simt_stack::Outcome;
+use warpwright_rtl::reconvergence::Outcome;
 use warpwright_rtl::warp_table::Progress;
 
 use super::arbiter::Arbitration;
+use super::async_groups::Groups;
+use super::reconvergence::Warps;
 use super::scoreboard::Board;
-use super::simt_stack::Stacks;
 use super::warp_table::{News, Table};
 use crate::fuzz::case::Choices;
 use crate::fuzz::rig::Rig;
@@ -21,7 +23,8 @@ pub struct Scheduler {
     config: Config,
     pub table: Table,
     board: Board,
-    stacks: Stacks,
+    paths: Warps,
+    groups: Groups,
     arbitration: Arbitration,
     /// The warps that could issue in the last cycle.
     requested: usize,
@@ -29,12 +32,14 @@ pub struct Scheduler {
     /// Warps whose fetch has not been answered.
     fetching: Vec<usize>,
     pub report: Option<Report<usize>>,
+    pub arrival: Option<Arrival<usize>>,
 }
 
 /// What the rest of an SM does in one cycle.
 pub struct Surroundings {
     pub launch: Option<Launch<usize>>,
     pub release: usize,
+    pub wake: usize,
     /// Block slots whose timer runs. As in a timed kernel, their warps do not exit.
     pub timed: usize,
     pub halt: bool,
@@ -46,47 +51,77 @@ impl Scheduler {
             config,
             table: Table::new(config),
             board: Board::new(config),
-            stacks: Stacks::new(config),
+            paths: Warps::new(config),
+            groups: Groups::new(config),
             arbitration: Arbitration::new(config),
             requested: 0,
             fetch: None,
             fetching: Vec::new(),
             report: None,
+            arrival: None,
         }
     }
 
     pub fn cycle(
         &mut self,
         ports: &PartitionPorts,
-        Surroundings { launch, release, timed, halt }: Surroundings,
+        Surroundings { launch, release, wake, timed, halt }: Surroundings,
         choices: &mut Choices,
         rig: &mut Rig,
     ) {
         // The last cycle's grant is only worked out now, when a policy with no model has shown it.
         let chosen = || (rig.peek(ports.issue.valid) == 1).then(|| rig.peek(ports.issue.warp));
         let issued = self.arbitration.grant(self.requested, chosen);
+        let is_pair = issued.is_some_and(|warp| self.board.pairs(warp));
         let is_control = self.board.clock(issued) == Some(Unit::Control);
         issued.inspect(|&warp| self.arbitration.take(warp));
-        self.expect_registers(ports, issued, rig);
-        let in_flight = self.board.in_flight();
+        self.expect_registers(ports, issued, is_pair, rig);
+        let in_flight = self.board.in_flight() | self.groups.in_flight();
+        self.groups.land(ports.landed, choices, rig);
 
-        self.stacks.settle();
-        self.report = None;
+        self.paths.settle();
+        (self.report, self.arrival) = (None, None);
         let next_is_cached = !choices.happens("the next instruction misses");
         let mut continues = false;
         let progress = issued.map(|warp| {
             let slot = self.table.warps[warp].expect("it has issued").block_slot;
-            let mut instruction = self.stacks.any_instruction(warp, is_control, choices);
-            if instruction.flow == Flow::Exit && timed >> slot & 1 == 1 {
-                instruction.flow = Flow::Barrier;
+            let mut instruction = self.paths.any_instruction(warp, is_control, choices);
+            // Whole blocks rarely get to a barrier or their end by chance.
+            if is_control && choices.happens("a straight kernel") && choices.happens("its end") {
+                instruction.flow = choices.one_of(&[Flow::Barrier, Flow::Exit]);
+                instruction.taken = self.paths.warps[warp].running().lanes;
+                let all = (1 << self.config.lanes) - 1;
+                instruction.meeting = Meeting { members: all, alike: all, repeats: 0 };
             }
-            rig.drive_record(ports.executed, instruction.on_the_port());
-            let outcome = self.stacks.step(warp, instruction);
+            if instruction.flow == Flow::Exit && timed >> slot & 1 == 1 {
+                (instruction.flow, instruction.meeting.members) =
+                    (Flow::Barrier, (1 << self.config.lanes) - 1);
+            }
+            instruction.is_pair = is_pair;
+            instruction.drive(ports.executed, ports.meeting, rig);
+            let counted = self.any_counter(warp, instruction.flow, choices);
+            rig.drive_record(ports.counted, counted);
+            let (outcome, arriving) = self.paths.warps[warp].step(instruction, rig);
+            let is_there =
+                instruction.flow == Flow::Barrier && instruction.taken != 0 && arriving != 0;
+            let (is_named, waits) = (
+                counted.counter != Counter::None as usize,
+                counted.counter != Counter::Arrive as usize,
+            );
+            let Counted { index: barrier, count: expected, .. } = counted;
+            self.arrival = (is_there && is_named).then_some(Arrival {
+                valid: 1,
+                waits: waits.into(),
+                warp,
+                slot,
+                barrier,
+                expected,
+            });
             continues = outcome == Outcome::Continues;
 
             let news = match instruction.flow {
                 _ if instruction.taken == 0 => None,
-                Flow::Barrier => Some((Event::Arrive, self.stacks.warps[warp].live())),
+                Flow::Barrier if is_there && !is_named => Some((Event::Arrive, arriving)),
                 Flow::Exit => Some((Event::Exit, instruction.taken)),
                 _ => None,
             };
@@ -96,7 +131,7 @@ impl Scheduler {
                 threads: lanes.count_ones() as usize,
             });
             let refetch = outcome == Outcome::Jumps || continues && !next_is_cached;
-            let arrives = matches!(news, Some((Event::Arrive, _)));
+            let arrives = is_there && waits;
             rig.cover("a warp jumps as it reaches a barrier", arrives && outcome == Outcome::Jumps);
             let [refetch, arrives, finishes] =
                 [refetch, arrives, outcome == Outcome::Finishes].map(usize::from);
@@ -104,26 +139,60 @@ impl Scheduler {
         });
 
         self.board.write_back((ports.writeback, ports.memory_busy), choices, rig);
-        self.board.decode(ports.next, (issued.filter(|_| next_is_cached), continues), choices, rig);
+        self.board.decode(
+            (ports.next, ports.seconds.first()),
+            (issued.filter(|_| next_is_cached), continues),
+            choices,
+            rig,
+        );
         self.fetching.extend(self.fetch.map(|fetch| fetch.warp));
         let answered = choices.maybe("a fetch is answered", 0..self.fetching.len());
         let fetched = answered.map(|place| self.fetching.remove(place));
-        self.board.decode(ports.fetched, (fetched, true), choices, rig);
+        self.board.decode((ports.fetched, ports.seconds.get(1)), (fetched, true), choices, rig);
 
         if let Some(launch) = launch {
-            self.stacks.launch(launch);
+            self.paths.launch(launch);
             self.arbitration.launch(launch.warp);
         }
-        let unsettled = self.stacks.unsettled();
-        let fetch = self.table.clock(&News { launch, progress, release, unsettled, in_flight });
+        let unsettled = self.paths.unsettled();
+        let fetch =
+            self.table.clock(&News { launch, progress, release, wake, unsettled, in_flight });
         self.fetch =
-            fetch.map(|warp| Fetch { valid: 1, warp, pc: self.stacks.warps[warp].running.pc });
-        self.requested =
-            if halt { 0 } else { self.board.ready() & !self.table.those(|warp| warp.at_barrier) };
+            fetch.map(|warp| Fetch { valid: 1, warp, pc: self.paths.warps[warp].running().pc });
+        self.requested = if halt {
+            0
+        } else {
+            self.board.ready() & !self.table.those(|warp| warp.at_barrier) & !self.groups.holding()
+        };
+    }
+
+    /// Plays the lanes. Few barriers are named, and for few warps, so that most do open.
+    fn any_counter(&mut self, warp: usize, flow: Flow, choices: &mut Choices) -> Counted<usize> {
+        let (counter, index, count) = match flow {
+            Flow::Barrier if choices.happens("a named barrier") && choices.happens("a count") => {
+                let count =
+                    choices.one_of(&[1, 2, 2]).min(self.config.partitions * self.config.warps);
+                (
+                    choices.one_of(&[Counter::Arrive, Counter::Barrier, Counter::Barrier]),
+                    choices.one_of(&[0, 0, self.config.named_barriers - 1]),
+                    count,
+                )
+            }
+            Flow::Next if choices.one_in(12) => {
+                let request = self.groups.any_request(warp, choices);
+                (
+                    if request.commits == 1 { Counter::Commit } else { Counter::Groups },
+                    request.kind,
+                    request.allowed,
+                )
+            }
+            _ => (Counter::None, 0, 0),
+        };
+        Counted { counter: counter as usize, index, count }
     }
 
     pub fn has_overflowed(&self) -> bool {
-        self.stacks.overflowed() != 0
+        self.paths.overflowed() != 0
     }
 
     /// A save begins. The model keeps its warps, but they lose their instructions and their arbiter
@@ -141,24 +210,33 @@ impl Scheduler {
     pub fn cycle_away(&mut self, ports: &PartitionPorts, choices: &mut Choices, rig: &mut Rig) {
         rig.expect(ports.issue.valid, &false);
         rig.drive(ports.writeback.valid, &false);
+        rig.drive(ports.landed.valid, &false);
         let warp = (rig.peek(ports.fetch.valid) == 1).then(|| rig.peek(ports.fetch.warp));
-        warp.inspect(|&warp| rig.expect(ports.fetch.pc, &self.stacks.warps[warp].running.pc));
+        warp.inspect(|&warp| rig.expect(ports.fetch.pc, &self.paths.warps[warp].running().pc));
         rig.cover("a warp is restored", warp.is_some());
-        self.board.decode(ports.fetched, (warp, true), choices, rig);
+        self.board.decode((ports.fetched, ports.seconds.get(1)), (warp, true), choices, rig);
     }
 
-    fn expect_registers(&self, ports: &PartitionPorts, issued: Option<usize>, rig: &mut Rig) {
-        let (Self { table, board, stacks, .. }, status) = (self, ports.status);
+    fn expect_registers(
+        &self,
+        ports: &PartitionPorts,
+        issued: Option<usize>,
+        is_pair: bool,
+        rig: &mut Rig,
+    ) {
+        let (Self { table, board, paths, .. }, status) = (self, ports.status);
         let issue = issued.map(|warp| {
-            let path = stacks.warps[warp].running;
-            Issue { valid: 1, warp, pc: path.pc, lanes: path.lanes }
+            let path = paths.warps[warp].running();
+            Issue { valid: 1, warp, pc: path.pc, lanes: path.lanes, is_pair: is_pair.into() }
         });
         rig.expect(status.requested, &self.requested);
         rig.expect_message(ports.issue, issue);
         rig.expect_message(ports.fetch, self.fetch);
         rig.expect_message(ports.report, self.report);
+        rig.expect_message(ports.arrival, self.arrival);
+        rig.expect(status.awaiting, &self.groups.holding());
         rig.expect_message(ports.retired, table.retired);
-        rig.expect(ports.overflowed, &stacks.overflowed());
+        rig.expect(ports.overflowed, &paths.overflowed());
         rig.expect(status.resident, &table.those(|_| true));
         rig.expect(status.finished, &table.those(|warp| warp.finished));
         rig.expect(status.at_barrier, &table.those(|warp| warp.at_barrier));
@@ -234,11 +312,13 @@ impl Model for Fuzzed {
         let (launch, release) =
             if halt { (None, 0) } else { (table.any_launch(choices), table.any_release(choices)) };
         rig.drive_message(ports.launch, launch);
+        let wake = if halt { 0 } else { table.any_wake(choices) };
         rig.drive(ports.release, &release);
+        rig.drive(ports.wake, &wake);
         match self.stage {
             Stage::Running | Stage::Halted => self.scheduler.cycle(
                 ports,
-                Surroundings { launch, release, timed: 0, halt },
+                Surroundings { launch, release, wake, timed: 0, halt },
                 choices,
                 rig,
             ),

@@ -114,17 +114,19 @@ impl Fuzzed {
             slot,
             threads: kernel.threads,
             arrived: 0,
+            named: 0,
             duration: kernel.duration,
         };
         rig.expect_record(ports.setup, setup);
-        let mut field = |port: warpwright_hdl::In| choices.between(0, (1 << port.width()) - 1);
+        let mut field =
+            |port: warpwright_hdl::In| choices.between(0, (1 << port.width().min(63)) - 1);
         self.shown.insert(slot, ports.shown.map(|_, port| field(port)));
         let pieces: Vec<_> = (0..3)
             .map(|_| Piece { valid: 1, slot, ..ports.taken[0].map(|_, port| field(port)) })
             .collect();
         let partition = choices.below(self.config.partitions);
         self.pieces[partition]
-            .extend(&pieces[..choices.between(1, 3.min(1 + self.config.stack_depth))]);
+            .extend(&pieces[..choices.between(1, 3.min(1 + self.config.entries_per_warp()))]);
         None
     }
 
@@ -147,11 +149,11 @@ impl Fuzzed {
             return;
         }
         match self.gone.pop() {
-            Some(Gone::Block(block, shown @ Shown { threads, arrived, duration })) => {
+            Some(Gone::Block(block, shown @ Shown { threads, arrived, named, duration })) => {
                 let slot = block.slot;
                 rig.expect_record(
                     ports.setup,
-                    Setup { valid: 1, slot, threads, arrived, duration },
+                    Setup { valid: 1, slot, threads, arrived, named, duration },
                 );
                 self.shown.insert(slot, shown);
                 self.residents.slots[slot] = Some(block);

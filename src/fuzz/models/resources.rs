@@ -38,6 +38,8 @@ pub fn any_kernel(config: &Config, choices: &mut Choices) -> Kernel {
         shared: choices.amount(0, config.shared),
         cooperative: choices.one_in(4).into(),
         mask: choices.between(0, config.masks),
+        cluster: 0,
+        is_paired: 0,
     };
     if kernel.cooperative == 1 {
         kernel.mask = 0;

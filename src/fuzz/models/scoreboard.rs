@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use warpwright_hdl::In;
 use warpwright_rtl::Config;
-use warpwright_rtl::isa::{Decoded, Unit};
+use warpwright_rtl::isa::{Decoded, Second, Unit};
 use warpwright_rtl::scoreboard::{Scoreboard, ScoreboardPorts, Writeback};
 
 use crate::fuzz::case::Choices;
@@ -32,9 +32,11 @@ pub struct Board {
     config: Config,
     now: usize,
     buffers: Vec<Option<Instruction>>,
+    /// With dual issue: the instruction after each of those.
+    seconds: Vec<Option<Instruction>>,
     in_flight: Vec<InFlight>,
     /// Beside [`Unit::PIPELINED`]: the first cycle in which it takes another instruction.
-    free_at: [usize; 4],
+    free_at: [usize; 5],
     memory_busy: bool,
 }
 
@@ -44,8 +46,9 @@ fn pipeline(unit: Unit) -> Option<usize> {
 
 impl Board {
     pub fn new(config: Config) -> Self {
-        let (buffers, in_flight) = ((0..config.warps).map(|_| None).collect(), Vec::new());
-        Self { config, now: 0, buffers, in_flight, free_at: [0; 4], memory_busy: false }
+        let ([buffers, seconds], in_flight) =
+            ([(); 2].map(|()| (0..config.warps).map(|_| None).collect()), Vec::new());
+        Self { config, now: 0, buffers, seconds, in_flight, free_at: [0; 5], memory_busy: false }
     }
 
     pub fn buffered(&self) -> usize {
@@ -79,12 +82,31 @@ impl Board {
         self.waiting_for(|unit| unit == Unit::Global)
     }
 
-    pub fn ready(&self) -> usize {
-        let is_free = |unit| match pipeline(unit) {
+    fn is_free(&self, unit: Unit) -> bool {
+        match pipeline(unit) {
             Some(pipeline) => self.free_at[pipeline] <= self.now,
             None => unit == Unit::Control || !self.memory_busy,
+        }
+    }
+
+    /// Whether the second instruction of `warp` would go with its first.
+    pub fn pairs(&self, warp: usize) -> bool {
+        let (Some(first), Some(second)) = (&self.buffers[warp], &self.seconds[warp]) else {
+            return false;
         };
-        mask(&self.buffers, |it| it.as_ref().is_some_and(|it| is_free(it.unit))) & !self.blocked()
+        let port = |unit| if unit == Unit::Shared { Unit::Global } else { unit };
+        let earlier = self.in_flight.iter().filter(|it| it.warp == warp).map(|it| &it.instruction);
+        let is_clear = |it: &Instruction| {
+            it.writes.is_disjoint(&second.reads) && it.writes.is_disjoint(&second.writes)
+        };
+        port(first.unit) != port(second.unit)
+            && self.is_free(second.unit)
+            && earlier.chain([first]).all(is_clear)
+    }
+
+    pub fn ready(&self) -> usize {
+        mask(&self.buffers, |it| it.as_ref().is_some_and(|it| self.is_free(it.unit)))
+            & !self.blocked()
     }
 
     /// These warps leave for a save.
@@ -94,22 +116,25 @@ impl Board {
 
     /// Long enough passes for every unit to be free.
     pub fn rest(&mut self) {
-        self.free_at = [0; 4];
+        self.free_at = [0; 5];
     }
 
-    /// Ends the cycle, in which `warp` issues. Returns the unit that it takes.
+    /// Ends the cycle, in which `warp` issues. Returns the unit of the last instruction that it does.
     pub fn clock(&mut self, warp: Option<usize>) -> Option<Unit> {
-        let issued = self.now;
+        let (issued, is_pair) = (self.now, warp.is_some_and(|it| self.pairs(it)));
         self.now += 1;
-        let (warp, instruction) = warp.and_then(|warp| Some((warp, self.buffers[warp].take()?)))?;
-        let unit = instruction.unit;
-        if let Some(pipeline) = pipeline(unit) {
-            self.free_at[pipeline] = issued + self.config.timings[pipeline].interval;
+        let (warp, mut last) = (warp?, None);
+        let second = self.seconds[warp].take().filter(|_| is_pair);
+        for instruction in self.buffers[warp].take().into_iter().chain(second) {
+            last = Some(instruction.unit);
+            if let Some(pipeline) = pipeline(instruction.unit) {
+                self.free_at[pipeline] = issued + self.config.timings[pipeline].interval;
+            }
+            if !instruction.writes.is_empty() {
+                self.in_flight.push(InFlight { warp, issued, instruction });
+            }
         }
-        if !instruction.writes.is_empty() {
-            self.in_flight.push(InFlight { warp, issued, instruction });
-        }
-        Some(unit)
+        last
     }
 
     /// Writes this cycle's results: those that are due from pipelines, and any one from memory.
@@ -138,18 +163,34 @@ impl Board {
         rig.cover("three results arrive at once", before >= self.in_flight.len() + 3);
     }
 
-    /// Puts any instruction for `warp` on `port`. It reaches the warp's buffer if it is `kept`.
+    /// Puts any instruction for `warp` on `port`, and maybe a `second`. They reach the warp's buffer
+    /// if they are `kept`.
     pub fn decode(
         &mut self,
-        port: Decoded<In>,
+        (port, second): (Decoded<In>, Option<&Second<In>>),
         (warp, kept): (Option<usize>, bool),
         choices: &mut Choices,
         rig: &mut Rig,
     ) {
         rig.drive(port.valid, &warp.is_some());
         let Some(warp) = warp else { return };
+        rig.drive(port.warp, &warp);
+        let first = self.any_instruction([port.unit, port.reads, port.writes], choices, rig);
+        let second = second.and_then(|port| {
+            let is_there = !choices.one_in(4);
+            rig.drive(port.valid, &is_there);
+            is_there
+                .then(|| self.any_instruction([port.unit, port.reads, port.writes], choices, rig))
+        });
+        if kept {
+            (self.buffers[warp], self.seconds[warp]) = (Some(first), second);
+        }
+    }
+
+    fn any_instruction(&self, ports: [In; 3], choices: &mut Choices, rig: &mut Rig) -> Instruction {
         let units = [Unit::PIPELINED.as_slice(), &[Unit::Shared, Unit::Global]].concat();
-        let unit = if choices.happens("control") { Unit::Control } else { choices.one_of(&units) };
+        let is_control = choices.happens("control") || choices.one_in(4);
+        let unit = if is_control { Unit::Control } else { choices.one_of(&units) };
         // A few registers that lie far apart, so that a wide scoreboard still has hazards.
         let entries = self.config.scoreboard_entries;
         let mut registers = |most: usize| -> BTreeSet<usize> {
@@ -161,13 +202,10 @@ impl Board {
             (0..count).map(&mut register).collect()
         };
         let (reads, writes) = (registers(2), registers(if unit == Unit::Control { 0 } else { 2 }));
-        rig.drive(port.warp, &warp);
-        rig.drive(port.unit, &(unit as usize));
-        rig.drive(port.reads, &reads);
-        rig.drive(port.writes, &writes);
-        if kept {
-            self.buffers[warp] = Some(Instruction { unit, reads, writes });
-        }
+        rig.drive(ports[0], &(unit as usize));
+        rig.drive(ports[1], &reads);
+        rig.drive(ports[2], &writes);
+        Instruction { unit, reads, writes }
     }
 }
 
@@ -194,10 +232,10 @@ impl Model for Fuzzed {
         rig.expect_within(ports.loading, &board.loading(), &buffered);
 
         board.write_back((ports.writeback, ports.memory_busy), choices, rig);
-        for &port in &ports.decoded {
+        for (index, &port) in ports.decoded.iter().enumerate() {
             let empty = (0..board.buffers.len()).filter(|&warp| board.buffers[warp].is_none());
             let warp = choices.maybe("decode", empty);
-            board.decode(port, (warp, true), choices, rig);
+            board.decode((port, ports.seconds.get(index)), (warp, true), choices, rig);
         }
         let ready = board.ready();
         rig.expect(ports.ready, &ready);
@@ -207,6 +245,9 @@ impl Model for Fuzzed {
         let issue = choices.maybe("issue", members(ready));
         rig.drive(ports.issue, &issue.is_some());
         issue.inspect(|warp| rig.drive(ports.issue_warp, warp));
+        let is_pair = issue.is_some_and(|warp| board.pairs(warp));
+        rig.expect(ports.pairs, &is_pair);
+        rig.cover("two instructions issue together", is_pair);
         let issued = issue.map_or(0, |warp| 1 << warp);
         rig.cover("an instruction issues as it arrives", issued & !buffered != 0);
         rig.cover("an instruction issues as its operand arrives", issued & blocked != 0);

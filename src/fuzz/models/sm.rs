@@ -10,6 +10,7 @@ use warpwright_rtl::sm::{Sm, SmPorts};
 use super::allocator::{Allocation, Outputs};
 use super::barrier::Barriers;
 use super::block_timer::Timers;
+use super::named_barriers::Named;
 use super::partition::{Scheduler, Surroundings};
 use super::preemption::{Memory, order};
 use super::resources::Block;
@@ -20,6 +21,7 @@ use crate::fuzz::unit::{Model, Varies};
 pub struct Fuzzed {
     allocation: Allocation,
     barriers: Barriers,
+    named: Named,
     timers: Timers,
     partitions: Vec<Scheduler>,
     config: Config,
@@ -40,6 +42,7 @@ impl Model for Fuzzed {
         Self {
             allocation: Allocation::new(config),
             barriers: Barriers::new(config),
+            named: Named::new(config),
             timers: Timers::new(config),
             partitions: (0..config.partitions).map(|_| Scheduler::new(config)).collect(),
             config,
@@ -50,7 +53,8 @@ impl Model for Fuzzed {
     }
 
     fn cycle(&mut self, ports: &SmPorts, choices: &mut Choices, rig: &mut Rig) {
-        let Self { allocation, barriers, timers, partitions, config, memory, is_away, last } = self;
+        let Self { allocation, barriers, named, timers, partitions, config, memory, is_away, last } =
+            self;
         let mode = memory.cycle(&ports.memory, config.burst, choices, rig);
         let is_sound = !partitions.iter().any(Scheduler::has_overflowed);
         let verb = match mode {
@@ -87,12 +91,20 @@ impl Model for Fuzzed {
         partitions.iter().filter_map(|it| it.report).for_each(|report| barriers.report(report));
         barriers.clock(if halt { usize::MAX } else { timed });
         timers.clock(1, block.as_ref().map(|block| (block.slot, block.kernel.duration)), halt);
+        let wakes = named.wake.clone();
+        named.clock(partitions.iter().map(|it| it.arrival));
+        block.as_ref().inspect(|block| named.start(block.slot));
         block.inspect(|block| barriers.start(block.slot, block.kernel.threads));
 
         for (index, (partition, ports)) in partitions.iter_mut().zip(&ports.partitions).enumerate()
         {
             let launch = launched.filter(|warp| warp.partition == index).map(|warp| warp.launch);
-            partition.cycle(ports, Surroundings { launch, release, timed, halt }, choices, rig);
+            partition.cycle(
+                ports,
+                Surroundings { launch, release, wake: wakes[index], timed, halt },
+                choices,
+                rig,
+            );
         }
     }
 }

@@ -31,6 +31,7 @@ pub struct News {
     pub launch: Option<Launch<usize>>,
     pub progress: Option<Progress<usize>>,
     pub release: usize,
+    pub wake: usize,
     pub unsettled: usize,
     pub in_flight: usize,
 }
@@ -53,8 +54,9 @@ impl Table {
         });
         self.by_age.retain(|&warp| self.warps[warp].is_some());
         self.by_age.extend(news.launch.map(|launch| launch.warp));
-        for warp in self.warps.iter_mut().flatten() {
-            warp.at_barrier &= news.release >> warp.block_slot & 1 == 0;
+        for (number, warp) in self.warps.iter_mut().enumerate() {
+            let Some(warp) = warp else { continue };
+            warp.at_barrier &= (news.release >> warp.block_slot | news.wake >> number) & 1 == 0;
         }
         if let Some(Progress { warp, refetch, arrives, finishes, .. }) = news.progress {
             let warp = self.warps[warp].as_mut().expect("it was running");
@@ -73,6 +75,11 @@ impl Table {
     pub fn any_launch(&self, choices: &mut Choices) -> Option<Launch<usize>> {
         let empty = (0..self.warps.len()).filter(|&warp| self.warps[warp].is_none());
         choices.maybe("launch", empty).map(|warp| any_launch(warp, &self.config, choices))
+    }
+
+    /// Plays the named barriers.
+    pub fn any_wake(&self, choices: &mut Choices) -> usize {
+        if choices.one_in(8) { choices.subset(self.those(|it| it.at_barrier)) } else { 0 }
     }
 
     /// Plays the barrier unit: it may release block slots of which no warp here is still running.
@@ -136,7 +143,9 @@ impl Model for Fuzzed {
         let (launch, release) = (table.any_launch(choices), table.any_release(choices));
         rig.drive_message(ports.launch, launch);
         rig.drive_message(ports.progress, progress);
+        let wake = table.any_wake(choices);
         rig.drive(ports.release, &release);
+        rig.drive(ports.wake, &wake);
         rig.drive(ports.unsettled, &unsettled);
         rig.drive(ports.in_flight, &in_flight);
 
@@ -166,7 +175,7 @@ impl Model for Fuzzed {
         rig.cover("a warp is evicted", evicted.is_some());
         self.knows_youngest = halt && launch.is_none();
 
-        let fetch = table.clock(&News { launch, progress, release, unsettled, in_flight });
+        let fetch = table.clock(&News { launch, progress, release, wake, unsettled, in_flight });
         if let Some(warp) = evicted.and_then(|warp| table.warps[warp].as_mut()) {
             (warp.finished, warp.at_barrier) = (true, false);
         }

@@ -1,4 +1,5 @@
 mod arithmetic;
 mod kernels;
 mod memory;
+mod narrow;
 pub mod runner;

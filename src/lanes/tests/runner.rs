@@ -71,7 +71,7 @@ impl Machine {
             let (offset, size) = (parameter.offset as usize, parameter.size as usize);
             parameters[offset..][..size].copy_from_slice(&argument.to_le_bytes()[..size]);
         }
-        Launch { grid: [1; 3], block: [32, 1, 1], parameters, dynamic_shared_bytes: 0, context: 0 }
+        Launch { grid: [1; 3], block: [32, 1, 1], parameters, ..Launch::default() }
     }
 
     pub fn run(&mut self, name: &str, launch: &Launch) -> Result<(), Stop> {

@@ -1,10 +1,13 @@
-//! Branches, calls, barriers and exchanges within a warp.
+//! Branches, barriers and exchanges within a warp.
 
-use super::memory::UPDATES;
+use super::detour::Detour;
+use super::memory::{ORDERS, UPDATES};
 use super::operands::Fit;
-use super::{CallSite, Decoded, Decoder, returning};
-use crate::ptx::op::{Action, Collective, Operand, Shuffle, Space, Type};
+use super::{Decoded, Decoder, returning};
+use crate::ptx::op::{Action, Collective, Operand, Shuffle, Type};
 use crate::ptx::program::{Flow, NO_JOIN, Unit};
+use crate::ptx::special::{Async, Tally};
+use crate::ptx::tokens::{Kind, Token, Tokens};
 
 impl Decoder<'_, '_, '_> {
     pub fn jump(&mut self) -> Decoded<Action> {
@@ -16,87 +19,92 @@ impl Decoder<'_, '_, '_> {
         (self.flow, action) = match self.modifiers.opcode {
             "bra" => {
                 let label = self.tokens.word("a label")?;
-                let target = self.routine.body.label(self.scope, label.text);
-                let target = target.ok_or_else(|| self.refuse(label, "is not a label in scope"))?;
-                (Flow::Branch { target, reconverge: NO_JOIN }, Action::Nothing)
+                (Flow::Branch { target: self.label(label)?, reconverge: NO_JOIN }, Action::Nothing)
             }
-            "call" => self.call().map(|()| (Flow::Next, Action::Nothing))?,
             "ret" => returning(self.routine.function),
-            "trap" => (Flow::Exit, Action::Trap),
+            "trap" => (Flow::Exit, Action::Trap("the kernel executed `trap`")),
             _ => (Flow::Exit, Action::Nothing),
         };
         Ok(action)
     }
 
-    /// Records the call, for the linker to give it its flow and action.
-    fn call(&mut self) -> Decoded {
-        let mut results = Vec::new();
-        if self.tokens.peek().text == "(" {
-            results = self.call_parameters()?;
-            self.tokens.expect(",")?;
+    pub fn jump_by_table(&mut self) -> Decoded<Action> {
+        self.unit = Unit::Control;
+        self.modifiers.required_choice(&[("idx", ())])?;
+        self.modifiers.flag("uni");
+        self.next_operand()?;
+        let index = self.read_operand(Type::B32, Fit::Exact)?;
+        self.next_operand()?;
+        let name = self.tokens.word("a list of labels")?;
+        let list = self.routine.body.table(self.scope, name.text);
+        let list = list.ok_or_else(|| self.refuse(name, "is not a `.branchtargets` in scope"))?;
+        let (mut labels, mut targets) = (Tokens::new(&self.module.source, list), Vec::new());
+        while targets.is_empty() || labels.eat(",") {
+            targets.push(self.label(labels.word("a label")?)?);
         }
-        if results.len() > 1 {
-            return Err(self.modifiers.unsupported_form("with several results"));
+        if labels.peek().kind != Kind::End {
+            return Err(labels.expected("`;`"));
         }
-        let name = self.tokens.word("a function")?;
-        if self.routine.body.symbol(self.scope, name).is_some() {
-            return Err(self.modifiers.unsupported_form("through a pointer"));
-        }
-        let callee = self.module.functions.get(name.text).filter(|callee| !callee.is_kernel);
-        let callee = callee.ok_or_else(|| {
-            self.refuse(name, "is not a function of this file; external calls are not supported")
-        })?;
-        let arguments = if self.tokens.eat(",") { self.call_parameters()? } else { Vec::new() };
-        let pc = self.routine.code.len();
-        self.routine.calls.push(CallSite { pc, callee, arguments, result: results.pop() });
-        Ok(())
+        self.routine.detours.push((self.routine.code.len(), Detour::Table { index, targets }));
+        Ok(Action::Nothing)
     }
 
-    fn call_parameters(&mut self) -> Decoded<Vec<usize>> {
-        let body = &self.routine.body;
-        let mut symbols = Vec::new();
-        self.tokens.expect("(")?;
-        while !self.tokens.eat(")") {
-            if !symbols.is_empty() {
-                self.tokens.expect(",")?;
-            }
-            let symbol = body.symbol(self.scope, self.tokens.peek()).map(|(index, _)| index);
-            let passable =
-                |&index: &usize| body.symbols[index].declaration.space == Some(Space::Argument);
-            let symbol = symbol.filter(passable);
-            symbols.push(symbol.ok_or_else(|| self.tokens.expected("a `.param` variable"))?);
-            self.tokens.take();
-        }
-        Ok(symbols)
+    fn label(&self, name: Token) -> Decoded<u32> {
+        let target = self.routine.body.label(self.scope, name.text);
+        target.ok_or_else(|| self.refuse(name, "is not a label in scope"))
     }
 
     pub fn barrier(&mut self) -> Decoded<Action> {
         self.unit = Unit::Control;
-        self.modifiers.required_choice(&[("sync", ())])?;
-        if self.modifiers.flag("warp") {
+        let modifiers = &mut self.modifiers;
+        modifiers.flag("aligned");
+        if modifiers.flag("cluster") {
+            modifiers.any_of(&ORDERS);
+            if modifiers.required_choice(&[("arrive", true), ("wait", false)])? {
+                return Ok(Action::Async(Async::ClusterArrive));
+            }
+            self.routine.detours.push((self.routine.code.len(), Detour::ClusterWait));
+            return Ok(Action::Nothing);
+        }
+        modifiers.flag("cta");
+        let waits = modifiers.choice(&[("sync", true), ("arrive", false)]);
+        if waits == Some(true) && modifiers.flag("warp") {
             return self.members().map(|()| Action::WarpBarrier);
         }
-        self.modifiers.flag("cta");
-        self.modifiers.flag("aligned");
-        self.operand(Type::B32, Fit::Exact)?;
-        if self.op.operands[0] != Operand::Immediate(0) {
-            return Err(self.modifiers.unsupported_form("on any barrier but the constant 0"));
+        let mut tally = None;
+        if waits.is_none() {
+            modifiers.required_choice(&[("red", ())])?;
+            let kind = modifiers.required_choice(&[
+                ("popc", Tally::Count),
+                ("and", Tally::All),
+                ("or", Tally::Any),
+            ])?;
+            let ty = self.type_where(|ty| ty.bits == if kind == Tally::Count { 32 } else { 1 })?;
+            (tally, self.unit) = (Some(kind), Unit::Int);
+            self.result(ty, Fit::Exact)?;
         }
-        if self.tokens.eat(",") {
-            return Err(self.modifiers.unsupported_form("with a thread count"));
+        self.operand(Type::B32, Fit::Exact)?;
+        if waits == Some(false) || self.operands_left() > usize::from(tally.is_some()) {
+            self.operand(Type::B32, Fit::Exact)?;
+        } else {
+            self.push(Operand::Immediate(0));
+        }
+        if tally.is_some() {
+            self.operand(Type::PREDICATE, Fit::Exact)?;
         }
         self.flow = Flow::Barrier;
-        Ok(Action::Nothing)
+        Ok(Action::Barrier { waits: waits != Some(false), tally })
     }
 
     /// The last operand is the member mask, which is all lanes in the forms without `.sync`.
     pub fn collective(&mut self) -> Decoded<Action> {
         let (word, predicate) = (Type::B32, Type::PREDICATE);
-        let ty = self.any_type()?;
+        let ty = if self.modifiers.opcode == "elect" { word } else { self.any_type()? };
         let modifiers = &mut self.modifiers;
         let has_members = modifiers.flag("sync");
         let (collective, result, operands): (_, _, &[Type]) = match modifiers.opcode {
             "activemask" if ty == word => (Collective::ActiveMask, word, &[]),
+            "elect" => (Collective::Elect, word, &[]),
             "shfl" if ty == word => {
                 self.unit = Unit::Shared;
                 let mode = modifiers.required_choice(&[
@@ -129,7 +137,7 @@ impl Decoder<'_, '_, '_> {
             _ => return Err(modifiers.unsupported()),
         };
         self.result(result, Fit::Exact)?;
-        if matches!(collective, Collective::Shuffle(_) | Collective::MatchAll) {
+        if matches!(collective, Collective::Shuffle(_) | Collective::MatchAll | Collective::Elect) {
             self.second_result()?;
         }
         operands.iter().try_for_each(|&ty| self.operand(ty, Fit::Exact))?;

@@ -9,7 +9,7 @@ pub fn arithmetic_unit(ty: Type) -> Unit {
     if ty == Type::F64 { Unit::Fp64 } else { Unit::Fp32 }
 }
 
-fn rounding_named(name: &str) -> Option<Rounding> {
+pub fn rounding_named(name: &str) -> Option<Rounding> {
     match name {
         "rn" => Some(Rounding::Nearest),
         "rz" => Some(Rounding::Zero),
@@ -55,7 +55,7 @@ impl Decoder<'_, '_, '_> {
         mode.rounding = rounding.unwrap_or_default();
         mode.saturate = single && matches!(op, Add | Sub | Mul | Fma) && modifiers.flag("sat");
         if !single {
-            modifiers.require(mode.rounding == Rounding::Nearest || matches!(op, Add | Sub))?;
+            modifiers.require(mode.rounding == Rounding::Nearest || op != Fma)?;
             modifiers.require(!mode.flush || matches!(op, CoarseRcp | CoarseRsqrt))?;
         }
         self.unit = match op {

@@ -11,26 +11,36 @@ use crate::ptx::tokens::Tokens;
 
 const ONES: Operand = Operand::Immediate(u64::MAX);
 const OVERFLOWS: [(&str, bool); 2] = [("clamp", true), ("wrap", false)];
-const LOGIC: [(&str, Logic); 3] = [("and", Logic::And), ("or", Logic::Or), ("xor", Logic::Xor)];
+pub const LOGIC: [(&str, Logic); 3] = [("and", Logic::And), ("or", Logic::Or), ("xor", Logic::Xor)];
 
 impl Decoder<'_, '_, '_> {
     pub fn mov(&mut self) -> Decoded<Action> {
         let ty = self.type_where(|ty| ty.bits != 8)?;
         if ty == Type::PREDICATE {
-            return self.signature(ty, &[ty]).map(|()| Action::Predicate(Logic::Or));
+            self.result(ty, Fit::Exact)?;
+            self.next_operand()?;
+            return match self.special()? {
+                Some(special) => Ok(Action::Special(special)),
+                None => self.operand_here(ty, Fit::Exact).map(|()| Action::Predicate(Logic::Or)),
+            };
         }
         self.next_operand()?;
         if let Some((count, part)) = self.parts(ty)? {
-            self.vector_here(count, |this| this.result_here(part, Fit::Exact))?;
+            self.vector_here(count.into(), |this| this.result_here(part, Fit::Exact))?;
             return self.operand(ty, Fit::Exact).map(|()| Action::Unpack(count));
         }
         self.result_here(ty, Fit::Exact)?;
         self.next_operand()?;
         if let Some((count, part)) = self.parts(ty)? {
-            self.vector_here(count, |this| this.operand_here(part, Fit::Exact))?;
+            self.vector_here(count.into(), |this| this.operand_here(part, Fit::Exact))?;
             return Ok(Action::Pack(count));
         }
         let name = self.tokens.peek();
+        if self.tokens.eat("%reserved_smem_offset_1") {
+            let offset = self.storage.shared.reserved();
+            self.push(Operand::Immediate(offset.into()));
+            return Ok(Action::Integer(IntegerOp::Move));
+        }
         if let Some(special) = self.special()? {
             return Ok(Action::Special(special));
         }
@@ -230,7 +240,7 @@ impl Decoder<'_, '_, '_> {
     }
 }
 
-fn comparison(name: &str, class: Class) -> Option<Orderings> {
+pub fn comparison(name: &str, class: Class) -> Option<Orderings> {
     Some(match (name, class) {
         ("eq", _) => EQUAL,
         ("ne", _) => LESS | GREATER,

@@ -1,14 +1,16 @@
 //! Loads, stores, atomics, fences and address conversions.
 
+use super::half::{kind_named, register_for};
 use super::operands::Fit;
 use super::{Decoded, Decoder};
 use crate::lanes::window;
 use crate::ptx::declaration::space_named;
 use crate::ptx::op::{AccessKind, Action, Class, Space, Transfer, Type, Update};
 use crate::ptx::program::Unit;
+use crate::ptx::special::Format;
 
-const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
-const ORDERS: [&str; 4] = ["relaxed", "acquire", "release", "acq_rel"];
+pub const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
+pub const ORDERS: [&str; 4] = ["relaxed", "acquire", "release", "acq_rel"];
 const MAX_ACCESS_BYTES: usize = 16;
 
 pub const UPDATES: [(&str, Update); 10] = [
@@ -25,7 +27,7 @@ pub const UPDATES: [(&str, Update); 10] = [
 ];
 
 /// Advice on what to keep or prefetch, which the ISA lets hardware disregard.
-fn is_cache_hint(word: &str) -> bool {
+pub fn is_cache_hint(word: &str) -> bool {
     let eviction = word.strip_prefix("L1::").or_else(|| word.strip_prefix("L2::"));
     matches!(word, "ca" | "cs" | "lu" | "wb" | "wt" | "nc" | "weak")
         || matches!(word, "L2::64B" | "L2::128B" | "L2::256B" | "L1::no_allocate")
@@ -57,29 +59,44 @@ impl Decoder<'_, '_, '_> {
         }
         let bypass_l1 = ordered | modifiers.flag("volatile") | modifiers.any_of(&["cg", "cv"]);
         while modifiers.optional(|word| is_cache_hint(word).then_some(())).is_some() {}
+        let has_policy = modifiers.flag("L2::cache_hint");
 
         let (kind, space) = if modifiers.opcode == "st" {
             let space = self.bracketed_address(space)?;
             self.modifiers.require(!matches!(space, Space::Const | Space::Parameter))?;
             self.next_operand()?;
-            self.vector_here(elements, |this| this.operand_here(ty, Fit::OrWider))?;
+            self.vector_here(elements.into(), |this| this.operand_here(ty, Fit::OrWider))?;
             (AccessKind::Store, space)
         } else {
             self.next_operand()?;
-            self.vector_here(elements, |this| this.result_here(ty, Fit::OrWider))?;
+            self.vector_here(elements.into(), |this| this.result_here(ty, Fit::OrWider))?;
             (AccessKind::Load, self.bracketed_address(space)?)
         };
+        self.cache_policy(has_policy)?;
         self.unit = unit_for(space);
         Ok(Action::Memory(Transfer { kind, space, elements, bypass_l1, update: Update::Exchange }))
     }
 
     pub fn atomic(&mut self) -> Decoded<Action> {
-        let update = self.modifiers.required_choice(&UPDATES)?;
-        let ty = self.type_where(|ty| match update {
-            Update::CompareAndSwap => ty.class == Class::Bits && ty.bits >= 16,
-            Update::Increment | Update::Decrement => ty.class == Class::Unsigned && ty.bits == 32,
-            _ => ty.bits >= 32 && (update == Update::Add || !ty.is_float()),
-        })?;
+        let (update, ty) = match self.modifiers.optional(kind_named) {
+            Some(kind) => {
+                let is_sum = self.modifiers.flag("add") & self.modifiers.flag("noftz");
+                self.modifiers.require(is_sum && kind.0 != Format::Tf32)?;
+                self.op.ty = register_for(kind);
+                (Update::AddHalves(kind.0), self.op.ty)
+            }
+            None => {
+                let update = self.modifiers.required_choice(&UPDATES)?;
+                let ty = self.type_where(|ty| match update {
+                    Update::CompareAndSwap => ty.class == Class::Bits && ty.bits >= 16,
+                    Update::Increment | Update::Decrement => {
+                        ty.class == Class::Unsigned && ty.bits == 32
+                    }
+                    _ => ty.bits >= 32 && (update == Update::Add || !ty.is_float()),
+                })?;
+                (update, ty)
+            }
+        };
         let modifiers = &mut self.modifiers;
         let space = modifiers.optional(space_named).unwrap_or(Space::Generic);
         modifiers.require(matches!(space, Space::Generic | Space::Global | Space::Shared))?;
@@ -103,6 +120,11 @@ impl Decoder<'_, '_, '_> {
         let modifiers = &mut self.modifiers;
         let scoped = if modifiers.opcode == "membar" {
             modifiers.any_of(&["cta", "gl", "sys"])
+        } else if modifiers.flag("proxy") || modifiers.flag("mbarrier_init") {
+            // Shared memory has one order here, whoever reads it.
+            modifiers.disregard();
+            self.unit = Unit::Control;
+            return Ok(Action::Nothing);
         } else {
             modifiers.any_of(&["sc", "acq_rel", "acquire", "release"]);
             modifiers.any_of(&SCOPES)
@@ -126,11 +148,31 @@ impl Decoder<'_, '_, '_> {
     }
 
     pub fn is_space(&mut self) -> Decoded<Action> {
-        let space = self.modifiers.required(space_named)?;
-        self.signature(Type::PREDICATE, &[Type::B64]).map(|()| Action::IsSpace(space))
+        let action = match self.modifiers.flag("shared::cluster") {
+            true => Action::IsInCluster,
+            false => Action::IsSpace(self.modifiers.required(space_named)?),
+        };
+        self.signature(Type::PREDICATE, &[Type::B64]).map(|()| action)
     }
 
-    fn bracketed_address(&mut self, space: Space) -> Decoded<Space> {
+    /// The operand that `.L2::cache_hint` brings, which changes nothing here.
+    pub fn cache_policy(&mut self, is_there: bool) -> Decoded {
+        if is_there {
+            self.next_operand()?;
+            self.read_operand(Type::B64, Fit::Exact)?;
+        }
+        Ok(())
+    }
+
+    /// An instruction that only advises the hardware. It takes an issue slot.
+    pub fn advice(&mut self) -> Decoded<Action> {
+        self.modifiers.disregard();
+        while !self.tokens.take().text.is_empty() {}
+        self.unit = Unit::Control;
+        Ok(Action::Nothing)
+    }
+
+    pub fn bracketed_address(&mut self, space: Space) -> Decoded<Space> {
         self.next_operand()?;
         self.tokens.expect("[")?;
         let space = self.address_in(space)?;
@@ -139,7 +181,7 @@ impl Decoder<'_, '_, '_> {
 
     /// Reads an address in `space`. Returns that space, with `.param` told apart into a kernel's
     /// and a call's.
-    fn address_in(&mut self, space: Space) -> Decoded<Space> {
+    pub fn address_in(&mut self, space: Space) -> Decoded<Space> {
         let name = self.tokens.peek();
         match (space, self.address_here()?) {
             (Space::Parameter, None) if !self.routine.function.is_kernel => Ok(Space::Argument),

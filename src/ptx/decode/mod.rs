@@ -2,23 +2,31 @@
 //!
 //! Each family takes the modifiers it implements. One that is left over refuses the instruction.
 
+mod asynchronous;
+mod call;
 mod control;
+mod detour;
 mod float;
+mod half;
 mod integer;
+mod matrix;
 mod memory;
 mod modifiers;
 mod operands;
+mod packed;
 
 use rustc_hash::FxHashMap;
 
 use super::body::Body;
 use super::module::{Function, Module};
 use super::op::{Action, Op, Register, Type};
+use super::origin::Origin;
 use super::program::{Flow, Instruction, Unit};
 use super::tokens::{Kind, Tokens};
 use super::variables::{Globals, SharedLayout};
 use crate::lanes::GlobalMemory;
 use crate::source::{InputError, Place};
+use detour::Detour;
 use modifiers::Modifiers;
 
 /// A decoded body. Its pcs count from its start, and its calls are not yet linked.
@@ -31,6 +39,7 @@ pub struct Routine<'a> {
     pub calls: Vec<CallSite<'a>>,
     /// Instructions whose offset counts from the start of dynamic shared memory.
     pub dynamic_shared_uses: Vec<usize>,
+    detours: Vec<(usize, Detour<'a>)>,
 }
 
 pub struct CallSite<'a> {
@@ -46,6 +55,8 @@ pub struct Storage<'a> {
     pub globals: &'a mut Globals,
     pub memory: &'a mut GlobalMemory,
     pub shared: SharedLayout,
+    /// If it is kept: each instruction that cannot run, by its spelling. Decoding then goes on.
+    pub refusals: Option<Vec<(String, InputError)>>,
 }
 
 pub fn decode<'a>(
@@ -56,11 +67,12 @@ pub fn decode<'a>(
     let source = &module.source;
     let mut routine = Routine {
         function,
-        body: Body::parse(source, function)?,
+        body: Body::parse(module, function)?,
         code: Vec::new(),
         registers: 0,
         calls: Vec::new(),
         dynamic_shared_uses: Vec::new(),
+        detours: Vec::new(),
     };
     let mut numbers = FxHashMap::default();
     for statement in std::mem::take(&mut routine.body.statements) {
@@ -85,8 +97,16 @@ pub fn decode<'a>(
         if let Some((negated, name)) = guard {
             decoder.op.guard = Some(decoder.register_operand(name, Type::PREDICATE, negated)?);
         }
-        let instruction = decoder.finish(source.place(statement.span))?;
-        routine.code.push(instruction);
+        let place = source.place(statement.span);
+        let decoded = match (decoder.finish(place.clone(), statement.origin), &mut storage.refusals)
+        {
+            (Err(error), Some(refusals)) => {
+                refusals.push((error.subject().unwrap_or(opcode.text).into(), error));
+                instruction(Op::default(), Flow::Next, Unit::Control, place, None)
+            }
+            (decoded, _) => decoded?,
+        };
+        routine.code.push(decoded);
     }
     routine.registers = numbers.len();
 
@@ -96,11 +116,21 @@ pub fn decode<'a>(
     let stops = |last: &Instruction| {
         !last.is_guarded() && matches!(last.flow, Flow::Branch { .. } | Flow::Return | Flow::Exit)
     };
-    if !routine.code.last().is_some_and(stops) || routine.code.iter().any(jumps_to_end) {
+    if !routine.code.last().is_some_and(stops)
+        || routine.code.iter().any(jumps_to_end)
+        || !routine.detours.is_empty()
+    {
         let (flow, action) = returning(function);
         let brace = source.place(function.body.end - 1..function.body.end);
-        routine.code.push(instruction(Op { action, ..Op::default() }, flow, Unit::Control, brace));
+        routine.code.push(instruction(
+            Op { action, ..Op::default() },
+            flow,
+            Unit::Control,
+            brace,
+            None,
+        ));
     }
+    detour::expand(&mut routine);
     Ok(routine)
 }
 
@@ -111,8 +141,23 @@ fn returning(function: &Function) -> (Flow, Action) {
     }
 }
 
-fn instruction(op: Op, flow: Flow, unit: Unit, place: Place) -> Instruction {
-    Instruction { flow, unit, reads: Vec::new(), writes: Vec::new(), place, op }
+fn instruction(
+    op: Op,
+    flow: Flow,
+    unit: Unit,
+    place: Place,
+    origin: Option<Origin>,
+) -> Instruction {
+    Instruction {
+        flow,
+        unit,
+        reads: Vec::new(),
+        writes: Vec::new(),
+        place,
+        origin,
+        closes_poll: false,
+        op,
+    }
 }
 
 type Decoded<T = ()> = Result<T, InputError>;
@@ -137,18 +182,29 @@ struct Decoder<'a, 'r, 's> {
 }
 
 impl Decoder<'_, '_, '_> {
-    fn finish(mut self, place: Place) -> Decoded<Instruction> {
+    fn finish(mut self, place: Place, origin: Option<Origin>) -> Decoded<Instruction> {
         self.op.action = self.action()?;
         self.modifiers.finish()?;
         if self.tokens.peek().kind != Kind::End {
             return Err(self.tokens.expected("`;`"));
         }
-        Ok(instruction(self.op, self.flow, self.unit, place))
+        Ok(instruction(self.op, self.flow, self.unit, place, origin))
     }
 
     fn action(&mut self) -> Decoded<Action> {
         match self.modifiers.opcode {
             "mov" => self.mov(),
+            "ldmatrix" | "mma" | "wgmma" | "tcgen05" => self.matrix(),
+            "atom" | "red" => self.atomic(),
+            _ if self.modifiers.has(half::kind_named) => self.half(),
+            "cp" => self.copy(),
+            "mbarrier" => self.mbarrier(),
+            "nanosleep" => self.sleep(),
+            "mapa" | "getctarank" => self.map_address(),
+            "dp4a" | "dp2a" | "vabsdiff4" | "fns" | "szext" => self.packed(),
+            "prefetch" | "prefetchu" | "createpolicy" | "setmaxnreg" | "griddepcontrol" => {
+                self.advice()
+            }
             "selp" => self.select(),
             "setp" => self.compare(),
             "testp" => self.classify(),
@@ -156,11 +212,12 @@ impl Decoder<'_, '_, '_> {
             "cvta" => self.convert_address(),
             "isspacep" => self.is_space(),
             "ld" | "ldu" | "st" => self.load_or_store(),
-            "atom" | "red" => self.atomic(),
             "membar" | "fence" => self.fence(),
-            "bra" | "call" | "ret" | "exit" | "trap" => self.jump(),
+            "bra" | "ret" | "exit" | "trap" => self.jump(),
+            "brx" => self.jump_by_table(),
+            "call" => self.call(),
             "bar" | "barrier" => self.barrier(),
-            "shfl" | "vote" | "match" | "redux" | "activemask" => self.collective(),
+            "shfl" | "vote" | "match" | "redux" | "activemask" | "elect" => self.collective(),
             _ => match self.any_type()? {
                 Type::PREDICATE => self.predicate_logic(),
                 ty if ty.is_float() => self.float(ty),

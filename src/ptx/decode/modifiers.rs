@@ -23,6 +23,19 @@ impl<'a> Modifiers<'a> {
         Some(found)
     }
 
+    pub fn has<T>(&self, meaning: impl Fn(&str) -> Option<T>) -> bool {
+        self.left.iter().any(|word| meaning(word).is_some())
+    }
+
+    pub fn first_type_is(&self, name: &str) -> bool {
+        self.left.iter().find(|word| word.starts_with('f') || word.starts_with("bf")) == Some(&name)
+    }
+
+    /// Takes all that are left.
+    pub fn disregard(&mut self) {
+        self.left.clear();
+    }
+
     pub fn required<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Decoded<T> {
         self.optional(meaning).ok_or_else(|| self.unsupported())
     }

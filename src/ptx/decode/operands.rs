@@ -2,7 +2,7 @@
 
 use super::{Decoded, Decoder};
 use crate::ptx::op::{
-    Base, DISCARD, EQUAL, GREATER, LESS, Operand, Register, Space, Special, Type,
+    Base, DISCARD, EQUAL, GREATER, LESS, OfCluster, Operand, Register, Space, Special, Type,
 };
 use crate::ptx::tokens::{Kind, Token};
 use crate::source::InputError;
@@ -42,10 +42,14 @@ impl Decoder<'_, '_, '_> {
         if self.tokens.eat("|") { self.result_here(Type::PREDICATE, Fit::Exact) } else { Ok(()) }
     }
 
-    pub fn result_here(&mut self, ty: Type, fit: Fit) -> Decoded {
+    /// Returns the register and its width.
+    pub fn read_result(&mut self, ty: Type, fit: Fit) -> Decoded<(Register, u8)> {
         let name = self.tokens.word("a register")?;
-        let (register, bits) =
-            if name.text == "_" { (DISCARD, 0) } else { self.register(name, ty, fit)? };
+        if name.text == "_" { Ok((DISCARD, 0)) } else { self.register(name, ty, fit) }
+    }
+
+    pub fn result_here(&mut self, ty: Type, fit: Fit) -> Decoded {
+        let (register, bits) = self.read_result(ty, fit)?;
         self.op.wide |= bits == 64;
         self.op.results[self.results] = register;
         self.results += 1;
@@ -58,7 +62,11 @@ impl Decoder<'_, '_, '_> {
     }
 
     pub fn operand_here(&mut self, ty: Type, fit: Fit) -> Decoded {
-        let operand = if ty == Type::PREDICATE && self.tokens.eat("!") {
+        self.read_operand(ty, fit).map(|operand| self.push(operand))
+    }
+
+    pub fn read_operand(&mut self, ty: Type, fit: Fit) -> Decoded<Operand> {
+        Ok(if ty == Type::PREDICATE && self.tokens.eat("!") {
             let name = self.tokens.word("a predicate")?;
             self.register_operand(name, ty, true)?
         } else if self.at_name() {
@@ -66,9 +74,21 @@ impl Decoder<'_, '_, '_> {
             Operand::Register(self.register(name, ty, fit)?.0)
         } else {
             Operand::Immediate(self.tokens.constant(ty)?)
-        };
-        self.push(operand);
-        Ok(())
+        })
+    }
+
+    /// How many commas follow, which for plain operands is how many there are.
+    pub fn operands_left(&self) -> usize {
+        let mut ahead = self.tokens.clone();
+        let texts =
+            std::iter::repeat_with(|| ahead.take().text).take_while(|text| !text.is_empty());
+        texts.filter(|&text| text == ",").count()
+    }
+
+    pub fn at_predicate(&self) -> bool {
+        let (body, name) = (&self.routine.body, self.tokens.peek());
+        let element = |(index, _): (usize, u64)| body.symbols[index].declaration.element().ok();
+        name.text == "!" || body.symbol(self.scope, name).and_then(element) == Some(Type::PREDICATE)
     }
 
     pub fn push(&mut self, operand: Operand) {
@@ -77,7 +97,11 @@ impl Decoder<'_, '_, '_> {
     }
 
     /// `count` items in braces, which one item can do without.
-    pub fn vector_here(&mut self, count: u8, item: impl Fn(&mut Self) -> Decoded) -> Decoded {
+    pub fn vector_here(
+        &mut self,
+        count: usize,
+        mut item: impl FnMut(&mut Self) -> Decoded,
+    ) -> Decoded {
         if count == 1 && self.tokens.peek().text != "{" {
             return item(self);
         }
@@ -183,8 +207,9 @@ impl Decoder<'_, '_, '_> {
         let symbol = body.symbol(self.scope, name).map(|(index, _)| &body.symbols[index]);
         let declaration = match symbol {
             Some(symbol) => &symbol.declaration,
-            None if self.module.functions.contains_key(name.text) => {
-                return Err(self.refuse(name, "is a function, whose address is not supported"));
+            None if let Some(function) = self.module.functions.get(name.text) => {
+                self.op.offset = function.address();
+                return Ok(Space::Global);
             }
             None => (self.module.variables.get(name.text))
                 .ok_or_else(|| self.refuse(name, "is not a declared register or variable"))?,
@@ -219,6 +244,10 @@ fn special_named(name: &str) -> Option<Special> {
             "%ntid" => Some(Special::BlockSize(axis)),
             "%ctaid" => Some(Special::Block(axis)),
             "%nctaid" => Some(Special::GridSize(axis)),
+            "%clusterid" => Some(Special::Cluster(OfCluster::Id(axis))),
+            "%nclusterid" => Some(Special::Cluster(OfCluster::Count(axis))),
+            "%cluster_ctaid" => Some(Special::Cluster(OfCluster::Block(axis))),
+            "%cluster_nctaid" => Some(Special::Cluster(OfCluster::Size(axis))),
             _ => None,
         };
     }
@@ -235,6 +264,17 @@ fn special_named(name: &str) -> Option<Special> {
         "%clock_hi" => Special::ClockHigh,
         "%dynamic_smem_size" => Special::DynamicSharedBytes,
         "%total_smem_size" => Special::TotalSharedBytes,
-        _ => return None,
+        "%globaltimer" | "%globaltimer_lo" => Special::Time { is_high: false },
+        "%globaltimer_hi" => Special::Time { is_high: true },
+        "%nsmid" => Special::Sms,
+        "%nwarpid" => Special::WarpSlots,
+        "%cluster_ctarank" => Special::Cluster(OfCluster::Rank),
+        "%cluster_nctarank" => Special::Cluster(OfCluster::Blocks),
+        "%is_explicit_cluster" => Special::Cluster(OfCluster::IsExplicit),
+        _ => match name.strip_prefix("%envreg")?.parse::<u8>().ok()? {
+            number @ (1 | 2) => Special::Workspace { is_high: number == 1 },
+            0..32 => Special::Zero,
+            _ => return None,
+        },
     })
 }

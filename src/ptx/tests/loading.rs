@@ -60,32 +60,33 @@ fn errors_point_at_their_cause() {
         load(&[Source::new("k.cu", "__global__ void k() {}")], "k"),
         load(&[Source::new("old.ptx", ".version 3.0\n.target sm_20\n.address_size 32")], "k"),
         load(&[file(".entry k() {\nret;")], "k"),
-        load(&[wrap("", "ld.global.L2::cache_hint.u32 %r1, [%out], %d1;")], "k"),
+        load(&[wrap("", "ld.global.mmio.u32 %r1, [%out];")], "k"),
     ];
     insta::assert_snapshot!(errors.map(|error| format!("{}\n\n", error.unwrap_err())).concat());
 }
 
 #[test]
 fn what_is_not_implemented_or_not_valid_is_refused() {
-    let outside = ".extern .func vprintf(); .func f(.param .b32 a) {} .extern .global .u32 far;
+    let outside = ".extern .func malloc(); .func f(.param .b32 a) {} .extern .global .u32 far;
         .global .u8 huge[4294967296][4294967296]; .global .u32 short[1] = {1, 2};
-        .global .u64 table[1] = {f}; .shared .u32 tile[4]; .global .texref picture;";
+        .global .u64 table[1] = {tile}; .shared .u32 tile[4]; .global .texref picture;";
     let live: String = (0..1025).map(|i| format!("st.u32 [%out], %v{i};")).collect();
     let bodies = [
         "frobnicate.u32 %r1;",
-        "add.f16 %h1, %h1, %h1;",
-        "mul.rz.f64 %d1, %d1, %d1;",
+        "div.rn.f16 %h1, %h1, %h1;",
+        "fma.rz.f64 %d1, %d1, %d1, %d1;",
         "cvt.s32.f32 %r1, %r1;",
-        "cvt.rn.f16.f32 %h1, %r1;",
+        "cvt.rn.satfinite.e4m3x2.f32 %h1, %r1, %r1;",
         "mad.hi.sat.s32 %r1, 1, 1, 1;",
-        "bar.sync 1;",
-        "bar.sync 0, 64;",
-        "bar.red.popc.u32 %r1, 0, %p1;",
-        "call vprintf;",
-        "p: .callprototype _ (); call %d1, (), p;",
+        "bar.arrive 1;",
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32;",
+        "wgmma.mma_async.sync.aligned.m64n8k16.f16.f16.f16;",
+        "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group;",
+        "tcgen05.mma.cta_group::2.kind::f16;",
+        "call malloc;",
+        "brx.idx %r1, nowhere;",
         "{ .param .b64 a; call f, (a); }",
-        "mov.u64 %d1, %globaltimer;",
-        "mov.u64 %d1, f;",
+        "mov.u64 %d1, %pm0;",
         "ld.u32 %r1, [far];",
         "ld.u32 %r1, [huge];",
         "ld.u32 %r1, [short];",
@@ -124,11 +125,20 @@ fn long_runs_of_comments_and_long_tokens_are_read() {
 
 #[test]
 fn damaged_files_are_refused_or_run_but_never_panic() {
-    let original = source("tests/ptx/language.ptx");
+    let language = ["structs", "variables", "generic", "maths", "recursion"];
+    assert!(damage("language", 600, &language) > 100);
+    assert!(damage("library", 100, &["prints", "pointers", "halves"]) > 20);
+    assert!(damage("tensor", 100, &["by_warp", "by_warpgroup"]) > 10);
+    assert!(damage("async", 200, &["staged", "bulk_store", "ring"]) > 20);
+}
+
+/// Damages a file again and again, and surveys it. Returns how often one of `kernels` still ran.
+fn damage(name: &str, rounds: usize, kernels: &[&str]) -> usize {
+    let original = source(&format!("tests/ptx/{name}.ptx"));
     let pieces: Vec<_> = original.text().split_inclusive([' ', '\t', '.', ',', '[', ';']).collect();
     let odd = ["{", "}", "(", "\"", "/*", "é", "-", "@", "|", "_,", "0,", "99999999999", "\0", ""];
     let (dice, mut ran) = (&mut Dice(1), 0);
-    for round in 0..600 {
+    for round in 0..rounds {
         let mut damaged = pieces.clone();
         for _ in 0..=round % 4 {
             let at = dice.below(damaged.len());
@@ -144,14 +154,15 @@ fn damaged_files_are_refused_or_run_but_never_panic() {
             continue;
         }
         let mut machine = Machine { fuel: 5000, ..Machine::new(damaged) };
-        for name in ["structs", "variables", "generic", "maths", "recursion"] {
+        assert!(machine.loader.survey().iter().all(|it| !it.name.is_empty()));
+        for name in kernels {
             if let Err(error) = machine.loader.kernel(name, &mut machine.memory) {
                 assert!(error.to_string().starts_with("error"));
                 continue;
             }
-            let out = machine.zeros("out", 256);
+            let out = machine.zeros("out", 4096);
             ran += usize::from(machine.run_warp(name, &[out]).is_ok());
         }
     }
-    assert!(ran > 100);
+    ran
 }

@@ -225,8 +225,11 @@ impl<'a> Line<'a> {
         }
         if has_room {
             // Unless it needs more, that room is on SMs that a kernel ahead waits for.
-            let is_cooperative = self.plan.kernel(op).is_some_and(|it| it.launch.cooperative);
-            return if is_cooperative { Reason::RoomForAll } else { Reason::KernelAhead };
+            let needs_more = self
+                .plan
+                .kernel(op)
+                .is_some_and(|it| it.launch.cooperative || it.cluster_blocks() > 0);
+            return if needs_more { Reason::RoomForAll } else { Reason::KernelAhead };
         }
         let most = Limiter::ALL.into_iter().zip(short).rev().max_by_key(|&(_, count)| count);
         Reason::Resource(most.expect("there are resources").0)

@@ -89,6 +89,8 @@ impl<'a> Port<'a> {
                 shared: op.footprint.shared_bytes.into(),
                 cooperative: op.launch.cooperative.into(),
                 mask: plan.mask(entry.op) as u64,
+                cluster: op.cluster_blocks().into(),
+                is_paired: op.is_paired(&plan.chip).into(),
             };
             self.kernel.zip(kernel).map(|_, (slot, value)| front_end.set(slot, value));
         }

@@ -1,25 +1,29 @@
-//! Answering a partition: running what it issues, and delivering instructions and results when due.
+//! Answering a partition: reading its ports, and delivering instructions and results when due.
 
-use warpwright_hdl::Bundle;
 use warpwright_hdl::sim::{Domain, NEVER, Slot};
-use warpwright_rtl::isa::{self, Decoded, Executed};
+use warpwright_rtl::isa::{Decoded, Group, Second};
 use warpwright_rtl::preemption::Mode;
 
-use super::{Answer, Deferred, Guest, Partition, Sm};
+use super::{Answer, Deferred, Guest, Partition, Sm, Trip};
 use crate::lanes::{self, GlobalMemory};
-use crate::memory::{L2, Route, Traffic, local_base};
-use crate::plan::{Op, Plan};
-use crate::ptx::Flow;
+use crate::memory::{L2, Traffic};
+use crate::plan::Plan;
 use crate::run::ending::Fault;
-use crate::run::spin::Watch;
 use crate::run::tally::Stall;
-use crate::run::wiring::read;
+use crate::run::wiring::{PartitionWires, read};
 
 impl Sm<'_> {
     /// Sets the inputs that are due in this cycle.
     #[inline(always)]
     pub(super) fn drive(&mut self, domain: &mut Domain) {
         let now = domain.now();
+        if self.errands.due <= now {
+            self.run_errands(now);
+        }
+        if self.is_fault_due {
+            self.is_fault_due = false;
+            domain.set(self.wires.switching.fault, 1);
+        }
         let busy_until = self.port.busy_until(now);
         let is_running = self.switching.is(Mode::Running);
         let is_busy = is_running && busy_until.is_some();
@@ -28,8 +32,11 @@ impl Sm<'_> {
             busy_until.unwrap_or(NEVER)
         } else {
             self.drive_switching(domain, busy_until)
-        };
-        for Partition { wires, fetches, writebacks, offering, due, .. } in &mut self.partitions {
+        }
+        .min(self.errands.due);
+        for Partition { wires, fetches, writebacks, landings, offering, due, .. } in
+            &mut self.partitions
+        {
             if busy_changes {
                 domain.set(wires.memory_busy, self.port_is_busy.into());
             }
@@ -37,17 +44,27 @@ impl Sm<'_> {
                 self.due = self.due.min(*due);
                 continue;
             }
-            let (fetched, written) = (fetches.pop(now), writebacks.pop(now));
-            let offers = fetched.is_some() || written.is_some();
+            let (fetched, written, landed) =
+                (fetches.pop(now), writebacks.pop(now), landings.pop(now));
+            let offers = fetched.is_some() || written.is_some() || landed.is_some();
             if std::mem::replace(offering, offers) || offers {
-                offer(self.plan, domain, &wires.fetched, fetched);
+                offer(self.plan, domain, wires, 1, fetched);
+                domain.set(wires.landed.valid, landed.is_some().into());
                 domain.set(wires.writeback.valid, written.is_some().into());
             }
             if let Some(Answer { warp, pc }) = written {
                 domain.set(wires.writeback.warp, warp as u64);
                 domain.set_words(wires.writeback.registers, self.plan.instructions.writes(pc));
             }
-            *due = if offers { now + 1 } else { fetches.next().min(writebacks.next()) };
+            if let Some((warp, kind)) = landed {
+                domain.set(wires.landed.warp, warp as u64);
+                domain.set(wires.landed.kind, kind.into());
+            }
+            *due = if offers {
+                now + 1
+            } else {
+                fetches.next().min(writebacks.next()).min(landings.next())
+            };
             self.due = self.due.min(*due);
         }
     }
@@ -60,13 +77,24 @@ impl Sm<'_> {
         domain: &mut Domain,
         memory: &GlobalMemory,
     ) {
-        let (now, Partition { wires, fetches, withheld, meter, contention, warps, due, .. }) =
+        let (now, Partition { wires, fetches, withheld, meter, contention, lines, warps, due, .. }) =
             (domain.now(), &mut self.partitions[p]);
         let issue = read(domain, wires.issue);
         let (status, issued) = (read(domain, wires.status), issue.valid << issue.warp);
         meter.update(now - 1, Stall::masks(status, issued), &mut self.guests, |it| &mut it.tally);
         if let Some(contention) = contention {
             contention.update(now - 1, status.resident, status.requested, issued);
+        }
+        if let Some(lines) = lines {
+            lines.update(now - 1, Stall::masks(status, issued));
+            if issue.valid != 0 {
+                let warp = &warps[issue.warp as usize];
+                lines.issued(
+                    issue.warp as usize,
+                    [warp.last_pc, issue.pc as u32],
+                    issue.is_pair != 0,
+                );
+            }
         }
 
         if domain.get(wires.fetch.valid) != 0 {
@@ -94,10 +122,7 @@ impl Sm<'_> {
         {
             let warp = overflowed.trailing_zeros() as usize;
             let (pc, depth) = (warps[warp].last_pc, self.plan.chip.stack_depth);
-            let lane = wires
-                .paths(domain, warp)
-                .next()
-                .map_or(0, |path| path.lanes.trailing_zeros() as usize);
+            let lane = wires.paths.state(domain, warp)[0].lanes.trailing_zeros() as usize;
             let cause = format!(
                 "the SIMT stack overflows its {depth} entries (the chip key `stack_depth`)"
             );
@@ -105,27 +130,7 @@ impl Sm<'_> {
         }
         if issue.valid != 0 {
             let answer = Answer { warp: issue.warp as usize, pc: issue.pc as u32 };
-            if !self.has_faulted {
-                self.execute(p, answer, issue.lanes as u32, domain, memory);
-            }
-            if self.has_faulted {
-                self.abandon(p, answer, issue.lanes, domain);
-            }
-        }
-    }
-
-    /// Answers an instruction of a context that has faulted: it does nothing, and its lanes end.
-    #[cold]
-    fn abandon(&mut self, p: usize, answer: Answer, taken: u64, domain: &mut Domain) {
-        let (Partition { wires, writebacks, due, .. }, now) =
-            (&mut self.partitions[p], domain.now());
-        let exit = Executed { flow: isa::Flow::Exit.into(), target: 0, reconverge: 0, taken };
-        wires.executed.zip(exit).map(|_, (slot, value)| domain.set(slot, value));
-        domain.set(wires.next.valid, 0);
-        if self.plan.program.instructions[answer.pc as usize].uses_memory_port() {
-            writebacks.push(now + 1, answer);
-            *due = writebacks.next().min(*due);
-            self.due = self.due.min(*due);
+            self.run_issued(p, answer, issue.is_pair != 0, issue.lanes as u32, domain, memory);
         }
     }
 
@@ -141,127 +146,6 @@ impl Sm<'_> {
         }
     }
 
-    #[inline(always)]
-    fn execute(
-        &mut self,
-        p: usize,
-        answer: Answer,
-        active: u32,
-        domain: &mut Domain,
-        memory: &GlobalMemory,
-    ) {
-        let (plan, Answer { pc, .. }, cycle) = (self.plan, answer, domain.now() - 1);
-        let Partition { wires, warps, writebacks, due, .. } = &mut self.partitions[p];
-        let warp = &mut warps[answer.warp];
-        let Guest { number: op_number, op, tally, .. } = &mut self.guests[warp.guest];
-        (warp.last_issue, warp.last_pc) = (cycle, pc);
-        if self.watched.is_some() {
-            if std::mem::replace(&mut warp.watched_in, self.watched) != self.watched {
-                warp.watch = Watch::default();
-            }
-            let paths = wires.paths(domain, answer.warp);
-            warp.watch.issued(paths, &warp.lanes, warp.awaited == 0, op.kernel, &plan.program);
-        }
-
-        let instruction = &plan.program.instructions[pc as usize];
-        let members = lanes::members(instruction, &warp.lanes, active);
-        let (block, access) = (&mut self.blocks[warp.block_slot].lanes, &mut self.access);
-        let sm = self.index - self.instance.sms.start;
-        let context = lanes::Context { cycle, sm: sm as u32 };
-        let taken = match lanes::execute(
-            instruction,
-            active,
-            &mut warp.lanes,
-            block,
-            op.lanes,
-            memory,
-            context,
-            access,
-        ) {
-            Ok(taken) => taken,
-            Err(fault) => return self.fail(p, answer, fault, cycle + 1, domain),
-        };
-        if let Some(members) = members.filter(|_| taken != 0) {
-            let missed = warp.stragglers.meet(pc, taken, members & wires.live(domain, answer.warp));
-            self.met_apart = self.met_apart.or(missed);
-        }
-        tally.warp_instructions += 1;
-        tally.thread_instructions += u64::from(active.count_ones());
-        self.progress += u64::from(access.changed || instruction.flow == Flow::Exit && taken != 0);
-
-        let executed = wires.executed.zip(plan.instructions.executed(pc, taken));
-        executed.map(|_, (slot, value)| domain.set(slot, value.into()));
-        let exists = (pc as usize + 1) < plan.program.instructions.len();
-        let is_there = exists
-            && (op.is_timed()
-                || self.icache.has_next(op.code_offset.wrapping_add(pc.into()), cycle + 1));
-        offer(plan, domain, &wires.next, is_there.then_some(Answer { pc: pc + 1, ..answer }));
-
-        if !instruction.uses_memory_port() {
-            return;
-        }
-        let number = (sm * plan.config.partitions + p) * plan.config.warps + answer.warp;
-        let route = if instruction.is_fence() {
-            self.port.fence(cycle)
-        } else {
-            self.port.access(
-                access,
-                local_base(op.lanes.context, number),
-                cycle,
-                &mut tally.traffic,
-            )
-        };
-        match route {
-            Route::Done(ready) => {
-                if access.global != 0 {
-                    access.load(memory, &mut warp.lanes);
-                }
-                if !instruction.writes.is_empty() {
-                    writebacks.push(ready, answer);
-                    *due = ready.min(*due);
-                }
-            }
-            Route::ToL2(request) => {
-                warp.awaited += u32::from(!instruction.writes.is_empty());
-                self.for_l2.push(Deferred {
-                    cycle,
-                    op: *op_number,
-                    partition: p,
-                    answer,
-                    request,
-                    access: access.clone(),
-                });
-            }
-        }
-        self.due = cycle + 1;
-    }
-
-    #[cold]
-    fn fail(
-        &mut self,
-        p: usize,
-        Answer { warp, pc }: Answer,
-        fault: lanes::Fault,
-        cycle: u64,
-        domain: &mut Domain,
-    ) {
-        self.has_faulted = true;
-        domain.set(self.wires.switching.fault, 1);
-        let warp = &self.partitions[p].warps[warp];
-        let Guest { number: op, op: Op { lanes, .. }, .. } = self.guests[warp.guest];
-        let (block, thread) =
-            (self.block_id(warp), warp.lanes.thread_id(lanes, fault.lane % lanes::LANES));
-        self.fault.get_or_insert(Fault {
-            cycle,
-            sm: self.index,
-            op,
-            block,
-            thread,
-            pc,
-            cause: fault.cause,
-        });
-    }
-
     /// Gives `for_l2[index]` its turn: it takes effect now, and its result is due later.
     pub fn serve(
         &mut self,
@@ -270,7 +154,16 @@ impl Sm<'_> {
         memory: &mut GlobalMemory,
         traffic: &mut Traffic,
     ) {
-        let Deferred { cycle, partition, answer, request, access, .. } = &self.for_l2[index];
+        let Deferred { cycle, op, block, partition, answer, request, access } = &self.for_l2[index];
+        if access.is_staged() {
+            let groups = &mut self.partitions[*partition].warps[answer.warp].groups;
+            let ready = self.port.serve(request, *cycle, l2, traffic);
+            groups.finish(Group::Copy, ready);
+            (groups.unserved, self.due, self.progress) =
+                (groups.unserved - 1, self.due.min(ready), self.progress + 1);
+            let slot = super::slot_of(&mut self.blocks, (*op, *block));
+            return slot.into_iter().for_each(|block| access.copy_in(memory, block));
+        }
         let (instruction, partition) =
             (&self.plan.program.instructions[answer.pc as usize], &mut self.partitions[*partition]);
         // Without a result to wait for, the warp may have left its slot by now.
@@ -288,6 +181,29 @@ impl Sm<'_> {
         self.due = self.due.min(ready);
     }
 
+    /// A trip has had its turn, and is over in cycle `done`.
+    pub fn finish_trip(&mut self, trip: &Trip, done: u64, has_changed_memory: bool) {
+        let partition = &mut self.partitions[trip.partition];
+        let warp = &mut partition.warps[trip.answer.warp];
+        warp.groups.unserved -= 1;
+        if !self.plan.program.instructions[trip.answer.pc as usize].writes.is_empty() {
+            warp.awaited -= 1;
+            partition.writebacks.push(done, trip.answer);
+            partition.due = partition.due.min(done);
+        }
+        self.progress += u64::from(has_changed_memory);
+        self.errands.is_changing_until =
+            self.errands.is_changing_until.max(if has_changed_memory { done } else { 0 });
+        self.stay_busy(done);
+    }
+
+    /// A fault that was found between windows.
+    pub fn fail_later(&mut self, fault: Fault) {
+        self.is_fault_due |= !std::mem::replace(&mut self.has_faulted, true);
+        self.due = self.due.min(fault.cycle);
+        self.fault.get_or_insert(fault);
+    }
+
     /// Gives `bursts[index]` its turn.
     pub fn serve_burst(&mut self, index: usize, l2: &mut L2) {
         let burst = &self.bursts[index];
@@ -301,14 +217,29 @@ impl Sm<'_> {
     }
 }
 
-/// Puts an instruction, or none, on one of a partition's two instruction ports.
+/// Puts an instruction, or none, on a partition's port for the next one (0) or a fetched one (1).
 #[inline(always)]
-fn offer(plan: &Plan, domain: &mut Domain, port: &Decoded<Slot>, answer: Option<Answer>) {
-    domain.set(port.valid, answer.is_some().into());
-    if let Some(Answer { warp, pc }) = answer {
-        domain.set(port.warp, warp as u64);
-        domain.set(port.unit, plan.program.instructions[pc as usize].unit.into());
-        domain.set_words(port.reads, plan.instructions.reads(pc));
-        domain.set_words(port.writes, plan.instructions.writes(pc));
+pub(super) fn offer(
+    plan: &Plan,
+    domain: &mut Domain,
+    wires: &PartitionWires,
+    port: usize,
+    answer: Option<Answer>,
+) {
+    let mut describe = |port: Second<Slot>, pc: Option<u32>| {
+        domain.set(port.valid, pc.is_some().into());
+        if let Some(pc) = pc {
+            domain.set(port.unit, plan.program.instructions[pc as usize].unit.into());
+            domain.set_words(port.reads, plan.instructions.reads(pc));
+            domain.set_words(port.writes, plan.instructions.writes(pc));
+        }
+    };
+    let Decoded { valid, warp, unit, reads, writes } =
+        if port == 0 { wires.next } else { wires.fetched };
+    describe(Second { valid, unit, reads, writes }, answer.map(|it| it.pc));
+    let Some(answer) = answer else { return };
+    if let Some(&second) = wires.seconds.get(port) {
+        describe(second, plan.instructions.has_second(answer.pc).then_some(answer.pc + 1));
     }
+    domain.set(warp, answer.warp as u64);
 }

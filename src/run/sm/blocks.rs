@@ -53,8 +53,8 @@ impl Sm<'_> {
             let (number, slot) = (started.kernel as usize, started.slot as usize);
             let op = self.plan.kernel(number).expect("a block belongs to a launch");
             let block = op.first_block + started.index as u32;
-            self.open(slot, number, block, now, true);
             self.blocks[slot].lanes.reset(op.kernel, op.lanes, block.into());
+            self.open(slot, number, self.blocks[slot].lanes.number(op.lanes), now, true);
         }
         if let launch = read(domain, self.wires.launch)
             && launch.valid != 0
@@ -151,11 +151,11 @@ impl Sm<'_> {
             let mut tally = std::mem::take(&mut guest.tally);
             tally.active_sm_cycles = std::mem::take(&mut guest.presence.cycles);
             tally.resident_warp_cycles = u128::from(
-                tally.warp_instructions
+                tally.issue_cycles()
                     + tally.stalls[..Stall::Switching as usize].iter().sum::<u64>(),
             );
             if guest.op.is_timed() {
-                (tally.warp_instructions, tally.thread_instructions, tally.stalls) =
+                (tally.warp_instructions, tally.pairs, tally.thread_instructions, tally.stalls) =
                     Default::default();
             }
             guest.has_left = guest.presence.blocks == 0;

@@ -4,18 +4,24 @@
 
 mod answers;
 mod blocks;
+mod errands;
+mod issue;
 mod switching;
 
+pub use errands::{BlockName, Purpose, Signal, Trip};
 use multiversion::multiversion;
 pub use switching::Images;
 use warpwright_hdl::sim::{Domain, NEVER};
+use warpwright_rtl::isa::Group;
 
 use self::blocks::{Guest, Presence};
+use self::errands::{Errands, Groups};
 use self::switching::{Burst, Switching};
 use super::apart::Stragglers;
 use super::contention::{Contention, ContentionMeter};
 use super::ending::Fault;
 use super::hang::Spell;
+use super::lines::LineMeter;
 use super::record::Span;
 use super::spin::Watch;
 use super::tally::StallMeter;
@@ -41,6 +47,7 @@ pub struct Sm<'a> {
     /// In order of issue.
     pub for_l2: Vec<Deferred>,
     pub bursts: Vec<Burst>,
+    pub errands: Errands,
     pub switching: Switching,
     images: &'a Images,
     /// The op for which shared memory was last carved out of L1.
@@ -60,6 +67,8 @@ pub struct Sm<'a> {
     pub fault: Option<Fault>,
     /// No instruction has an effect until the SM has been emptied.
     has_faulted: bool,
+    /// The hardware has yet to be told of that.
+    is_fault_due: bool,
     /// The first barrier or warp-wide instruction that a warp met in parts.
     pub met_apart: Option<u32>,
 }
@@ -69,6 +78,11 @@ pub struct Partition<'a> {
     pub warps: Vec<WarpSlot>,
     fetches: Due<Answer>,
     writebacks: Due<Answer>,
+    landings: Due<(usize, Group)>,
+    /// When its tensor core has done the asynchronous products that it was given.
+    tensor_free_at: u64,
+    /// Its port for counters still has an earlier instruction's.
+    has_counted: bool,
     /// The fetches of parked warps.
     withheld: Vec<Answer>,
     /// One of those is on its port.
@@ -77,6 +91,7 @@ pub struct Partition<'a> {
     due: u64,
     meter: StallMeter,
     contention: Option<Box<ContentionMeter>>,
+    pub lines: Option<Box<LineMeter>>,
 }
 
 #[derive(Default)]
@@ -90,6 +105,7 @@ pub struct WarpSlot {
     pub last_pc: u32,
     /// Results that L2 has yet to put in its registers.
     awaited: u32,
+    pub groups: Groups,
     pub watch: Watch,
     pub watched_in: Option<Spell>,
     stragglers: Stragglers,
@@ -102,16 +118,24 @@ struct BlockSlot {
     span: Option<Span>,
 }
 
+fn slot_of(slots: &mut [BlockSlot], (op, index): BlockName) -> Option<&mut Block> {
+    let is_it = |slot: &&mut BlockSlot| {
+        slot.span.is_some_and(|span| span.op == op) && slot.lanes.index == index
+    };
+    slots.iter_mut().find(is_it).map(|slot| &mut slot.lanes)
+}
+
 #[derive(Clone, Copy)]
-struct Answer {
-    warp: usize,
-    pc: u32,
+pub struct Answer {
+    pub warp: usize,
+    pub pc: u32,
 }
 
 /// An instruction that waits for its turn at L2.
 pub struct Deferred {
     pub cycle: u64,
     pub op: usize,
+    block: u64,
     partition: usize,
     answer: Answer,
     request: Request,
@@ -131,11 +155,15 @@ impl<'a> Sm<'a> {
             warps: (0..plan.config.warps).map(|_| WarpSlot::default()).collect(),
             fetches: Due::default(),
             writebacks: Due::default(),
+            landings: Due::default(),
+            tensor_free_at: 0,
+            has_counted: false,
             withheld: Vec::new(),
             offering: false,
             due: NEVER,
             meter: StallMeter::default(),
             contention: None,
+            lines: None,
         };
         Self {
             plan,
@@ -152,6 +180,7 @@ impl<'a> Sm<'a> {
             due: NEVER,
             for_l2: Vec::new(),
             bursts: Vec::new(),
+            errands: Errands::default(),
             switching: Switching::default(),
             images,
             carved_for: None,
@@ -163,6 +192,7 @@ impl<'a> Sm<'a> {
             parked: Vec::new(),
             fault: None,
             has_faulted: false,
+            is_fault_due: false,
             met_apart: None,
         }
     }

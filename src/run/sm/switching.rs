@@ -12,7 +12,7 @@ use warpwright_rtl::front_end::partner;
 use warpwright_rtl::messages::Verb;
 use warpwright_rtl::preemption::{Item, Mode, Move, Word};
 
-use super::{Sm, WarpSlot};
+use super::{BlockName, Sm, WarpSlot};
 use crate::lanes::Block;
 use crate::run::record::Span;
 use crate::run::wiring::read;
@@ -29,13 +29,30 @@ pub struct Image {
 enum Contents {
     Nothing,
     Warp(Box<WarpSlot>),
-    Block { lanes: Block, op: usize, index: u32 },
+    Block { lanes: Box<Block>, op: usize, index: u32 },
 }
 
 /// By context and by the SM that its dispatcher placed the blocks on. An image is whole long before
 /// any SM asks for it, so the order in which threads get here does not matter.
 #[derive(Default)]
 pub struct Images(Mutex<FxHashMap<(u64, usize), Image>>);
+
+impl Image {
+    pub fn block_mut(&mut self, name: BlockName) -> Option<&mut Block> {
+        self.words.iter_mut().find_map(|(_, contents)| match contents {
+            Contents::Block { lanes, op, .. } if (*op, lanes.index) == name => Some(&mut **lanes),
+            _ => None,
+        })
+    }
+}
+
+impl Images {
+    /// Acts on a block that has been saved. `None` if it has not.
+    pub fn with_block<T>(&self, name: BlockName, act: impl FnOnce(&mut Block) -> T) -> Option<T> {
+        let mut images = self.0.lock().expect("no SM panics");
+        images.values_mut().find_map(|image| image.block_mut(name)).map(act)
+    }
+}
 
 /// Bytes of an image on their way through the memory system.
 pub struct Burst {
@@ -50,7 +67,7 @@ pub struct Switching {
     pub is_whole: bool,
     /// When the warps that are here last stopped issuing.
     pub halted_at: u64,
-    image: Image,
+    pub image: Image,
 }
 
 impl Default for Switching {
@@ -93,6 +110,7 @@ impl Sm<'_> {
         if self.switching.is(Mode::Draining) {
             self.switching.halted_at = now;
             self.release_withheld(now);
+            self.look_again(now);
         } else if self.switching.is(Mode::Saving) {
             self.switching.is_whole = false;
         } else if self.switching.is(Mode::Restoring) {
@@ -147,7 +165,7 @@ impl Sm<'_> {
                 _ => {}
             }
         }
-        let idle_at = self.port.idle_at(now);
+        let idle_at = self.port.idle_at(now).or(self.errands.idle_at(now));
         domain.set(wires.ready, is_taken.into());
         domain.set(wires.is_busy, idle_at.is_some().into());
         if is_taken { now + 1 } else { idle_at.unwrap_or(NEVER) }
@@ -162,7 +180,7 @@ impl Sm<'_> {
         } else if word.item == Item::Block as u64 {
             let slot = &mut self.blocks[word.slot as usize];
             let Span { op, block: index, .. } = slot.span.expect("a saved block is here");
-            let lanes = std::mem::take(&mut slot.lanes);
+            let lanes = Box::new(std::mem::take(&mut slot.lanes));
             self.close(word.slot as usize, self.switching.halted_at, false);
             Contents::Block { lanes, op, index }
         } else {
@@ -185,7 +203,7 @@ impl Sm<'_> {
         match contents {
             Contents::Block { lanes, op, index } => {
                 self.open(slot, op, index, domain.now(), false);
-                self.blocks[slot].lanes = lanes;
+                self.blocks[slot].lanes = *lanes;
             }
             Contents::Warp(warp) => {
                 let (partition, guest) =

@@ -22,6 +22,7 @@ pub const FORMS: [Form; 3] = [
             "args",
             "duration",
             "cooperative",
+            "cluster",
             "slices",
             "deadline",
         ],
@@ -101,6 +102,7 @@ fn launch(kernel: &str, table: Table, buffers: &Named<Buffer>) -> Result<Launch,
         args: args.iter().map(|arg| Arg::read(arg, buffers)).collect::<Result<_, _>>()?,
         duration: table.optional("duration", Item::time)?,
         cooperative: table.optional("cooperative", Item::boolean)?.unwrap_or(false),
+        cluster: table.optional("cluster", |item| sizes(item, &GRID))?,
         slices: table.optional("slices", |item| item.integer(1..=u32::MAX))?.unwrap_or(1),
         ..plain
     })

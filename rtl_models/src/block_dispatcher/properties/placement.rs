@@ -205,6 +205,7 @@ pub(super) fn placement(
         is_surveyed & !ports.start.valid & may_place(ports, state),
         kernel.cooperative & state.placed.none(),
     );
+    m.assert("shows_which_sms_have_room").holds(ports.has_room.bit_at(watched).eq(room.any()));
     let is_allowed = ports.allowed.bit_at(watched);
     m.assert("places_whenever_a_block_fits")
         .because(&[

@@ -1,0 +1,228 @@
+//! The cluster placer: narrows the SMs that the dispatcher may use, so that a cluster's blocks land
+//! together.
+//!
+//! - A cluster begins only in a group of SMs in which it has an SM with room for each of its blocks.
+//!   The dispatcher's own policy picks among those.
+//! - Its other blocks follow to other such SMs of that group. Until the last one has, the dispatcher
+//!   is neither stopped nor turned to another kernel.
+//! - If its blocks come in pairs, each pair goes to an even SM and the one after it.
+//! - It leaves a kernel without clusters alone.
+
+use std::ops::Range;
+
+use warpwright_hdl::*;
+
+use crate::Config;
+use crate::spec::{at_most, equals, nth};
+
+/// A context's cluster placer.
+#[derive(PartialEq)]
+pub struct ClusterPlacer(pub Config);
+
+ports! {
+    /// The ports of [`ClusterPlacer`]. Vectors have a bit for each SM.
+    pub struct ClusterPlacerPorts {
+        /// The dispatcher turns to another kernel.
+        pub start: In,
+        /// The blocks in each of its clusters; zero if it has none.
+        pub size: In,
+        /// They come in pairs.
+        pub is_paired: In,
+        /// The SMs that the kernel may use.
+        pub allowed: In,
+        /// Those with room for one of its blocks.
+        pub has_room: In,
+        /// The dispatcher placed a block in the last cycle.
+        pub placed: In,
+        /// On this SM.
+        pub sm: In,
+        /// Where it may place the next.
+        pub narrowed: Bits,
+        /// A cluster has begun, and has blocks left.
+        pub is_midway: Bit,
+    }
+}
+
+/// The groups of SMs. A group's own vectors start at its first SM.
+struct Groups {
+    ranges: Vec<Range<usize>>,
+    sms: usize,
+    width: usize,
+}
+
+impl Groups {
+    fn new(config: &Config) -> Self {
+        let ranges: Vec<_> = config.groups_of_sms().collect();
+        let width = ranges.iter().map(Range::len).max().unwrap_or(1);
+        Self { ranges, sms: config.sms, width }
+    }
+
+    fn split(&self, sms: Bits) -> Vec<Bits> {
+        self.ranges.iter().map(|it| sms.slice(it.start, it.len()).resize(self.width)).collect()
+    }
+
+    fn join(&self, groups: impl IntoIterator<Item = Bits>) -> Bits {
+        concat(self.ranges.iter().zip(groups).map(|(range, sms)| sms.resize(range.len())))
+    }
+
+    /// One-hot.
+    fn of(&self, sm: Bits) -> Bits {
+        concat(self.split(sm.to_onehot(self.sms)).into_iter().map(Bits::any))
+    }
+}
+
+/// The SMs at which a block can go, or a pair of them begin.
+fn seats(free: Bits, is_paired: Bit) -> Bits {
+    let evens = Bits::from_fn(free.width(), |sm| Bits::lit(1, (sm % 2 == 0).into()));
+    mux(is_paired, free & free >> 1 & evens, free)
+}
+
+/// There are enough `seats` for so many `blocks`.
+fn hold(seats: Bits, blocks: Bits, is_paired: Bit) -> Bit {
+    at_most(blocks >> is_paired, seats.count_ones())
+}
+
+impl Module for ClusterPlacer {
+    type Ports = ClusterPlacerPorts;
+
+    fn build(&self, m: &Scope) -> ClusterPlacerPorts {
+        let config = &self.0;
+        let (groups, sms, count) = (Groups::new(config), config.sms, config.cluster());
+        let [start, new_is_paired, placed] =
+            ["start", "is_paired", "placed"].map(|it| m.input(it, 1));
+        let (new_size, sm) = (m.input("size", count), m.input("sm", Shape::below(sms)));
+        let [allowed, has_room] = ["allowed", "has_room"].map(|name| m.input(name, sms));
+
+        let (size, is_paired) = (m.reg("kernels_size", count), m.flag("kernel_is_paired", false));
+        let (offered, left) = (m.reg("offered", sms), m.reg("left", count));
+        let (group, open) = (m.reg("group", groups.ranges.len()), m.reg("open", groups.width));
+        let partner = m.reg("partner", sm.shape());
+
+        when(placed & size.any(), || {
+            let here = select(groups.of(*sm), groups.split(sm.to_onehot(sms)));
+            let seats = mux(left.any(), open, select(groups.of(*sm), groups.split(*offered)));
+            group.next(groups.of(*sm));
+            open.next(seats & !here);
+            left.next(mux(left.any(), left, size) - 1);
+            partner.next(sm | 1);
+        });
+        let is_midway = m.output("is_midway", left.latest().any());
+        let free = groups.split(seats(allowed & has_room, *is_paired));
+        let fitting = groups.join(free.iter().map(|&it| mux(hold(it, *size, *is_paired), it, 0)));
+        let rest =
+            groups.join((0..free.len()).map(|g| mux(group.latest().bit(g), open.latest(), 0)));
+        let onward = mux(is_paired & left.latest().bit(0), partner.latest().to_onehot(sms), rest);
+        let narrowed =
+            m.output("narrowed", mux(size.any(), mux(is_midway, onward, fitting), allowed));
+        when(size.any() & !is_midway, || offered.next(fitting));
+        when(start, || {
+            size.next(new_size);
+            is_paired.next(new_is_paired);
+        });
+
+        m.require("a_block_goes_where_it_may")
+            .given(placed)
+            .holds(past(narrowed).bit_at(sm) & !past(start));
+        m.require("a_kernel_starts_between_clusters")
+            .given(start)
+            .holds(!is_midway & !(new_is_paired & new_size.bit(0)));
+
+        // One SM, and the cluster that is being placed.
+        let (watched, own_size) = (m.any_index("watched", sms), m.reg("own_size", count));
+        let (own_is_paired, given) = (m.flag("own_is_paired", false), m.reg("given", count));
+        let (home, last) = (m.reg("home", free.len()), m.reg("last", sm.shape()));
+        let (had_room, is_used) = (m.flag("had_room", false), m.flag("is_used", false));
+        let was_free = past((allowed & has_room).bit_at(watched));
+        when(placed & own_size.any(), || {
+            when(given.none(), || {
+                home.next(groups.of(*sm));
+                had_room.next(was_free);
+            });
+            is_used.next(is_used & given.any() | sm.eq(watched));
+            given.next(mux((given + 1).eq(own_size), 0, given + 1));
+            last.next(sm);
+        });
+        when(start, || {
+            own_size.next(new_size);
+            own_is_paired.next(new_is_paired);
+        });
+
+        let is_odd = own_is_paired & given.bit(0);
+        let unused = groups.join((0..free.len()).map(|g| mux(group.bit(g), open, 0)));
+        let all_seats = seats(Bits::ones(sms), *own_is_paired);
+        m.lemma("knows_the_kernel").holds(
+            size.eq(own_size)
+                & is_paired.eq(own_is_paired)
+                & !(is_paired & size.bit(0))
+                & left.eq(mux(given.any(), size - given, 0))
+                & given.any().implies(given.lt(size)),
+        );
+        let may_place = !past(start) & own_size.any();
+        let seat = watched & !own_is_paired.resize(watched.shape());
+        m.lemma("remembers_what_it_offered").given(may_place & given.none()).holds(
+            offered.eq(past(narrowed))
+                & offered.within(all_seats)
+                & offered.bit_at(seat).implies(was_free)
+                & all(groups
+                    .split(*offered)
+                    .into_iter()
+                    .map(|it| it.none() | hold(it, *size, *is_paired))),
+        );
+        let onward_before = mux(is_odd, partner.to_onehot(sms), unused);
+        let is_awaited = unused.bit_at(seat) | is_odd & partner.eq(watched);
+        m.lemma("knows_the_seats_that_are_left").given(given.any()).holds(
+            group.eq(home)
+                & group.is_onehot()
+                & past(narrowed).eq(onward_before)
+                & select(group, groups.split(unused)).eq(open)
+                & unused.within(all_seats)
+                & is_awaited.implies(had_room & !is_used)
+                & is_odd.implies(
+                    partner.eq(last | 1)
+                        & all_seats.bit_at(last)
+                        & !unused.bit_at(last)
+                        & groups.of(*last).eq(home),
+                ),
+        );
+        m.lemma("enough_seats_are_left").given(given.any()).holds(hold(*open, *left, *is_paired));
+
+        let may_use = narrowed.bit_at(watched);
+        m.assert("leaves_other_kernels_alone").given(own_size.none()).holds(narrowed.eq(allowed));
+        m.assert("is_midway_until_the_last_block").holds(is_midway.eq(given.latest().any()));
+        when(own_size.any() & !is_midway, || {
+            let seats = seats(allowed & has_room, *own_is_paired);
+            let fits =
+                groups.split(seats).into_iter().map(|it| hold(it, *own_size, *own_is_paired));
+            let fits = nth(groups.of(watched).lowest_index(), fits);
+            m.assert("a_cluster_begins_exactly_where_all_of_it_fits")
+                .holds(may_use.eq(seats.bit_at(watched) & fits));
+        });
+        when(is_midway, || {
+            let is_new = had_room.latest() & !is_used.latest();
+            m.assert("its_blocks_go_to_sms_of_one_group_that_had_room")
+                .given(may_use)
+                .holds(is_new & groups.of(watched).eq(home.latest()));
+            m.assert("its_next_block_always_has_an_sm").holds(narrowed.any());
+            let after_last = last.latest().resize(watched.width() + 1) + 1;
+            m.assert("a_pair_goes_to_neighbours").given(own_is_paired & may_use).holds(mux(
+                given.latest().bit(0),
+                equals(watched, after_last),
+                !watched.bit(0),
+            ));
+        });
+        m.cover("a_cluster_is_placed", past(is_midway) & !is_midway);
+
+        let (size, is_paired) = (new_size, new_is_paired);
+        ClusterPlacerPorts {
+            start,
+            size,
+            is_paired,
+            allowed,
+            has_room,
+            placed,
+            sm,
+            narrowed,
+            is_midway,
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The kinds of instruction that a chip has, beyond those that all have.
+
+use std::path::Path;
+
+use super::Chip;
+use super::spelling::Spelling;
+use crate::ptx::Feature;
+use crate::source::InputError;
+use crate::toml_item::Item;
+
+/// A bit for each [`Feature`].
+#[derive(Clone, Copy, Debug)]
+pub struct Features(u8);
+
+impl Features {
+    pub fn has(self, feature: Feature) -> bool {
+        self.0 >> feature as u8 & 1 != 0
+    }
+}
+
+impl Item {
+    pub(super) fn features(&self) -> Result<Features, InputError> {
+        let bit = |item: &Item| item.one_of(&Feature::ALL).map(|it| 1 << it as u8);
+        self.list()?.iter().try_fold(0, |bits, item| Ok(bits | bit(item)?)).map(Features)
+    }
+}
+
+impl Spelling for Features {
+    fn spelling(self) -> String {
+        let names = Feature::ALL.iter().filter(|it| self.has(it.1)).map(|it| it.0);
+        format!("{:?}", names.collect::<Vec<_>>())
+    }
+}
+
+impl Chip {
+    /// The built-in chips that have all of these.
+    pub fn those_with(features: &[Feature]) -> Vec<&'static str> {
+        let has_all = |chip: Chip| features.iter().all(|&it| chip.features.has(it));
+        let mut names: Vec<_> = Self::builtin_names().collect();
+        names.retain(|name| {
+            features.is_empty() || Self::load(name, Path::new(""), []).is_ok_and(has_all)
+        });
+        names
+    }
+
+    /// `what` needs `feature`.
+    pub fn require(
+        &self,
+        feature: Feature,
+        what: impl FnOnce() -> String,
+    ) -> Result<(), InputError> {
+        if self.features.has(feature) {
+            return Ok(());
+        }
+        let error = InputError::new(format!(
+            "{} needs the feature `{}`, which {} lacks",
+            what(),
+            feature.name(),
+            self.name
+        ));
+        Err(error.help(format!("these chips have it: {}", Self::those_with(&[feature]).join(", "))))
+    }
+}

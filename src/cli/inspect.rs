@@ -1,0 +1,182 @@
+//! `warpwright inspect`
+
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use serde::Serialize;
+
+use super::{print, print_json};
+use crate::chip::Chip;
+use crate::ptx::{Loader, Parameter, ParameterKind, Survey};
+use crate::source::{InputError, Source};
+
+/// The threads and the buffers of a workload to start from.
+const THREADS: u32 = 128;
+const BUFFER_LENGTH: u32 = 65_536;
+
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// The PTX file
+    #[arg(value_name = "FILE.ptx")]
+    file: PathBuf,
+    /// Print one JSON document
+    #[arg(long)]
+    json: bool,
+    /// Print a workload to start from, which launches every kernel that can run, or this one
+    #[arg(long, value_name = "KERNEL", conflicts_with = "json")]
+    workload: Option<Option<String>>,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    kernels: Vec<KernelReport<'a>>,
+}
+
+#[derive(Serialize)]
+struct KernelReport<'a> {
+    name: &'a str,
+    parameters: Vec<ParameterReport<'a>>,
+    shared_bytes: u32,
+    features: Vec<&'static str>,
+    /// The built-in chips that have those.
+    chips: Vec<&'static str>,
+    unsupported: Vec<&'a str>,
+    /// Beside each of those: where it first is, and why.
+    reasons: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct ParameterReport<'a> {
+    name: &'a str,
+    r#type: String,
+    bytes: u32,
+}
+
+fn type_of(parameter: &Parameter) -> String {
+    let bits = 8 * parameter.size;
+    match parameter.kind {
+        ParameterKind::Float => format!("f{bits}"),
+        ParameterKind::Signed => format!("s{bits}"),
+        ParameterKind::Unsigned => format!("u{bits}"),
+        ParameterKind::Bits => format!("b{bits}"),
+        ParameterKind::Bytes => format!("b8[{}]", parameter.size),
+    }
+}
+
+impl<'a> KernelReport<'a> {
+    fn new(survey: &'a Survey) -> Self {
+        let (mut unsupported, mut reasons) = (Vec::new(), Vec::new());
+        for (spelling, error) in &survey.refusals {
+            if !unsupported.contains(&&**spelling) {
+                unsupported.push(spelling);
+                reasons.push(error.in_brief());
+            }
+        }
+        let parameter = |it: &'a Parameter| ParameterReport {
+            name: &it.name,
+            r#type: type_of(it),
+            bytes: it.size,
+        };
+        Self {
+            name: &survey.name,
+            parameters: survey.parameters.iter().map(parameter).collect(),
+            shared_bytes: survey.shared_bytes,
+            features: survey.features.iter().map(|it| it.name()).collect(),
+            chips: Chip::those_with(&survey.features),
+            unsupported,
+            reasons,
+        }
+    }
+
+    fn in_words(&self) -> String {
+        let types: Vec<_> = self.parameters.iter().map(|it| &*it.r#type).collect();
+        let mut lines = vec![format!("{}({})", self.name, types.join(", "))];
+        if self.shared_bytes > 0 {
+            lines.push(format!("  {} bytes of shared memory", self.shared_bytes));
+        }
+        if !self.features.is_empty() {
+            lines.push(format!(
+                "  needs {}, so runs on {}",
+                self.features.join(", "),
+                self.chips.join(", ")
+            ));
+        }
+        lines.extend(self.reasons.iter().map(|reason| format!("  {reason}")));
+        lines.join("\n") + "\n"
+    }
+}
+
+/// PTX does not say what a parameter is for, so one of 64 bits is taken to point to a buffer.
+fn workload(file: &Path, kernels: &[&Survey]) -> Result<String, std::fmt::Error> {
+    let quoted = |text: &str| toml::Value::from(text).to_string();
+    let features: Vec<_> = kernels.iter().flat_map(|it| it.features.clone()).collect();
+    let chips = Chip::those_with(&features);
+    let chip =
+        chips.iter().find(|&&it| it == Chip::DEFAULT).or(chips.first()).unwrap_or(&Chip::DEFAULT);
+    let mut text = format!(
+        "# Set each buffer's type and length, each argument, and each launch's size.\nchip = \"{chip}\"\n"
+    );
+    writeln!(text, "ptx = [{}]", quoted(&file.to_string_lossy()))?;
+    let (mut commands, mut buffers) = (String::new(), 0);
+    for kernel in kernels {
+        let (grid, block) =
+            (kernel.cluster.unwrap_or([1; 3]), kernel.block.unwrap_or([THREADS, 1, 1]));
+        writeln!(
+            commands,
+            "\n[[commands]]\nlaunch = {}\ngrid = {grid:?}\nblock = {block:?}",
+            quoted(&kernel.name)
+        )?;
+        writeln!(commands, "registers = 32 # as `ptxas -v` reports\nargs = [")?;
+        for parameter in &kernel.parameters {
+            let value = match (parameter.kind, parameter.size) {
+                (ParameterKind::Float, _) => "1.0".into(),
+                (ParameterKind::Bytes, size) => {
+                    format!("[{}]", vec!["{ u8 = 0 }"; size as usize].join(", "))
+                }
+                (_, 8) => {
+                    buffers += 1;
+                    writeln!(
+                        text,
+                        "buffers.buffer{buffers} = {{ type = \"f32\", len = {BUFFER_LENGTH} }}"
+                    )?;
+                    format!("\"buffer{buffers}\"")
+                }
+                _ => "1".into(),
+            };
+            writeln!(commands, "    {value}, # {}, {}", parameter.name, type_of(parameter))?;
+        }
+        commands += "]\n";
+    }
+    Ok(text + &commands)
+}
+
+impl Inspect {
+    pub fn run(&self) -> Result<ExitCode, InputError> {
+        let loader = Loader::new(&[Source::read(&self.file)?])?;
+        let surveys = loader.survey();
+        if let Some(wanted) = &self.workload {
+            let name = wanted.as_deref().map(|it| loader.full_name(it)).transpose()?;
+            let chosen: Vec<_> =
+                surveys.iter().filter(|it| name.is_none_or(|name| name == it.name)).collect();
+            let (kernels, refused): (Vec<&Survey>, Vec<_>) =
+                chosen.into_iter().partition(|it| it.refusals.is_empty());
+            if kernels.is_empty() {
+                let none = || InputError::new(format!("{} has no kernel", self.file.display()));
+                return Err(refused.first().map_or_else(none, |it| it.refusals[0].1.clone()));
+            }
+            let text = workload(&self.file, &kernels).expect("a string takes any text");
+            print(|out| out.write_all(text.as_bytes()))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let kernels: Vec<_> = surveys.iter().map(KernelReport::new).collect();
+        if self.json {
+            print_json(&Document { kernels })?;
+        } else {
+            let runnable = kernels.iter().filter(|it| it.unsupported.is_empty()).count();
+            let text: String = kernels.iter().map(KernelReport::in_words).collect();
+            print(|out| writeln!(out, "{text}\n{runnable} of {} kernels can run", kernels.len()))?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

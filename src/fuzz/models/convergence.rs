@@ -1,0 +1,209 @@
+//! Independent threads: each with its own address and state, and a list of barriers.
+
+use warpwright_rtl::convergence::Convergence;
+use warpwright_rtl::isa::{Flow, Meeting};
+use warpwright_rtl::reconvergence::{Outcome, ReconvergencePorts};
+use warpwright_rtl::{Config, Reconvergence};
+
+use super::reconvergence::{Instruction, NOWHERE, Neighbours, Paths, Running};
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask, members};
+use crate::fuzz::unit::Model;
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Gone,
+    Running,
+    Parked,
+    /// At the instruction at its address, for other lanes.
+    Waiting {
+        is_asleep: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+struct Thread {
+    pc: usize,
+    state: State,
+}
+
+pub struct Warp {
+    threads: Vec<Thread>,
+    /// Each with its address and its members, outermost first.
+    barriers: Vec<(usize, usize)>,
+    most_barriers: usize,
+    turn: usize,
+}
+
+impl Warp {
+    pub fn new(config: &Config, pc: usize, lanes: usize) -> Self {
+        let thread = |lane: usize| Thread {
+            pc,
+            state: if lanes >> lane & 1 == 1 { State::Running } else { State::Gone },
+        };
+        Self {
+            threads: (0..config.lanes).map(thread).collect(),
+            barriers: Vec::new(),
+            most_barriers: config.convergence_barriers,
+            turn: 0,
+        }
+    }
+
+    fn those(&self, test: impl Fn(Thread) -> bool) -> usize {
+        mask(self.threads.iter().copied(), test)
+    }
+
+    fn waiting(&self) -> usize {
+        self.those(|it| matches!(it.state, State::Waiting { .. }))
+    }
+
+    fn awake(&self) -> usize {
+        self.those(|it| matches!(it.state, State::Parked | State::Waiting { is_asleep: false }))
+    }
+
+    fn parked_at(&self, pc: usize) -> usize {
+        self.those(|it| it.state == State::Parked && it.pc == pc)
+    }
+
+    fn barrier(&self) -> (usize, usize) {
+        self.barriers.last().copied().unwrap_or((NOWHERE, usize::MAX))
+    }
+
+    fn put(&mut self, lanes: usize, state: State) {
+        members(lanes).for_each(|lane| self.threads[lane].state = state);
+    }
+}
+
+impl Paths for Warp {
+    fn running(&self) -> Running {
+        let lanes = self.those(|it| it.state == State::Running);
+        Running {
+            pc: members(lanes).next().map_or(0, |it| self.threads[it].pc),
+            lanes,
+            join: self.barrier().0,
+        }
+    }
+
+    fn live(&self) -> usize {
+        self.those(|it| it.state != State::Gone)
+    }
+
+    fn is_unsettled(&self) -> bool {
+        self.live() != 0 && self.running().lanes == 0
+    }
+
+    fn settle(&mut self) {
+        let (join, scope) = self.barrier();
+        let ready = self.awake() & scope & !self.parked_at(join);
+        if let Some(leader) = members(ready).min_by_key(|&lane| lane != self.turn) {
+            let Thread { pc, state } = self.threads[leader];
+            self.put(ready & self.those(|it| it.pc == pc && it.state == state), State::Running);
+        } else if self.barriers.pop().is_none() {
+            self.put(self.waiting(), State::Waiting { is_asleep: false });
+        }
+    }
+
+    fn step(&mut self, instruction: Instruction, rig: &mut Rig) -> (Outcome, usize) {
+        let Instruction { flow, taken, target, reconverge, meeting, is_pair } = instruction;
+        let (Running { pc, lanes, join }, live, awake) =
+            (self.running(), self.live(), self.awake());
+        let (here, others) = (pc + usize::from(is_pair), lanes & !taken);
+        let flow = if taken == 0 { Flow::Next } else { flow };
+        let company = meeting.members & live & !taken;
+        let is_whole = company & !(self.waiting() & meeting.alike) == 0;
+        let syncs = matches!(flow, Flow::Sync | Flow::Barrier);
+        let repeats = meeting.repeats == 1 && (syncs || flow == Flow::Return);
+        let jumps = matches!(flow, Flow::Branch | Flow::Poll | Flow::Call | Flow::Return);
+
+        let new_join = match flow {
+            Flow::Call => here + 1,
+            Flow::Branch | Flow::Poll if others != 0 && target != here + 1 => reconverge,
+            _ => NOWHERE,
+        };
+        if ![NOWHERE, join].contains(&new_join) {
+            rig.cover("no barrier is free", self.barriers.len() == self.most_barriers);
+            self.barriers.push((new_join, lanes));
+            self.barriers.truncate(self.most_barriers);
+        }
+        let (join, scope) = self.barrier();
+
+        // Every running thread moves on by itself, and then those at one address go on.
+        let (goal, rest) = (if jumps { target } else { here + 1 }, here + usize::from(!repeats));
+        self.put(lanes, State::Parked);
+        members(others).for_each(|lane| self.threads[lane].pc = rest);
+        members(taken)
+            .for_each(|lane| self.threads[lane].pc = if syncs && !is_whole { here } else { goal });
+        if flow == Flow::Exit {
+            self.put(taken, State::Gone);
+            self.put(self.waiting(), State::Waiting { is_asleep: false });
+        } else if syncs && !is_whole {
+            self.put(taken, State::Waiting { is_asleep: true });
+        }
+        let going = taken & self.parked_at(goal);
+        let pc = if others != 0 && (rest != join || going == 0) { rest } else { goal };
+        let mut onward = lanes & self.parked_at(pc);
+
+        let freed = if syncs && is_whole { company } else { 0 };
+        members(freed).for_each(|lane| {
+            self.threads[lane] = Thread { pc: self.threads[lane].pc + 1, state: State::Parked }
+        });
+        let yields = flow == Flow::Poll && others == 0 && awake != 0;
+        if yields {
+            self.turn =
+                super::next_in_turn(self.threads.len(), Some(self.turn), |it| awake >> it & 1 == 1)
+                    .expect("one is awake");
+        }
+        if yields || freed & !scope != 0 {
+            self.barriers.clear();
+        }
+        rig.cover("lanes meet from different addresses", freed & !self.parked_at(goal) != 0);
+        if yields || freed != 0 {
+            onward = 0;
+        } else if pc == join && onward != 0 {
+            let is_last = self.live() & scope & !self.parked_at(join) == 0;
+            onward = if is_last { self.live() & scope } else { 0 };
+            self.barriers.pop_if(|_| is_last);
+        }
+        self.put(onward, State::Running);
+        let outcome = match () {
+            () if self.live() == 0 => Outcome::Finishes,
+            () if onward != 0 && pc == here + 1 => Outcome::Continues,
+            () => Outcome::Jumps,
+        };
+        (outcome, if is_whole { live } else { 0 })
+    }
+
+    fn any_control(&self, choices: &mut Choices) -> Instruction {
+        let flow = match () {
+            () if choices.happens("branch") => Flow::Branch,
+            () if choices.happens("call or return") => {
+                choices.one_of(&[Flow::Call, Flow::Return, Flow::Poll])
+            }
+            () if choices.happens("exit") && choices.one_in(3) => Flow::Exit,
+            () => choices.one_of(&[Flow::Next, Flow::Barrier, Flow::Sync, Flow::Poll]),
+        };
+        let all = (1 << self.threads.len()) - 1;
+        let members = if flow == Flow::Barrier { all } else { choices.subset(all) };
+        let alike = if choices.one_in(8) { choices.subset(all) } else { all };
+        let meeting = Meeting { members, alike, repeats: choices.one_in(4).into() };
+        Instruction { meeting, ..Instruction::any(flow, self.running(), choices) }
+    }
+}
+
+pub struct Fuzzed(Neighbours);
+
+impl Model for Fuzzed {
+    type Unit = Convergence;
+
+    fn unit(config: Config) -> Convergence {
+        Convergence(config)
+    }
+
+    fn new(config: Config) -> Self {
+        Self(Neighbours::new(config, Reconvergence::Independent))
+    }
+
+    fn cycle(&mut self, ports: &ReconvergencePorts, choices: &mut Choices, rig: &mut Rig) {
+        self.0.cycle(ports, choices, rig);
+    }
+}

@@ -1,0 +1,238 @@
+//! What the models of the SIMT stack and of independent threads share, and their neighbours.
+
+use warpwright_hdl::{Bundle, In};
+use warpwright_rtl::isa::{Executed, Flow, Meeting, NO_JOIN};
+use warpwright_rtl::messages::{Launch, Piece};
+use warpwright_rtl::reconvergence::{Outcome, ReconvergencePorts};
+use warpwright_rtl::{Config, Reconvergence};
+
+use super::resources::any_entry;
+use super::warp_table::any_launch;
+use super::{convergence, simt_stack};
+use crate::fuzz::case::Choices;
+use crate::fuzz::rig::{Rig, mask};
+
+pub const NOWHERE: usize = NO_JOIN as usize;
+
+/// What some lanes have run.
+#[derive(Clone, Copy)]
+pub struct Instruction {
+    pub flow: Flow,
+    pub taken: usize,
+    pub target: usize,
+    pub reconverge: usize,
+    pub meeting: Meeting<usize>,
+    /// Another one ran before it.
+    pub is_pair: bool,
+}
+
+impl Instruction {
+    /// Addresses lie close together, so that paths do reach their joins.
+    pub fn any(flow: Flow, Running { pc, lanes, join }: Running, choices: &mut Choices) -> Self {
+        // Most calls and exits take every lane: deep stacks then have lanes to part, or none left.
+        let is_whole =
+            matches!(flow, Flow::Call | Flow::Exit | Flow::Poll | Flow::Sync) && !choices.one_in(3);
+        let taken = if is_whole { lanes } else { choices.subset(lanes) };
+        let plain = Self {
+            flow,
+            taken,
+            target: 0,
+            reconverge: 0,
+            meeting: Meeting::default(),
+            is_pair: false,
+        };
+        if matches!(flow, Flow::Next | Flow::Exit | Flow::Barrier | Flow::Sync) {
+            return plain;
+        }
+        let ahead = pc + choices.between(1, 6);
+        let reconverge = choices.one_of(&[ahead, ahead, ahead, join, join, NOWHERE]);
+        let target = match choices.below(8) {
+            0 | 1 if reconverge != NOWHERE => reconverge,
+            2 if join != NOWHERE => join,
+            3 => pc.saturating_sub(choices.below(3)),
+            4 => any_entry(choices),
+            _ => pc + choices.between(1, 3),
+        };
+        Self { target, reconverge, ..plain }
+    }
+
+    pub fn drive(self, executed: Executed<In>, meeting: Option<Meeting<In>>, rig: &mut Rig) {
+        let Self { flow, taken, target, reconverge, .. } = self;
+        rig.drive_record(executed, Executed { flow: flow as usize, target, reconverge, taken });
+        meeting.into_iter().for_each(|port| rig.drive_record(port, self.meeting));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Running {
+    pub pc: usize,
+    pub lanes: usize,
+    pub join: usize,
+}
+
+/// One warp, as either unit keeps it.
+pub trait Paths {
+    fn running(&self) -> Running;
+    fn live(&self) -> usize;
+    fn is_unsettled(&self) -> bool;
+    /// One cycle of looking for a path.
+    fn settle(&mut self);
+    /// Plays the lanes, for an instruction that may change the flow.
+    fn any_control(&self, choices: &mut Choices) -> Instruction;
+    /// Returns the outcome, and the lanes that count as being at a barrier.
+    fn step(&mut self, instruction: Instruction, rig: &mut Rig) -> (Outcome, usize);
+
+    fn has_overflowed(&self) -> bool {
+        false
+    }
+
+    fn can_run(&self) -> bool {
+        self.live() != 0 && !self.is_unsettled() && !self.has_overflowed()
+    }
+}
+
+pub struct Warps {
+    config: Config,
+    pub warps: Vec<Box<dyn Paths>>,
+}
+
+impl Warps {
+    pub fn new(config: Config) -> Self {
+        Self { config, warps: (0..config.warps).map(|_| warp(&config, 0, 0)).collect() }
+    }
+
+    pub fn unsettled(&self) -> usize {
+        mask(&self.warps, |warp| warp.is_unsettled())
+    }
+
+    pub fn overflowed(&self) -> usize {
+        mask(&self.warps, |warp| warp.has_overflowed())
+    }
+
+    /// Starts a cycle: the first warp that is looking for a path takes a step towards one.
+    pub fn settle(&mut self) {
+        self.warps
+            .iter_mut()
+            .find(|warp| warp.is_unsettled())
+            .into_iter()
+            .for_each(|it| it.settle());
+    }
+
+    pub fn launch(&mut self, launch: Launch<usize>) {
+        self.warps[launch.warp] = warp(&self.config, launch.pc, launch.lanes);
+    }
+
+    pub fn any_instruction(
+        &self,
+        warp: usize,
+        is_control: bool,
+        choices: &mut Choices,
+    ) -> Instruction {
+        let warp = &self.warps[warp];
+        if is_control {
+            warp.any_control(choices)
+        } else {
+            Instruction::any(Flow::Next, warp.running(), choices)
+        }
+    }
+}
+
+fn warp(config: &Config, pc: usize, lanes: usize) -> Box<dyn Paths> {
+    match config.reconvergence {
+        Reconvergence::Stack => Box::new(simt_stack::Warp::new(config, pc, lanes)),
+        _ => Box::new(convergence::Warp::new(config, pc, lanes)),
+    }
+}
+
+/// Plays the rest of a partition.
+pub struct Neighbours {
+    paths: Warps,
+    /// A warp on its way from one slot to another, and its pieces that are out.
+    moving: Option<[usize; 2]>,
+    pieces: Vec<Piece<usize>>,
+    is_filling: bool,
+}
+
+impl Neighbours {
+    pub fn new(mut config: Config, reconvergence: Reconvergence) -> Self {
+        config.reconvergence = reconvergence;
+        Self { paths: Warps::new(config), moving: None, pieces: Vec::new(), is_filling: false }
+    }
+
+    /// Plays a save and a restore. The model's warp never leaves it. Returns whether one moves.
+    fn move_a_warp(
+        &mut self,
+        ports: &ReconvergencePorts,
+        choices: &mut Choices,
+        rig: &mut Rig,
+    ) -> bool {
+        let (warps, is_settled) = (&self.paths.warps, self.paths.unsettled() == 0);
+        if self.moving.is_none() && is_settled && choices.one_in(24) {
+            let from = choices.pick("spill", (0..warps.len()).filter(|&it| warps[it].can_run()));
+            let places = (0..warps.len()).filter(|&it| warps[it].live() == 0 || Some(it) == from);
+            self.moving = from.zip(choices.pick("fill", places)).map(Into::into);
+        }
+        let is_spilling = self.moving.is_some() && !self.is_filling;
+        rig.drive(ports.spill, &is_spilling);
+        let Some([from, to]) = self.moving else {
+            rig.drive(ports.fill.valid, &false);
+            return false;
+        };
+        [ports.launch.valid, ports.step].into_iter().for_each(|port| rig.drive(port, &false));
+        let piece = if is_spilling { None } else { self.pieces.pop() };
+        rig.drive_message(ports.fill, piece.map(|piece| Piece { warp: to, ..piece }));
+        if is_spilling {
+            rig.drive(ports.spill_warp, &from);
+            self.is_filling =
+                self.pieces.push_mut(ports.top.map(|_, it| rig.peek(it))).is_entry == 0;
+            rig.cover("a warp is spilled with entries", self.pieces.len() > 2);
+        } else if self.pieces.is_empty() {
+            self.paths.warps.swap(from, to);
+            (self.moving, self.is_filling) = (None, false);
+        }
+        true
+    }
+
+    pub fn cycle(&mut self, ports: &ReconvergencePorts, choices: &mut Choices, rig: &mut Rig) {
+        if self.move_a_warp(ports, choices, rig) {
+            return;
+        }
+        let (config, paths) = (self.paths.config, &mut self.paths);
+        let those = |paths: &Warps, test: fn(&dyn Paths) -> bool| -> Vec<usize> {
+            (0..config.warps).filter(|&warp| test(&*paths.warps[warp])).collect()
+        };
+        let empty = choices.maybe("launch", those(paths, |warp| warp.live() == 0));
+        let launch = empty.map(|warp| any_launch(warp, &config, choices));
+        let stepping = choices.pick("step", those(paths, |warp| warp.can_run()));
+        let stepping = stepping.filter(|_| !choices.one_in(8));
+        rig.drive_message(ports.launch, launch);
+        rig.drive(ports.step, &stepping.is_some());
+        rig.expect(ports.overflowed, &paths.overflowed());
+        rig.cover("two warps look for a path", paths.unsettled().count_ones() > 1);
+
+        paths.settle();
+        if let Some(warp) = stepping {
+            let mut instruction = paths.any_instruction(warp, !choices.happens("plain"), choices);
+            instruction.is_pair = choices.one_in(8);
+            rig.drive(ports.step_warp, &warp);
+            rig.drive(ports.is_pair, &instruction.is_pair);
+            instruction.drive(ports.executed, ports.meeting, rig);
+            let (outcome, arriving) = paths.warps[warp].step(instruction, rig);
+            rig.expect(ports.outcome, &(outcome as usize));
+            rig.expect(ports.arriving, &arriving);
+        }
+        launch.inspect(|&launch| paths.launch(launch));
+        rig.expect(ports.unsettled, &paths.unsettled());
+
+        let settled = those(paths, |warp| warp.can_run());
+        if let Some(warp) = choices.pick("issue", settled.clone()) {
+            rig.drive(ports.issue_warp, &warp);
+            rig.expect(ports.issue_pc, &paths.warps[warp].running().pc);
+            rig.expect(ports.issue_lanes, &paths.warps[warp].running().lanes);
+        }
+        if let Some(warp) = choices.pick("fetch", settled) {
+            rig.drive(ports.fetch_warp, &warp);
+            rig.expect(ports.fetch_pc, &paths.warps[warp].running().pc);
+        }
+    }
+}

@@ -1,0 +1,286 @@
+//! What an instruction starts and does not finish. It checks that, and leaves an [`Errand`].
+
+use warpwright_rtl::isa::Group;
+
+use super::access::Access;
+use super::cluster::{SharedAddress, without_window};
+use super::execute::Fault;
+use super::global::{context_of, region_start};
+use super::mbarrier;
+use super::memory::{Memories, addresses};
+use super::registers::{Lanes, each, has, lanes_of, mask_where};
+use crate::ptx::op::{Op, Operand};
+use crate::ptx::special::{Async, Mbarrier};
+
+const BULK_UNIT: u64 = 16;
+
+/// Work for whoever keeps time.
+pub enum Errand {
+    Print(String),
+    Load {
+        from: u64,
+        to: SharedAddress,
+        bytes: u32,
+        barrier: SharedAddress,
+    },
+    Send {
+        data: Vec<u8>,
+        to: SharedAddress,
+        barrier: SharedAddress,
+    },
+    Store {
+        data: Vec<u8>,
+        to: u64,
+    },
+    Commit(Group),
+    ArriveAfter {
+        kind: Group,
+        barrier: SharedAddress,
+    },
+    /// The tensor cores have so many tiles of 16 x 8 x 16 each to do.
+    Product {
+        tiles: u32,
+    },
+    Sleep {
+        nanoseconds: u32,
+    },
+    /// The warp sleeps while the mbarrier at this offset is in this phase, for some time at most.
+    AwaitPhase {
+        barrier: u32,
+        phase: bool,
+    },
+    ClusterArrive {
+        lanes: u32,
+    },
+    /// `odd` are the lanes that have passed the cluster's barrier an odd number of times.
+    ClusterExit {
+        lanes: u32,
+        arrived: u32,
+        odd: u32,
+    },
+    ClusterPoll {
+        lanes: u32,
+    },
+}
+
+impl Memories<'_> {
+    /// Checks `bytes` of shared memory for `what`, whose address must be a multiple of `align`.
+    pub(super) fn shared(
+        &self,
+        what: &str,
+        lane: usize,
+        address: u64,
+        [bytes, align]: [u64; 2],
+    ) -> Result<SharedAddress, Fault> {
+        let size = self.block.shared.len() as u64;
+        let found = self.block.locate(without_window(address), self.launch);
+        let problem = match found.filter(|it| u64::from(it.offset) + bytes <= size) {
+            Some(found) if address.is_multiple_of(align) => return Ok(found),
+            Some(_) => format!("is not a multiple of {align}"),
+            None => format!("is out of bounds of shared memory ({size} bytes)"),
+        };
+        Err(Fault { lane, cause: format!("{what} of {bytes} bytes at {address:#x} {problem}") })
+    }
+
+    /// Likewise, and returns its offset, which must be in the block's own.
+    pub(super) fn own_shared(
+        &self,
+        what: &str,
+        lane: usize,
+        address: u64,
+        size: [u64; 2],
+    ) -> Result<usize, Fault> {
+        match self.shared(what, lane, address, size)? {
+            SharedAddress { rank: None, offset } => Ok(offset as usize),
+            _ => Err(Fault { lane, cause: format!("{what} at {address:#x} is in another block") }),
+        }
+    }
+
+    fn check_global(
+        &self,
+        what: &str,
+        lane: usize,
+        address: u64,
+        [bytes, align]: [u64; 2],
+    ) -> Result<(), Fault> {
+        let offset = address.wrapping_sub(region_start(address));
+        let problem = match self.global.nearest(region_start(address)) {
+            Some(it) if context_of(address) != self.launch.context || it.constant => {
+                format!("is in `{}`, which it may not use", it.name)
+            }
+            Some(it) if offset.saturating_add(bytes) > it.bytes.len() as u64 => {
+                format!(
+                    "is out of bounds: offset {} of `{}` ({} bytes)",
+                    offset as i64,
+                    it.name,
+                    it.bytes.len()
+                )
+            }
+            Some(_) if address.is_multiple_of(align) => return Ok(()),
+            Some(_) => format!("is not a multiple of {align}"),
+            None => "is not in or near any buffer".into(),
+        };
+        Err(Fault { lane, cause: format!("{what} of {bytes} bytes at {address:#x} {problem}") })
+    }
+
+    /// The addresses in an operand. One in shared memory has 32 bits.
+    fn further(&self, operand: Operand, offset: u64, is_global: bool) -> Lanes<u64> {
+        let bases = self.warp.registers.read_bits(operand, if is_global { 64 } else { 32 });
+        each(|i| bases[i].wrapping_add(offset) & if is_global { u64::MAX } else { u32::MAX.into() })
+    }
+
+    fn barrier(&self, lane: usize, address: u64) -> Result<SharedAddress, Fault> {
+        self.shared("the mbarrier", lane, address, [8, 8])
+    }
+}
+
+pub fn start(
+    action: Async,
+    op: &Op,
+    mut memories: Memories,
+    access: &mut Access,
+    lanes: u32,
+) -> Result<(), Fault> {
+    let own = addresses(op, memories.warp);
+    let errand = match action {
+        Async::Copy { bytes, from, is_ignored, bypass_l1 } => {
+            let (registers, whole) = (&memories.warp.registers, u32::from(bytes));
+            let (sizes, ignored) =
+                (registers.read::<u32>(op.operands[2]), registers.predicate(op.operands[2]));
+            let sizes = each(|i| {
+                if is_ignored { whole * u32::from(!has(ignored, i)) } else { sizes[i].min(whole) }
+            });
+            let (sources, mut offsets) = (memories.further(op.operands[1], from, true), [0; 32]);
+            for lane in lanes_of(lanes) {
+                let offset = memories.own_shared(
+                    "the copy's destination",
+                    lane,
+                    own[lane],
+                    [bytes.into(); 2],
+                )?;
+                memories.block.shared[offset..][sizes[lane] as usize..whole as usize].fill(0);
+                offsets[lane] = offset as u32;
+                if sizes[lane] > 0 {
+                    memories.check_global(
+                        "the copy's source",
+                        lane,
+                        sources[lane],
+                        [sizes[lane].into(), bytes.into()],
+                    )?;
+                }
+            }
+            access.stage(
+                lanes & mask_where(|i| sizes[i] > 0),
+                sources,
+                [offsets, sizes],
+                whole,
+                bypass_l1,
+            );
+            return Ok(());
+        }
+        Async::Bulk { .. } => {
+            return lanes_of(lanes).try_for_each(|lane| bulk(action, op, &mut memories, lane));
+        }
+        Async::Commit(kind) | Async::Wait { kind, commits: true, .. } => Errand::Commit(kind),
+        Async::Wait { .. } => return Ok(()),
+        Async::ArriveAfter { kind, is_awaited } => {
+            for lane in lanes_of(lanes) {
+                let barrier = memories.barrier(lane, own[lane])?;
+                if !is_awaited {
+                    let offset = memories.own_shared("the mbarrier", lane, own[lane], [8, 8])?;
+                    memories.block.change_barrier(offset as u32, Mbarrier::Await, 1);
+                }
+                memories.block.errands.push(Errand::ArriveAfter { kind, barrier });
+            }
+            return Ok(());
+        }
+        Async::TestPhase { by_parity, sleeps } => {
+            let (known, mut ended, mut awaited) =
+                (memories.warp.registers.read::<u64>(op.operands[1]), 0, None);
+            for lane in lanes_of(lanes) {
+                let barrier = memories.own_shared("the mbarrier", lane, own[lane], [8, 8])? as u32;
+                let phase =
+                    if by_parity { known[lane] & 1 != 0 } else { mbarrier::phase(known[lane]) };
+                match memories.block.phase(barrier) == phase {
+                    true => awaited = Some(Errand::AwaitPhase { barrier, phase }),
+                    false => ended |= 1 << lane,
+                }
+            }
+            memories.warp.registers.write_predicate(op.results[0], ended, lanes);
+            memories.block.errands.extend(awaited.filter(|_| sleeps && ended == 0));
+            return Ok(());
+        }
+        Async::PendingCount => {
+            let words = memories.warp.registers.read::<u64>(op.operands[0]);
+            memories.warp.registers.write(
+                op.results[0],
+                &each(|i| mbarrier::pending(words[i])),
+                lanes,
+            );
+            return Ok(());
+        }
+        Async::Sleep => {
+            let times = memories.warp.registers.read::<u32>(op.operands[0]);
+            Errand::Sleep {
+                nanoseconds: lanes_of(lanes).map(|lane| times[lane]).min().unwrap_or(0),
+            }
+        }
+        Async::ClusterArrive => {
+            if let Some(lane) = lanes_of(memories.warp.cluster_arrived & lanes).next() {
+                return Err(Fault {
+                    lane,
+                    cause: "it arrives at the cluster's barrier twice without waiting".into(),
+                });
+            }
+            memories.warp.cluster_arrived |= lanes;
+            Errand::ClusterArrive { lanes }
+        }
+        Async::ClusterPoll => Errand::ClusterPoll { lanes },
+    };
+    memories.block.errands.push(errand);
+    Ok(())
+}
+
+fn bulk(action: Async, op: &Op, memories: &mut Memories, lane: usize) -> Result<(), Fault> {
+    let Async::Bulk { offsets, from_global, to_global, is_multicast } = action else {
+        return Ok(());
+    };
+    let address = |operand: usize, offset, is_global| {
+        memories.further(op.operands[operand], offset, is_global)[lane]
+    };
+    let (to, from) = (address(0, offsets[0], to_global), address(1, offsets[1], from_global));
+    let (bytes, barrier, blocks) =
+        (address(2, 0, false), address(3, offsets[2], false), address(4, 0, false));
+    if !bytes.is_multiple_of(BULK_UNIT) {
+        return Err(Fault {
+            lane,
+            cause: format!("a bulk copy of {bytes} bytes is not a multiple of {BULK_UNIT}"),
+        });
+    }
+    let (size, mut data) = ([bytes, BULK_UNIT], Vec::new());
+    if from_global {
+        memories.check_global("the copy's source", lane, from, size)?;
+    } else {
+        let offset = memories.own_shared("the copy's source", lane, from, size)?;
+        data = memories.block.shared[offset..][..bytes as usize].into();
+    }
+    if to_global {
+        memories.check_global("the copy's destination", lane, to, size)?;
+        memories.block.errands.push(Errand::Store { data, to });
+        return Ok(());
+    }
+    let (to, barrier) = (
+        memories.shared("the copy's destination", lane, to, size)?,
+        memories.barrier(lane, barrier)?,
+    );
+    let ranks =
+        lanes_of(blocks as u32 & 0xffff).filter(|_| is_multicast).map(|rank| Some(rank as u32));
+    for rank in ranks.chain((!is_multicast).then_some(None)) {
+        let [to, barrier] = [to, barrier].map(|it| SharedAddress { rank: rank.or(it.rank), ..it });
+        memories.block.errands.push(match from_global {
+            true => Errand::Load { from, to, bytes: bytes as u32, barrier },
+            false => Errand::Send { data: data.clone(), to, barrier },
+        });
+    }
+    Ok(())
+}

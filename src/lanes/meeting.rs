@@ -1,0 +1,61 @@
+//! With independent threads: whom the lanes at an instruction wait for, and where they return to.
+
+use warpwright_rtl::isa::Meeting;
+
+use super::registers::{LANES, lanes_of, mask_where};
+use super::state::Warp;
+use crate::ptx::op::{Action, Op};
+use crate::ptx::{Flow, Instruction, Program};
+
+/// What some running lanes find at a barrier, a warp-wide instruction or a return.
+pub struct Found<'a> {
+    /// The lanes that take it now.
+    pub taken: u32,
+    pub meeting: Meeting<u32>,
+    /// Where a return goes.
+    pub target: u32,
+    /// The instructions at which other members wait, and who waits at each. `None` if some have yet to come.
+    pub partners: Option<Vec<(&'a Op, u32)>>,
+}
+
+fn masks(op: &Op, warp: &Warp) -> [u32; LANES] {
+    op.members.map_or([u32::MAX; LANES], |it| warp.registers.read(op.operands[usize::from(it)]))
+}
+
+/// `waiting` gives the lanes that wait at each address, and `live` are those that have not exited.
+pub fn meet<'a>(
+    (program, instruction): (&'a Program, &Instruction),
+    warp: &Warp,
+    [active, live]: [u32; 2],
+    waiting: impl Iterator<Item = (u32, u32)>,
+) -> Found<'a> {
+    let op = &instruction.op;
+    let lanes = op.guard.map_or(active, |guard| active & warp.registers.predicate(guard));
+    let is_return = instruction.flow == Flow::Return;
+    let keys = if is_return { warp.stacks.return_addresses() } else { masks(op, warp) };
+    let key = keys[lanes.trailing_zeros() as usize % LANES];
+    let everyone = lanes_of(lanes).fold(0, |members, lane| members | keys[lane]);
+    if !is_return && everyone & live & !lanes == 0 {
+        let meeting = Meeting { members: everyone, alike: 0, repeats: 0 };
+        return Found { taken: lanes, meeting, target: 0, partners: Some(Vec::new()) };
+    }
+
+    let taken = lanes & mask_where(|lane| keys[lane] == key);
+    let is_like = |other: &Instruction| match (&op.action, &other.op.action) {
+        (Action::Barrier { .. }, Action::Barrier { .. })
+        | (Action::WarpBarrier, Action::WarpBarrier) => true,
+        (Action::Collective(own), Action::Collective(theirs)) => own == theirs,
+        _ => std::ptr::eq(instruction, other),
+    };
+    let partner = |(pc, lanes): (u32, u32)| {
+        let other = Some(&program.instructions[pc as usize]).filter(|it| is_like(it))?;
+        let theirs = masks(&other.op, warp);
+        Some((&other.op, lanes & key & mask_where(|lane| theirs[lane] == key)))
+            .filter(|it| it.1 != 0)
+    };
+    let partners: Vec<_> = waiting.filter_map(partner).collect();
+    let alike = partners.iter().fold(0, |alike, it| alike | it.1);
+    let meeting = Meeting { members: key, alike, repeats: (taken != lanes).into() };
+    let is_whole = is_return || key & live & !taken & !alike == 0;
+    Found { taken, meeting, target: key, partners: is_whole.then_some(partners) }
+}

@@ -1,0 +1,234 @@
+//! Links a kernel with its own copy of the functions it reaches.
+//!
+//! The copies make every shared-memory offset and scoreboard entry a constant of the instruction.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use super::allocate::allocate;
+use super::blocks::Blocks;
+use super::company::{Need, always_binds};
+use super::decode::{Routine, Storage, decode};
+use super::feature::Feature;
+use super::module::{Function, Module};
+use super::op::{Action, Call, Operand, Passed, Register};
+use super::polling::mark_polls;
+use super::program::{Entry, Flow, Instruction, MAX_ENTRIES, NO_JOIN};
+use super::reconverge::{components, place_joins, shorten_exits};
+use crate::lanes::WHOLE_BLOCK;
+use crate::source::InputError;
+
+/// Finding dominators takes quadratic time at worst.
+const MAX_BLOCKS: usize = 1 << 14;
+
+/// A kernel and the functions it reaches. Each vector has an item for each routine.
+#[derive(Default)]
+pub struct Linker<'a> {
+    pub routines: Vec<Routine<'a>>,
+    starts: Vec<u32>,
+    /// The routine that each of its call sites enters.
+    callees: Vec<Vec<usize>>,
+    /// Its entries if it is recursive, since a call must then save them.
+    saved: Vec<Range<usize>>,
+}
+
+impl<'a> Linker<'a> {
+    pub fn reach(
+        module: &'a Module,
+        kernel: &'a Function,
+        storage: &mut Storage,
+        mut pc: u32,
+    ) -> Result<Self, InputError> {
+        let mut linker = Self::default();
+        let mut functions = vec![kernel];
+        let mut numbers = FxHashMap::default();
+        while let Some(&function) = functions.get(linker.routines.len()) {
+            let routine = decode(module, function, storage)?;
+            linker.starts.push(pc);
+            pc += routine.code.len() as u32;
+            if pc >= NO_JOIN {
+                let cause = format!("the kernels launched have {NO_JOIN} instructions or more");
+                return Err(kernel.name.error(cause));
+            }
+            let callees = routine.calls.iter().map(|site| {
+                *numbers.entry(site.callee.name.text()).or_insert_with(|| {
+                    functions.push(site.callee);
+                    functions.len() - 1
+                })
+            });
+            linker.callees.push(callees.collect());
+            linker.routines.push(routine);
+            linker.saved.push(0..0);
+        }
+        Ok(linker)
+    }
+
+    /// Places joins and registers. Returns the number of entries, and those to clear at launch.
+    pub fn analyse(&mut self) -> Result<(usize, Vec<Entry>), InputError> {
+        let cycles = components(&self.callees);
+        let mut summaries = vec![Need::default(); self.routines.len()];
+        for members in &cycles {
+            let needs: Vec<_> = members.iter().map(|&m| self.needs(m, &summaries)).collect();
+            let sum = Need::sum(needs.iter().flatten().copied());
+            for (&member, needs) in members.iter().zip(&needs) {
+                let binding = always_binds(&self.routines[member].code, needs);
+                summaries[member] = Need { binding, ..sum };
+            }
+        }
+
+        let callees_wait =
+            self.routines[1..].iter().flat_map(|it| &it.code).any(Instruction::may_wait);
+        let mut first_free = vec![0; self.routines.len()];
+        let (mut registers, mut read_before_written) = (0, Vec::new());
+        for members in cycles.iter().rev() {
+            let first = members.iter().map(|&member| first_free[member]).max().unwrap_or(0);
+            let mut end = first;
+            for &member in members {
+                let blocks = self.place_joins(member, &summaries, callees_wait)?;
+                let Routine { code, registers, function, .. } = &mut self.routines[member];
+                let allocation = allocate(code, &blocks, *registers, first).ok_or_else(|| {
+                    let cause = format!("more than {MAX_ENTRIES} values are live in this function");
+                    function.name.error(cause)
+                })?;
+                if members.len() > 1 || self.callees[member].contains(&member) {
+                    self.saved[member] = first..allocation.end;
+                }
+                end = end.max(allocation.end);
+                read_before_written.extend(allocation.read_before_written);
+            }
+            for &callee in members.iter().flat_map(|&member| &self.callees[member]) {
+                first_free[callee] = first_free[callee].max(end);
+            }
+            registers = registers.max(end);
+        }
+        read_before_written.sort_unstable();
+        read_before_written.dedup();
+        Ok((registers, read_before_written))
+    }
+
+    /// What each instruction of a routine needs, given what a call to each routine does.
+    fn needs(&self, index: usize, summaries: &[Need]) -> Vec<Need> {
+        let Routine { code, calls, registers, .. } = &self.routines[index];
+        let mut needs = Need::of_each(code, *registers);
+        for (site, &callee) in calls.iter().zip(&self.callees[index]) {
+            needs[site.pc] = summaries[callee];
+            needs[site.pc].binding &= !code[site.pc].is_guarded();
+        }
+        needs
+    }
+
+    fn place_joins(
+        &mut self,
+        index: usize,
+        summaries: &[Need],
+        callees_wait: bool,
+    ) -> Result<Blocks, InputError> {
+        let needs = self.needs(index, summaries);
+        let mut waits: Vec<_> =
+            self.routines[index].code.iter().map(Instruction::may_wait).collect();
+        let Routine { code, function, calls, .. } = &mut self.routines[index];
+        shorten_exits(code);
+        let blocks = Blocks::new(code);
+        if blocks.end() > MAX_BLOCKS {
+            let cause = format!("this function has more than {MAX_BLOCKS} basic blocks");
+            return Err(function.name.error(cause));
+        }
+        place_joins(code, &blocks, &needs);
+        calls.iter().for_each(|site| waits[site.pc] = callees_wait);
+        mark_polls(code, &blocks, &waits);
+        Ok(blocks)
+    }
+
+    /// Fills in what depends on other routines: pcs, calls and the start of dynamic shared memory.
+    pub fn relocate(&mut self, static_shared_bytes: u32) -> Result<(), InputError> {
+        for index in 0..self.routines.len() {
+            for (site, &callee) in self.callees[index].iter().enumerate() {
+                let call = self.call(index, site, callee)?;
+                let routine = &mut self.routines[index];
+                let instruction = &mut routine.code[routine.calls[site].pc];
+                instruction.flow = Flow::Call { target: self.starts[callee] };
+                instruction.op.action = Action::Call(Box::new(call));
+                also_read(instruction, self.saved[callee].clone());
+            }
+            let Routine { code, dynamic_shared_uses, .. } = &mut self.routines[index];
+            for &pc in dynamic_shared_uses.iter() {
+                code[pc].op.offset = code[pc].op.offset.wrapping_add(static_shared_bytes.into());
+            }
+            for instruction in code {
+                if let Flow::Branch { target, reconverge } = &mut instruction.flow {
+                    for pc in [target, reconverge].into_iter().filter(|pc| **pc != NO_JOIN) {
+                        *pc += self.starts[index];
+                    }
+                }
+                if let Action::Return = instruction.op.action {
+                    also_read(instruction, self.saved[index].clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn features(&self) -> Vec<(Feature, u32)> {
+        let mut features = Vec::new();
+        for (pc, instruction) in
+            (self.starts[0]..).zip(self.routines.iter().flat_map(|it| &it.code))
+        {
+            let is_new = |feature: &Feature| features.iter().all(|(known, _)| known != feature);
+            features.extend(Feature::of(&instruction.op.action).filter(is_new).map(|it| (it, pc)));
+        }
+        features
+    }
+
+    /// A barrier that is used with a count of threads somewhere is a named one everywhere.
+    pub fn count_shared_barriers(&mut self) {
+        let code = self.routines.iter_mut().flat_map(|it| &mut it.code);
+        let barriers = code.filter(|it| it.flow == Flow::Barrier).map(|it| &mut it.op.operands);
+        let (whole, counted): (Vec<_>, Vec<_>) =
+            barriers.partition(|it| it[1] == Operand::Immediate(0));
+        let is_counted = |number: u64| counted.iter().any(|it| it[0] == Operand::Immediate(number));
+        let numbers: Vec<_> =
+            (0..16).filter(|&it| is_counted(it)).map(Operand::Immediate).collect();
+        for operands in whole.into_iter().filter(|it| numbers.contains(&it[0])) {
+            operands[1] = Operand::Immediate(WHOLE_BLOCK.into());
+        }
+    }
+
+    fn call(&self, caller: usize, site: usize, callee: usize) -> Result<Call, InputError> {
+        let saved = self.saved[callee].start as Register..self.saved[callee].end as Register;
+        let returns_to = self.starts[caller] + self.routines[caller].calls[site].pc as u32 + 1;
+        let (caller, callee) = (&self.routines[caller], &self.routines[callee]);
+        let (site, Function { name, parameters, results, .. }) =
+            (&caller.calls[site], callee.function);
+        let mismatch = || {
+            let cause = format!("this call does not match the parameters of `{}`", name.text());
+            caller.code[site.pc].place.error(cause)
+        };
+        let result_count = usize::from(site.result.is_some());
+        if (site.arguments.len(), result_count) != (parameters.len(), results.len()) {
+            return Err(mismatch());
+        }
+        let mut passed = Vec::new();
+        for (&actual, formal) in site.arguments.iter().chain(&site.result).zip(&callee.body.symbols)
+        {
+            let (actual, bytes) = (&caller.body.symbols[actual], formal.declaration.bytes()?);
+            if actual.declaration.bytes()? != bytes {
+                return Err(mismatch());
+            }
+            passed.push(Passed {
+                caller: actual.offset,
+                callee: formal.offset,
+                bytes: bytes as u32,
+            });
+        }
+        let result = site.result.and_then(|_| passed.pop()).unwrap_or_default();
+        Ok(Call { arguments: passed, result, frame: callee.body.frame, saved, returns_to })
+    }
+}
+
+/// Saving or restoring a register must wait for any load into it that is under way.
+fn also_read(instruction: &mut Instruction, entries: Range<usize>) {
+    instruction.reads.extend(entries.map(|entry| entry as Entry));
+    instruction.reads.sort_unstable();
+    instruction.reads.dedup();
+}

@@ -1,0 +1,79 @@
+//! Finds the loops that may wait for another thread. With independent threads they must yield.
+
+use rustc_hash::FxHashSet;
+
+use super::blocks::Blocks;
+use super::op::{Action, IntegerOp, Operand, Register};
+use super::program::{Flow, Instruction};
+
+/// Marks the branch that closes each such loop. Registers are still virtual.
+pub fn mark_polls(code: &mut [Instruction], blocks: &Blocks, waits: &[bool]) {
+    if !waits.contains(&true) {
+        return;
+    }
+    for latch in 0..blocks.end() {
+        let last = blocks.pcs(latch).end - 1;
+        // Every cycle has a branch that goes backwards.
+        let Flow::Branch { target, .. } = code[last].flow else { continue };
+        let header = blocks.containing(target as usize);
+        if header <= latch {
+            let body = body_of(blocks, header, latch);
+            let any_waits = body.iter().any(|&block| waits[blocks.pcs(block)].contains(&true));
+            code[last].closes_poll = any_waits && !is_counted(code, blocks, &body, [header, latch]);
+        }
+    }
+}
+
+/// The blocks on the ways from `header` to `latch`; none if there is no such way.
+fn body_of(blocks: &Blocks, header: usize, latch: usize) -> FxHashSet<usize> {
+    let reach = |from: usize, edges: &[Vec<usize>], stop: usize| {
+        let (mut found, mut pending) = (FxHashSet::default(), vec![from]);
+        while let Some(block) = pending.pop() {
+            if block < blocks.end() && found.insert(block) && block != stop {
+                pending.extend(&edges[block]);
+            }
+        }
+        found
+    };
+    &reach(latch, &blocks.predecessors, header) & &reach(header, &blocks.successors, usize::MAX)
+}
+
+/// Whether an exit of the loop rests only on a counter that every round moves. Such a loop ends by
+/// itself, and yielding would only part its lanes. `always` are blocks that every round runs.
+fn is_counted(
+    code: &[Instruction],
+    blocks: &Blocks,
+    body: &FxHashSet<usize>,
+    always: [usize; 2],
+) -> bool {
+    let register = |operand: &Operand| match *operand {
+        Operand::Register(it) | Operand::Not(it) => Some(it),
+        Operand::Immediate(_) => None,
+    };
+    let pcs = || body.iter().flat_map(|&block| blocks.pcs(block));
+    let rests_on_a_counter = |block: usize| {
+        let guard = code[blocks.pcs(block).end - 1].op.guard.as_ref().and_then(register);
+        let (mut pending, mut seen): (Vec<Register>, FxHashSet<Register>) =
+            (guard.into_iter().collect(), Default::default());
+        let mut moves = false;
+        while let Some(wanted) = pending.pop() {
+            let writers = pcs().filter(|&pc| code[pc].op.results.contains(&wanted));
+            for pc in writers.filter(|_| !seen.contains(&wanted)) {
+                let op = &code[pc].op;
+                let is_plain = matches!(
+                    op.action,
+                    Action::Integer(_) | Action::Compare { .. } | Action::Convert(_)
+                );
+                if !is_plain || op.guard.is_some() || !always.contains(&blocks.containing(pc)) {
+                    return false;
+                }
+                moves |= matches!(op.action, Action::Integer(IntegerOp::Add | IntegerOp::Sub));
+                pending.extend(op.operands.iter().filter_map(register));
+            }
+            seen.insert(wanted);
+        }
+        moves
+    };
+    let leaves = |block: &usize| blocks.successors[*block].iter().any(|it| !body.contains(it));
+    always.into_iter().filter(leaves).any(rests_on_a_counter)
+}

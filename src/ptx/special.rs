@@ -1,0 +1,168 @@
+//! Instructions beyond plain arithmetic and memory, as the lanes run them: halves, asynchronous
+//! work and matrices.
+
+use warpwright_rtl::isa::Group;
+
+use super::op::{FloatMode, FloatOp, Logic, Operand, Orderings, Register, Type};
+
+/// A floating-point format narrower than `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    F16,
+    Bf16,
+    /// In the top 19 bits of a word.
+    Tf32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Half {
+    pub op: HalfOp,
+    pub format: Format,
+    /// Two values in a word.
+    pub is_pair: bool,
+    pub mode: FloatMode,
+    /// `.relu`
+    pub rectifies: bool,
+    /// `.satfinite`
+    pub stays_finite: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum HalfOp {
+    Arithmetic(FloatOp),
+    /// `setp`, or `set` with the bits that stand for true.
+    Compare {
+        holds_if: Orderings,
+        combine: Logic,
+        truth: Option<u32>,
+    },
+    /// `ties_away` is `.rna`.
+    From {
+        from: Type,
+        ties_away: bool,
+    },
+    /// From a half format, and to a whole number if `integral`.
+    FromHalf {
+        from: Format,
+        integral: bool,
+    },
+    /// To the op's type.
+    To,
+}
+
+/// Arithmetic on the bytes or halves of a word, and two rare operations on its bits.
+#[derive(Clone, Copy, Debug)]
+pub enum Packed {
+    /// `dp4a`, or `dp2a` with the first byte that it takes.
+    Dot { signed: [bool; 2], first_byte: Option<u8> },
+    /// `vabsdiff4`
+    Distance { signed: [bool; 2], sums: bool },
+    /// `fns`
+    NthSetBit,
+    /// `szext`
+    Extend { clamp: bool },
+}
+
+/// What `bar.red` makes of its threads' predicates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tally {
+    Count,
+    All,
+    Any,
+}
+
+/// A change to an mbarrier.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mbarrier {
+    Init,
+    /// `drops` also takes the count off every later phase.
+    Arrive {
+        drops: bool,
+    },
+    /// Expects bytes, and then arrives once.
+    ArriveExpecting {
+        drops: bool,
+    },
+    Expect,
+    Complete,
+    /// One more arrival is awaited.
+    Await,
+}
+
+/// An address in shared memory is in the op's first operand. Others are an operand and a constant.
+#[derive(Clone, Copy, Debug)]
+pub enum Async {
+    /// `cp.async`: from operand 1, so many bytes as operand 2 says, or none if it `is_ignored`.
+    Copy {
+        bytes: u8,
+        from: u64,
+        is_ignored: bool,
+        bypass_l1: bool,
+    },
+    /// `cp.async.bulk`: operands are to, from, bytes, the mbarrier, and the blocks of a multicast.
+    Bulk {
+        offsets: [u64; 3],
+        from_global: bool,
+        to_global: bool,
+        is_multicast: bool,
+    },
+    Commit(Group),
+    /// After a commit if `commits`, waits until at most `most` groups are under way.
+    Wait {
+        kind: Group,
+        most: u32,
+        commits: bool,
+    },
+    /// An arrival on an mbarrier when the warp's earlier work of this kind is done.
+    ArriveAfter {
+        kind: Group,
+        is_awaited: bool,
+    },
+    /// `test_wait`, or `try_wait`, which `sleeps` for a while if the phase goes on.
+    TestPhase {
+        by_parity: bool,
+        sleeps: bool,
+    },
+    PendingCount,
+    Sleep,
+    ClusterArrive,
+    /// One look at whether the cluster's barrier has opened.
+    ClusterPoll,
+}
+
+/// An instruction with more registers than an op has room for.
+#[derive(Debug)]
+pub struct Matrix {
+    pub form: MatrixForm,
+    pub inputs: Vec<Operand>,
+    pub outputs: Vec<Register>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MatrixForm {
+    /// `ldmatrix`
+    Load {
+        transposes: bool,
+    },
+    /// `mma.sync`: the inputs are A, B and C.
+    ByWarp(Format),
+    /// `wgmma`: the inputs are D, then A if it is in registers. The op's operands are the
+    /// descriptors and whether to add.
+    ByWarpgroup {
+        format: Format,
+        negates: bool,
+    },
+    /// `tcgen05.mma`
+    ByThread,
+    /// `tcgen05.alloc`, `.dealloc` and `.ld`
+    Allocate,
+    Free,
+    LoadColumns,
+}
+
+/// A function that the driver supplies. Its parameters are at these offsets of the frame.
+#[derive(Debug)]
+pub enum Service {
+    Print { format: u32, arguments: u32, result: Option<u32> },
+    AssertionFailed { text: u32, file: u32, line: u32, function: u32 },
+}

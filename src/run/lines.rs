@@ -1,0 +1,58 @@
+//! Stalls by instruction: what each warp waited for before it issued, or after a barrier or a wait.
+
+use rustc_hash::FxHashMap;
+
+use super::tally::Stall;
+
+/// What all warps spent on one instruction.
+#[derive(Clone, Copy, Default)]
+pub struct Spent {
+    pub issued: u64,
+    /// Warp-cycles for each of [`Stall::ALL`].
+    pub stalls: [u64; Stall::COUNT],
+}
+
+impl std::ops::AddAssign for Spent {
+    fn add_assign(&mut self, other: Self) {
+        self.issued += other.issued;
+        self.stalls.iter_mut().zip(other.stalls).for_each(|(mine, more)| *mine += more);
+    }
+}
+
+/// For one partition.
+#[derive(Default)]
+pub struct LineMeter {
+    since: u64,
+    masks: [u64; Stall::COUNT],
+    /// By warp slot: its stalls since it last issued.
+    unclaimed: FxHashMap<usize, [u64; Stall::COUNT]>,
+    pub by_pc: FxHashMap<u32, Spent>,
+}
+
+impl LineMeter {
+    /// Counts the cycles up to `cycle`, from which the stalls are `masks`.
+    pub fn update(&mut self, cycle: u64, masks: [u64; Stall::COUNT]) {
+        let cycles = cycle - std::mem::replace(&mut self.since, cycle);
+        for (stall, mut warps) in std::mem::replace(&mut self.masks, masks)
+            .into_iter()
+            .enumerate()
+            .take(Stall::Draining as usize)
+        {
+            while warps != 0 {
+                self.unclaimed.entry(warps.trailing_zeros() as usize).or_default()[stall] += cycles;
+                warps &= warps - 1;
+            }
+        }
+    }
+
+    /// A warp issues at `pc`, with the next too if it `is_pair`. It last did at `before`.
+    pub fn issued(&mut self, warp: usize, [before, pc]: [u32; 2], is_pair: bool) {
+        let stalls = self.unclaimed.remove(&warp).unwrap_or_default();
+        for (stall, cycles) in Stall::ALL.into_iter().zip(stalls).filter(|it| it.1 > 0) {
+            let cause =
+                if matches!(stall, Stall::Barrier | Stall::Asynchronous) { before } else { pc };
+            self.by_pc.entry(cause).or_default().stalls[stall as usize] += cycles;
+        }
+        (pc..=pc + u32::from(is_pair)).for_each(|pc| self.by_pc.entry(pc).or_default().issued += 1);
+    }
+}

@@ -1,0 +1,219 @@
+//! The time that asynchronous work takes on one SM: when groups land, mbarriers change and sleeps end.
+//!
+//! What needs L2 or another block waits for the end of the window, as a [`Trip`].
+
+use warpwright_hdl::sim::NEVER;
+use warpwright_rtl::isa::Group;
+use warpwright_rtl::preemption::Mode;
+
+use super::{Answer, Sm};
+use crate::lanes::{Access, Block, Errand};
+use crate::memory::Due;
+use crate::ptx::special::Mbarrier;
+
+/// The ISA's limit for `nanosleep`.
+const LONGEST_SLEEP_NS: u32 = 1_000_000;
+/// How long `mbarrier.try_wait` waits before it gives up.
+const TRY_CYCLES: u64 = 1000;
+
+/// A block, by its op and its place in the order of placing.
+pub type BlockName = (usize, u64);
+
+pub struct Errands {
+    /// The first cycle in which there is something to do here.
+    pub due: u64,
+    pub trips: Vec<Trip>,
+    pub(super) sleepers: Vec<Sleeper>,
+    signals: Due<Signal>,
+    /// Until then, something that this SM started is on its way.
+    busy_until: u64,
+    /// Until then, some of that will change memory.
+    pub is_changing_until: u64,
+    /// When the engine for bulk copies is next free.
+    pub copier_free_at: u64,
+    /// Each with its cycle.
+    pub printed: Vec<(u64, String)>,
+}
+
+impl Default for Errands {
+    fn default() -> Self {
+        let (trips, sleepers, signals, printed) = Default::default();
+        Self {
+            due: NEVER,
+            trips,
+            sleepers,
+            signals,
+            busy_until: 0,
+            is_changing_until: 0,
+            copier_free_at: 0,
+            printed,
+        }
+    }
+}
+
+impl Errands {
+    /// `None` if nothing is under way in cycle `now`. Otherwise when to ask again.
+    pub fn idle_at(&self, now: u64) -> Option<u64> {
+        (!self.trips.is_empty())
+            .then_some(NEVER)
+            .or((self.busy_until > now).then_some(self.busy_until))
+    }
+}
+
+/// When the work that one warp has started is done.
+#[derive(Default)]
+pub struct Groups {
+    /// By kind, as far as it is known.
+    done: [u64; 4],
+    /// Copies and commits of which it is not.
+    pub unserved: u32,
+}
+
+impl Groups {
+    pub fn finish(&mut self, kind: Group, cycle: u64) -> u64 {
+        self.done[kind as usize] = self.done[kind as usize].max(cycle);
+        self.done[kind as usize]
+    }
+}
+
+pub struct Trip {
+    pub cycle: u64,
+    pub block: BlockName,
+    pub partition: usize,
+    pub answer: Answer,
+    pub purpose: Purpose,
+}
+
+pub enum Purpose {
+    Errand(Errand),
+    /// Some lanes reach other blocks' shared memory.
+    Access(Box<Access>),
+}
+
+pub struct Sleeper {
+    until: u64,
+    partition: usize,
+    warp: usize,
+    /// A block slot, an mbarrier's offset, and the phase that it was in.
+    watches: Option<(usize, u32, bool)>,
+}
+
+/// A change to an mbarrier.
+pub struct Signal {
+    pub block: BlockName,
+    pub offset: u32,
+    pub change: Mbarrier,
+    pub amount: u32,
+}
+
+impl Sm<'_> {
+    /// The block, if it is here.
+    pub fn block_mut(&mut self, name: BlockName) -> Option<&mut Block> {
+        super::slot_of(&mut self.blocks, name)
+    }
+
+    fn trip(&mut self, partition: usize, answer: Answer, cycle: u64, purpose: Purpose) {
+        let warp = &mut self.partitions[partition].warps[answer.warp];
+        let block = (self.guests[warp.guest].number, self.blocks[warp.block_slot].lanes.index);
+        warp.groups.unserved += 1;
+        warp.awaited +=
+            u32::from(!self.plan.program.instructions[answer.pc as usize].writes.is_empty());
+        self.errands.trips.push(Trip { cycle, block, partition, answer, purpose });
+    }
+
+    #[cold]
+    pub(super) fn reach_cluster(&mut self, p: usize, answer: Answer, cycle: u64) {
+        self.trip(p, answer, cycle, Purpose::Access(Box::new(self.access.clone())));
+    }
+
+    /// Takes on what the instruction that issued in `cycle` has left to do.
+    pub(super) fn take_errands(&mut self, p: usize, answer: Answer, cycle: u64) {
+        let (chip, slot) = (&self.plan.chip, self.partitions[p].warps[answer.warp].block_slot);
+        for errand in std::mem::take(&mut self.blocks[slot].lanes.errands) {
+            let partition = &mut self.partitions[p];
+            let groups = &mut partition.warps[answer.warp].groups;
+            let sleeper = |cycles: u64, watches| Sleeper {
+                until: cycle + cycles,
+                partition: p,
+                warp: answer.warp,
+                watches,
+            };
+            match errand {
+                Errand::Print(text) => self.errands.printed.push((cycle, text)),
+                Errand::Product { tiles } => {
+                    partition.tensor_free_at = partition.tensor_free_at.max(cycle)
+                        + u64::from(tiles * chip.tensor_interval);
+                    groups.finish(
+                        Group::Matrix,
+                        partition.tensor_free_at + u64::from(chip.tensor_latency),
+                    );
+                }
+                Errand::Commit(kind) if groups.unserved == 0 || kind == Group::Matrix => {
+                    self.land(p, answer.warp, kind, cycle + 2)
+                }
+                Errand::Sleep { nanoseconds } => {
+                    let cycles = u64::from(nanoseconds.min(LONGEST_SLEEP_NS))
+                        * u64::from(chip.clock_mhz)
+                        / 1000;
+                    self.errands.sleepers.push(sleeper(cycles, None));
+                    self.look_again(cycle + 1);
+                }
+                Errand::AwaitPhase { barrier, phase } => {
+                    self.errands.sleepers.push(sleeper(TRY_CYCLES, Some((slot, barrier, phase))));
+                    self.look_again(cycle + 1);
+                }
+                errand => self.trip(p, answer, cycle, Purpose::Errand(errand)),
+            }
+        }
+    }
+
+    /// The group that a warp has just closed lands when its work is done, and no sooner than `earliest`.
+    pub fn land(&mut self, p: usize, warp: usize, kind: Group, earliest: u64) {
+        let partition = &mut self.partitions[p];
+        let cycle = partition.warps[warp].groups.finish(kind, earliest);
+        partition.landings.push(cycle, (warp, kind));
+        partition.due = partition.due.min(cycle);
+        self.due = self.due.min(cycle);
+    }
+
+    /// Something may have changed by `cycle`.
+    pub fn look_again(&mut self, cycle: u64) {
+        self.errands.due = self.errands.due.min(cycle);
+        self.due = self.due.min(cycle);
+    }
+
+    /// The SM cannot be saved before `cycle`.
+    pub fn stay_busy(&mut self, cycle: u64) {
+        self.errands.busy_until = self.errands.busy_until.max(cycle);
+        self.due = self.due.min(cycle);
+    }
+
+    pub fn signal(&mut self, cycle: u64, signal: Signal) {
+        self.errands.signals.push(cycle, signal);
+        self.stay_busy(cycle);
+        self.look_again(cycle);
+    }
+
+    /// Changes the mbarriers that are due, and wakes the warps that are. A save wakes them all.
+    #[cold]
+    pub(super) fn run_errands(&mut self, now: u64) {
+        while let Some(Signal { block, offset, change, amount }) = self.errands.signals.pop(now) {
+            self.block_mut(block)
+                .into_iter()
+                .for_each(|it| it.change_barrier(offset, change, amount));
+            self.progress += 1;
+        }
+        let (blocks, is_running) = (&self.blocks, self.switching.is(Mode::Running));
+        let has_ended =
+            |(slot, offset, phase): (usize, u32, bool)| blocks[slot].lanes.phase(offset) != phase;
+        let wakes =
+            |it: &mut Sleeper| it.until <= now || !is_running || it.watches.is_some_and(has_ended);
+        for Sleeper { partition, warp, .. } in
+            self.errands.sleepers.extract_if(.., wakes).collect::<Vec<_>>()
+        {
+            self.land(partition, warp, Group::Sleep, now + 1);
+        }
+        let untils = self.errands.sleepers.iter().map(|it| it.until);
+        self.errands.due = untils.fold(self.errands.signals.next(), u64::min);
+    }
+}

@@ -1,0 +1,243 @@
+//! Serving what an SM cannot do alone, between windows: bulk copies, and all that reaches the other
+//! blocks of a cluster.
+//!
+//! A cluster's barrier is a word of memory like an mbarrier. Threads add to it and poll it.
+
+use warpwright_rtl::isa::Group;
+use warpwright_rtl::preemption::Mode;
+
+use super::Run;
+use super::ending::Fault;
+use super::sm::{BlockName, Purpose, Signal, Trip};
+use crate::lanes::{Access, Block, Errand, SharedAddress};
+use crate::plan::Op;
+use crate::ptx::special::Mbarrier;
+
+/// What an SM's engine for bulk copies moves in a cycle.
+const BULK_BYTES_PER_CYCLE: u64 = 64;
+
+/// A cluster's barrier, which counts threads.
+pub struct ClusterBarrier {
+    live: u32,
+    arrived: u32,
+    is_odd: bool,
+}
+
+impl<'a> Run<'a> {
+    fn op(&self, block: BlockName) -> Op<'a> {
+        self.plan.kernel(block.0).expect("a block belongs to a launch")
+    }
+
+    fn sibling(&self, block: BlockName, rank: Option<u32>) -> BlockName {
+        let size = u64::from(self.op(block).lanes.blocks_per_cluster());
+        (block.0, rank.map_or(block.1, |rank| block.1 - block.1 % size + u64::from(rank)))
+    }
+
+    /// The SM that has a block, looking first at `near`.
+    fn home_of(&mut self, block: BlockName, near: usize) -> Option<usize> {
+        let mut sms = std::iter::once(near).chain(self.sms[near].instance.sms.clone());
+        sms.find(|&sm| self.sms[sm].block_mut(block).is_some())
+    }
+
+    /// Acts on a block, which a save may have taken already. `None` if it is not running.
+    fn with_block<T>(
+        &mut self,
+        block: BlockName,
+        near: usize,
+        act: impl FnOnce(&mut Block) -> T,
+    ) -> Option<T> {
+        if let Some(sm) = self.home_of(block, near) {
+            self.sms[sm].look_again(self.now);
+            return self.sms[sm].block_mut(block).map(act);
+        }
+        match self.sms.iter_mut().find_map(|sm| sm.switching.image.block_mut(block)) {
+            Some(block) => Some(act(block)),
+            None => self.images.with_block(block, act),
+        }
+    }
+
+    /// An mbarrier changes in `cycle`, or now if its block is being saved.
+    fn signal(
+        &mut self,
+        sm: usize,
+        trip: &Trip,
+        at: SharedAddress,
+        (change, amount): (Mbarrier, u32),
+        cycle: u64,
+    ) {
+        let (block, offset) = (self.sibling(trip.block, at.rank), at.offset);
+        match self.home_of(block, sm).filter(|&home| self.sms[home].switching.is(Mode::Running)) {
+            Some(home) => self.sms[home].signal(cycle, Signal { block, offset, change, amount }),
+            None => _ = self.with_block(block, sm, |it| it.change_barrier(offset, change, amount)),
+        }
+    }
+
+    fn deliver(
+        &mut self,
+        sm: usize,
+        trip: &Trip,
+        data: &[u8],
+        [to, barrier]: [SharedAddress; 2],
+        cycle: u64,
+    ) {
+        let fill =
+            |it: &mut Block| it.shared[to.offset as usize..][..data.len()].copy_from_slice(data);
+        if self.with_block(self.sibling(trip.block, to.rank), sm, fill).is_none() {
+            self.blame(sm, trip, to.rank, 0);
+        }
+        self.signal(sm, trip, barrier, (Mbarrier::Complete, data.len() as u32), cycle);
+    }
+
+    fn blame(&mut self, sm: usize, trip: &Trip, rank: Option<u32>, lane: usize) {
+        let (launch, whose) = (
+            self.op(trip.block).lanes,
+            rank.map_or("its own block".into(), |it| format!("block {it} of its cluster")),
+        );
+        let thread = self.sms[sm].partitions[trip.partition].warps[trip.answer.warp]
+            .lanes
+            .thread_id(launch, lane);
+        let (cause, block) = (
+            format!("it reaches the shared memory of {whose}, which has not started or has ended"),
+            launch.block_id(trip.block.1),
+        );
+        self.sms[sm].fail_later(Fault {
+            cycle: self.now,
+            sm,
+            op: trip.block.0,
+            block,
+            thread,
+            pc: trip.answer.pc,
+            cause,
+        });
+    }
+
+    /// When a bulk copy of `bytes` is done, if its SM's engine is all that holds it up.
+    fn copier(&mut self, sm: usize, trip: &Trip, bytes: usize) -> u64 {
+        let free_at = &mut self.sms[sm].errands.copier_free_at;
+        *free_at = trip.cycle.max(*free_at) + (bytes as u64).div_ceil(BULK_BYTES_PER_CYCLE);
+        *free_at
+    }
+
+    /// When one to or from global memory is done.
+    fn through_l2(
+        &mut self,
+        sm: usize,
+        trip: &Trip,
+        address: u64,
+        bytes: usize,
+        writes: bool,
+    ) -> u64 {
+        let (instance, traffic) = (
+            self.plan.sharing.tenants[self.plan.tenant_of(trip.block.0)].instance,
+            &mut self.ops[trip.block.0].tally.traffic,
+        );
+        let answered = self.l2s[instance].access_range(
+            address..address + bytes as u64,
+            writes,
+            trip.cycle,
+            traffic,
+        );
+        answered
+            .max(self.copier(sm, trip, bytes) + u64::from(self.plan.chip.l2_latency))
+            .max(self.now)
+    }
+
+    fn cluster_barrier(
+        &mut self,
+        block: BlockName,
+        change: impl FnOnce(&mut ClusterBarrier),
+    ) -> bool {
+        let (launch, first) = (self.op(block).lanes, self.sibling(block, Some(0)));
+        let live = launch.threads_per_block() * launch.blocks_per_cluster();
+        let barrier = self.cluster_barriers.entry(first).or_insert(ClusterBarrier {
+            live,
+            arrived: 0,
+            is_odd: false,
+        });
+        change(barrier);
+        if barrier.arrived == barrier.live {
+            (barrier.arrived, barrier.is_odd) = (0, !barrier.is_odd);
+        }
+        let is_odd = barrier.is_odd;
+        if barrier.live == 0 {
+            self.cluster_barriers.remove(&first);
+        }
+        is_odd
+    }
+
+    /// Returns whether any memory changed.
+    fn reach_blocks(&mut self, sm: usize, trip: &Trip, access: &Access) -> bool {
+        let slot = &mut self.sms[sm].partitions[trip.partition].warps[trip.answer.warp];
+        let mut warp = access.writes_back().then(|| std::mem::take(&mut slot.lanes));
+        let mut changed = access.global != 0 && access.perform(&mut self.memory, warp.as_mut());
+        let mut missing = None;
+        for (rank, lanes) in access.ranks() {
+            let block = self.sibling(trip.block, Some(rank));
+            match self
+                .with_block(block, sm, |it| access.perform_in(it, (rank, lanes), warp.as_mut()))
+            {
+                Some(it) => changed |= it,
+                None => missing = Some((rank, lanes.trailing_zeros() as usize)),
+            }
+        }
+        warp.into_iter().for_each(|it| {
+            self.sms[sm].partitions[trip.partition].warps[trip.answer.warp].lanes = it
+        });
+        missing.into_iter().for_each(|(rank, lane)| self.blame(sm, trip, Some(rank), lane));
+        changed
+    }
+
+    pub(super) fn serve_trip(&mut self, sm: usize, trip: &Trip) {
+        let (p, warp, instruction) = (
+            trip.partition,
+            trip.answer.warp,
+            &self.plan.program.instructions[trip.answer.pc as usize],
+        );
+        let back = self.now.max(trip.cycle + u64::from(self.plan.chip.cluster_latency));
+        let (mut done, mut changed) = (self.now, true);
+        match trip.purpose {
+            Purpose::Access(ref access) => {
+                (done, changed) = (back, self.reach_blocks(sm, trip, access))
+            }
+            Purpose::Errand(Errand::Load { from, to, bytes, barrier }) => {
+                done = self.through_l2(sm, trip, from, bytes as usize, false);
+                let data = self.memory.range(from, bytes as usize).to_vec();
+                self.deliver(sm, trip, &data, [to, barrier], done);
+            }
+            Purpose::Errand(Errand::Send { ref data, to, barrier }) => {
+                done = back + self.copier(sm, trip, data.len()) - trip.cycle;
+                self.deliver(sm, trip, data, [to, barrier], done);
+            }
+            Purpose::Errand(Errand::Store { ref data, to }) => {
+                done = self.through_l2(sm, trip, to, data.len(), true);
+                self.memory.write(to, data);
+                self.sms[sm].partitions[p].warps[warp].groups.finish(Group::Bulk, done);
+            }
+            Purpose::Errand(Errand::Commit(kind)) => self.sms[sm].land(p, warp, kind, self.now + 1),
+            Purpose::Errand(Errand::ArriveAfter { kind, barrier }) => {
+                done = self.sms[sm].partitions[p].warps[warp].groups.finish(kind, self.now);
+                self.signal(sm, trip, barrier, (Mbarrier::Arrive { drops: false }, 1), done);
+            }
+            Purpose::Errand(Errand::ClusterArrive { lanes }) => {
+                _ = self.cluster_barrier(trip.block, |it| it.arrived += lanes.count_ones())
+            }
+            Purpose::Errand(Errand::ClusterExit { lanes, arrived, odd }) => {
+                self.cluster_barrier(trip.block, |it| {
+                    it.live -= lanes.count_ones();
+                    it.arrived -= (arrived & if it.is_odd { odd } else { !odd }).count_ones();
+                });
+            }
+            Purpose::Errand(Errand::ClusterPoll { lanes }) => {
+                let is_odd = self.cluster_barrier(trip.block, |_| {});
+                self.sms[sm].partitions[p].warps[warp].lanes.answer_poll(
+                    &instruction.op,
+                    lanes,
+                    is_odd,
+                );
+                (done, changed) = (back, false);
+            }
+            Purpose::Errand(_) => unreachable!("an SM does the others alone"),
+        }
+        self.sms[sm].finish_trip(trip, done, changed);
+    }
+}
