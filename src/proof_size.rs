@@ -64,6 +64,10 @@ impl Size {
             size => {
                 let mut config = shrunk(chip, 3);
                 config.contexts = 3;
+                // Each warp has a memory for every bit of an address.
+                if unit == "convergence" {
+                    config.warps = config.warps.min(2);
+                }
                 if unit == "cluster_placer" {
                     (config.sms, config.sm_groups, config.cluster_blocks) = (7, 2, 4);
                 }

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use warpwright_hdl::verilog::traffic::Traffic;
+
 use crate::plan::Plan;
 use crate::report::{Report, Summary, to_duration};
 use crate::run::{self, Outcome};
@@ -23,6 +25,14 @@ impl Workload {
         let (plan, memory) = Plan::new(self, chip)?;
         let outcome = run::run(&plan, memory, &run::Options::default(), |_, _| {})?;
         Ok(Results { plan, outcome })
+    }
+
+    /// For the benchmark, and no part of the API.
+    #[doc(hidden)]
+    pub fn port_traffic(self, cycles: u64) -> Result<Traffic, InputError> {
+        let chip = self.load_chip(None, &[])?;
+        let (plan, memory) = Plan::new(self, chip)?;
+        run::traffic(&plan, memory, cycles)
     }
 }
 

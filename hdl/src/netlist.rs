@@ -245,6 +245,8 @@ pub struct ModuleDef {
     pub instances: Vec<Instance>,
     /// From an output to the bit that says in which cycles it means anything.
     pub qualifiers: FxHashMap<NodeId, NodeId>,
+    /// Nodes that are nearly always zero. It is advice to the JIT, and means nothing.
+    pub rare: Vec<NodeId>,
     /// Constants that exported Verilog declares.
     pub parameters: Vec<(String, u32)>,
 }

@@ -284,7 +284,9 @@ impl Module for Convergence {
         stops.drive(mux(is_diverted, gives_way, false));
 
         let now = Path { pc: warp.get(pc), lanes: warp.get(running), join: warp.barrier().join };
-        when(step & (stops | now.lanes.none() | now.pc.eq(now.join)), || {
+        let is_over = stops | now.lanes.none() | now.pc.eq(now.join);
+        m.rarely([is_diverted, is_over, *unsettled]);
+        when(step & is_over, || {
             let (joined, away) = (warp.joined(), warp.get(parked) & warp.barrier().members);
             when(!stops & now.lanes.any() & away.eq(joined), || {
                 warp.add(running, joined);

@@ -173,6 +173,9 @@ impl Module for Partition {
         let report = m.reg("report", Report::of(config));
         let arrival = m.reg("arrival", Arrival::of(config));
 
+        m.rarely([launch.valid, release, wake, halt, take, put.valid].map(|it| *it));
+        m.rarely([counted.counter, landed.valid, fetched.valid].map(|it| *it));
+
         // The instruction that issued in the last cycle moves its warp on.
         let stack = match config.reconvergence {
             Reconvergence::Stack => m.instance("simt_stack", SimtStack(*config)),
@@ -192,6 +195,7 @@ impl Module for Partition {
         let is_named = counted.counter.eq(Counter::Barrier) | counted.counter.eq(Counter::Arrive);
         let waits = arrives & counted.counter.ne(Counter::Arrive);
         let exits = executed.flow.eq(Flow::Exit) & executed.taken.any();
+        m.rarely([is_barrier, exits]);
         let table = m.instance("warp_table", WarpTable(*config));
         let returns = put.valid & !put.is_entry;
         let returning = Launch {
@@ -274,6 +278,7 @@ impl Module for Partition {
             taken.next(Piece { slot: table.youngest_slot, flag, ..stack.top });
         });
         let (halted, is_quiet) = (m.flag("halted", false), m.flag("is_quiet", false));
+        m.rarely([*halted]);
         when(halt | halted, || {
             let is_changing = issue.valid | new_warp.valid | evicts;
             let is_waiting = in_flight

@@ -97,7 +97,9 @@ impl Module for SimtStack {
         let (next, others) = (inputs.last(was.pc) + 1, was.lanes & !taken);
         when(step, || {
             running.pc.write(warp, next);
-            when(flow.ne(Flow::Next) & taken.any(), || {
+            let is_diverted = flow.ne(Flow::Next) & taken.any();
+            m.rarely([is_diverted, *unsettled]);
+            when(is_diverted, || {
                 when(flow.eq(Flow::Branch) & (others.none() | target.eq(next)), || {
                     running.pc.write(warp, target);
                 })
@@ -124,9 +126,9 @@ impl Module for SimtStack {
                 });
             });
             let now = running.latest(warp);
-            when((now.pc.eq(now.join) | now.lanes.none()) & live.latest(warp).any(), || {
-                pop(*warp);
-            });
+            let is_over = now.pc.eq(now.join) | now.lanes.none();
+            m.rarely([is_over]);
+            when(is_over & live.latest(warp).any(), || pop(*warp));
         });
         let goes_on = mux(
             running.pc.latest(warp).eq(next)

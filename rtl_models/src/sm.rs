@@ -61,6 +61,7 @@ impl Module for Sm {
         let named = m.instance("named_barriers", NamedBarriers(*config));
 
         let (setup, halt) = (preemption.setup, preemption.halt);
+        m.rarely([*block.valid, *order.verb, setup.valid, preemption.put.valid, allocator.ended]);
         preemption.order.drive(order);
         preemption.block.drive(block);
         preemption.ended.drive(allocator.ended);
@@ -100,6 +101,8 @@ impl Module for Sm {
             let put = Piece { valid, ..preemption.put }.map(|_, field| mux(valid, field, 0));
             partition.put.drive(put);
 
+            m.rarely([partition.arrival.valid, partition.taken.valid, partition.retired.valid]);
+            m.rarely([partition.report.event, chosen]);
             let (side, leaving) = (&named.sides[p], Waiter::of_warp(partition.taken));
             side.arrival.drive(partition.arrival);
             partition.wake.drive(side.wake);

@@ -135,6 +135,7 @@ impl Module for WarpTable {
             needs_fetch.set_bit(launch.warp, true);
         });
         let fetchable = needs_fetch.latest() & !unsettled;
+        m.rarely([drained, fetchable, *progress.refetch, *progress.finishes]);
         when(fetchable.any(), || needs_fetch.clear(fetchable.lowest()));
 
         let block_slots = concat((0..warps).map(|w| slots.read(w).resize(BLOCK_SLOT_BITS)));

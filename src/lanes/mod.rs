@@ -37,5 +37,5 @@ pub use collective::members;
 pub use execute::{Context, Fault, execute, execute_together};
 pub use global::{CONTEXT_SHIFT, GlobalMemory, window};
 pub use meeting::{Found, meet};
-pub use registers::{LANES, lanes_of};
+pub use registers::{LANES, lanes_of, prefetch};
 pub use state::{Block, Launch, Warp};

@@ -76,6 +76,17 @@ pub fn spread(mask: u32) -> Lanes<u32> {
     bytemuck::cast([eight(a), eight(b), eight(c), eight(d)])
 }
 
+/// Asks the host to bring an address into its caches.
+#[inline(always)]
+#[allow(unsafe_code, reason = "a vector intrinsic")]
+pub fn prefetch<T>(_address: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE, and a prefetch of any address has no effect but on speed.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_address.cast());
+    }
+}
+
 /// What a register can be read as.
 pub trait Value: Copy + Default + PartialOrd {
     const BITS: u32;
@@ -124,7 +135,7 @@ float_values!(f32: u32, f64: u64);
 
 /// One word of every lane, on two whole cache lines.
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
+#[repr(align(128))]
 struct Plane(Lanes<u32>);
 
 impl Plane {
@@ -157,6 +168,12 @@ impl Registers {
             }
             self.predicates.resize(entries, 0);
         }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, register: Register) {
+        let plane = self.low.as_ptr().wrapping_add(register as usize).cast::<u8>();
+        [plane, plane.wrapping_add(64)].into_iter().for_each(prefetch);
     }
 
     #[inline(always)]

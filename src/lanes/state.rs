@@ -93,11 +93,12 @@ impl Block {
 }
 
 #[derive(Clone, Default)]
+#[repr(C)]
 pub struct Warp {
     pub(super) registers: Registers,
+    pub(super) owed: Vec<Owed>,
     pub(super) stacks: Stacks,
     pub(super) index: u32,
-    pub(super) owed: Vec<Owed>,
     /// The lanes that have arrived at their cluster's barrier and not yet passed it,
     pub(super) cluster_arrived: u32,
     /// and those that have passed it an odd number of times.
@@ -117,6 +118,12 @@ impl Warp {
         }
         let threads = launch.threads_per_block().saturating_sub(index * LANES as u32);
         !u32::MAX.unbounded_shl(threads)
+    }
+
+    /// Has the host fetch these registers. Between two windows its caches have lost them.
+    #[inline(always)]
+    pub fn prefetch(&self, entries: [Entry; 4]) {
+        entries.into_iter().for_each(|entry| self.registers.prefetch(entry.into()));
     }
 
     /// All that an entry holds: 64 bits a lane, and a mask of predicates. Only the part that

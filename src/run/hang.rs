@@ -8,7 +8,7 @@ use warpwright_rtl::preemption::Mode;
 use super::host::Host;
 use super::sm::{Sm, WarpSlot};
 use super::tally::Stall;
-use super::wiring::read;
+use super::wiring::Outputs;
 use crate::ptx::{Flow, Program};
 
 /// Warps are watched once nothing has come, gone or changed in memory for this many cycles.
@@ -90,7 +90,7 @@ struct Resident<'a> {
 fn residents<'a>(sm: &'a Sm, domain: &'a Domain, now: u64) -> impl Iterator<Item = Resident<'a>> {
     let now = if sm.switching.is(Mode::Running) { now } else { sm.switching.halted_at };
     sm.partitions.iter().enumerate().flat_map(move |(partition, here)| {
-        let (status, issue) = (read(domain, here.wires.status), read(domain, here.wires.issue));
+        let Outputs { status, issue, .. } = here.wires.read(domain);
         let present =
             here.warps.iter().enumerate().filter(move |(slot, _)| status.resident >> slot & 1 != 0);
         present.map(move |(slot, warp)| Resident {

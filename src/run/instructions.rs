@@ -18,8 +18,10 @@ pub enum Attention {
 
 pub struct InstructionMemory {
     words: usize,
-    /// By pc: the words of its `reads` mask, then those of its `writes` mask.
-    masks: Vec<u64>,
+    /// By pc: its unit, the words of its `reads` mask, and those of its `writes` mask.
+    decoded: Vec<u64>,
+    /// By pc: some registers that it uses.
+    operands: Vec<[u16; 4]>,
     /// By pc. `taken` is left at zero.
     controls: Vec<(Executed<u32>, Attention)>,
     /// By pc: only it leads to the next instruction, and it leads nowhere else.
@@ -34,8 +36,11 @@ impl InstructionMemory {
         let entries = registers + fence.iter().len();
         let words = entries.max(1).div_ceil(64);
 
-        let mut masks = vec![0; 2 * words * program.instructions.len()];
-        for (instruction, masks) in program.instructions.iter().zip(masks.chunks_mut(2 * words)) {
+        let mut decoded = vec![0; (1 + 2 * words) * program.instructions.len()];
+        for (instruction, row) in program.instructions.iter().zip(decoded.chunks_mut(1 + 2 * words))
+        {
+            row[0] = instruction.unit.into();
+            let masks = &mut row[1..];
             let is_memory = instruction.uses_memory_port();
             let reads = instruction.reads.iter().map(|&entry| entry.into());
             let writes = instruction
@@ -86,7 +91,12 @@ impl InstructionMemory {
                 .into_iter()
                 .for_each(|it| *it = false);
         }
-        Self { words, masks, controls, has_second }
+        let operands = |it: &Instruction| {
+            let mut used = it.reads.iter().chain(&it.writes).copied().cycle();
+            [(); 4].map(|()| used.next().unwrap_or(0))
+        };
+        let operands = program.instructions.iter().map(operands).collect();
+        Self { words, decoded, operands, controls, has_second }
     }
 
     /// The scoreboard entries that the program needs, in whole words. More would change nothing,
@@ -96,13 +106,19 @@ impl InstructionMemory {
     }
 
     #[inline]
-    pub fn reads(&self, pc: u32) -> &[u64] {
-        &self.masks[2 * self.words * pc as usize..][..self.words]
+    pub fn decoded(&self, pc: u32) -> &[u64] {
+        let length = 1 + 2 * self.words;
+        &self.decoded[length * pc as usize..][..length]
     }
 
     #[inline]
     pub fn writes(&self, pc: u32) -> &[u64] {
-        &self.masks[(2 * pc as usize + 1) * self.words..][..self.words]
+        &self.decoded(pc)[1 + self.words..]
+    }
+
+    #[inline]
+    pub fn operands(&self, pc: u32) -> [u16; 4] {
+        self.operands.get(pc as usize).copied().unwrap_or_default()
     }
 
     #[inline]

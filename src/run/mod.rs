@@ -35,6 +35,7 @@ use rustc_hash::FxHashMap;
 pub use tally::{Stall, Tally};
 use warpwright_hdl::Design;
 use warpwright_hdl::sim::{self, Domain, NEVER, Simulator};
+use warpwright_hdl::verilog::traffic::Traffic;
 use warpwright_hdl::verilog::{RecordError, Recorder};
 use warpwright_rtl::chip::{ChipPorts, partitioned};
 pub use waves::{Trigger, WaveOptions};
@@ -163,6 +164,18 @@ pub fn record(
         recorder.record(simulator, now).map_err(refuse)
     })?;
     Ok((outcome, recorder.finish()))
+}
+
+/// Runs the workload for up to so many `cycles`, and returns all that crossed the chip's ports.
+pub fn traffic(plan: &Plan, memory: GlobalMemory, cycles: u64) -> Result<Traffic, InputError> {
+    let (design, ports) = build(plan)?;
+    let (mut traffic, simulator) = Traffic::new(&design);
+    let options = Options { max_cycles: Some(cycles), ..Options::default() };
+    simulate(plan, memory, &options, simulator, &ports, |simulator, _, now| {
+        traffic.record(simulator, now);
+        Ok(())
+    })?;
+    Ok(traffic)
 }
 
 impl Options {

@@ -1,14 +1,12 @@
 //! Where the simulator keeps the ports that the models drive and read.
 
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
-use warpwright_hdl::{Bundle, Ports};
+use warpwright_hdl::{Bundle, In, Ports};
 use warpwright_rtl::allocator::Started;
-use warpwright_rtl::async_groups::Landed;
-use warpwright_rtl::isa::{Counted, Decoded, Executed, Meeting, Second};
+use warpwright_rtl::isa::{Counted, Executed, Meeting};
 use warpwright_rtl::messages::{Launch, Order};
 use warpwright_rtl::partition::{Fetch, Issue, PartitionPorts, Status};
 use warpwright_rtl::preemption::{Request, Word};
-use warpwright_rtl::scoreboard::Writeback;
 use warpwright_rtl::sm::SmPorts;
 
 use super::paths::Paths;
@@ -70,40 +68,76 @@ impl SmWires {
     }
 }
 
+/// What changes in most cycles has one slot for all the fields of a record.
 pub struct PartitionWires {
-    pub issue: Issue<Slot>,
-    pub executed: Executed<Slot>,
-    pub next: Decoded<Slot>,
-    pub fetch: Fetch<Slot>,
-    pub fetched: Decoded<Slot>,
-    pub writeback: Writeback<Slot>,
+    pub outputs: Slot,
+    pub executed: Slot,
+    /// For the next instruction, and for a fetched one.
+    pub offers: [Slot; 2],
+    pub writeback: Slot,
     pub memory_busy: Slot,
-    pub overflowed: Slot,
-    pub status: Status<Slot>,
     pub meeting: Option<Meeting<Slot>>,
     pub counted: Counted<Slot>,
-    pub seconds: Vec<Second<Slot>>,
-    pub landed: Landed<Slot>,
+    pub seconds: Vec<Slot>,
+    pub landed: Slot,
     pub paths: Paths,
+}
+
+/// What a partition says to its models.
+pub struct Outputs {
+    pub issue: Issue<u64>,
+    pub fetch: Fetch<u64>,
+    pub overflowed: u64,
+    pub status: Status<u64>,
 }
 
 impl PartitionWires {
     fn new(simulator: &Simulator, partition: &PartitionPorts) -> Self {
+        let span = |fields: Vec<In>| Slot::span(fields.into_iter().map(|it| simulator.slot(it)));
+        let PartitionPorts { issue, fetch, overflowed, status, .. } = *partition;
+        let outputs = [issue.leaves(), fetch.leaves(), vec![overflowed], status.leaves()].concat();
         Self {
-            issue: slots(simulator, partition.issue),
-            executed: slots(simulator, partition.executed),
-            next: slots(simulator, partition.next),
-            fetch: slots(simulator, partition.fetch),
-            fetched: slots(simulator, partition.fetched),
-            writeback: slots(simulator, partition.writeback),
+            outputs: Slot::span(outputs.into_iter().map(|it| simulator.slot(it))),
+            executed: span(partition.executed.leaves()),
+            offers: [partition.next, partition.fetched].map(|it| span(it.leaves())),
+            writeback: span(partition.writeback.leaves()),
             memory_busy: simulator.slot(partition.memory_busy),
-            overflowed: simulator.slot(partition.overflowed),
-            status: slots(simulator, partition.status),
             meeting: partition.meeting.map(|it| slots(simulator, it)),
             counted: slots(simulator, partition.counted),
-            seconds: partition.seconds.iter().map(|&it| slots(simulator, it)).collect(),
-            landed: slots(simulator, partition.landed),
+            seconds: partition.seconds.iter().map(|it| span(it.leaves())).collect(),
+            landed: span(partition.landed.leaves()),
             paths: Paths::new(simulator, partition),
         }
+    }
+
+    #[inline(always)]
+    pub fn read(&self, domain: &Domain) -> Outputs {
+        let &[
+            valid,
+            warp,
+            pc,
+            lanes,
+            is_pair,
+            fetches,
+            for_warp,
+            from,
+            overflowed,
+            ref status @ ..,
+        ] = domain.words(self.outputs).as_array::<18>().expect("each field is one word");
+        let mut fields = status.iter();
+        Outputs {
+            issue: Issue { valid, warp, pc, lanes, is_pair },
+            fetch: Fetch { valid: fetches, warp: for_warp, pc: from },
+            overflowed,
+            status: Status::<()>::default().map(|_, ()| fields.next().map_or(0, |&it| it)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn answer(&self, domain: &mut Domain, executed: Executed<u32>) {
+        let Executed { flow, target, reconverge, taken } = executed;
+        domain
+            .words_mut(self.executed)
+            .copy_from_slice(&[flow, target, reconverge, taken].map(u64::from));
     }
 }

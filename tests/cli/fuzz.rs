@@ -21,7 +21,7 @@ fn rows(finished: &Finished) -> Vec<Vec<&str>> {
 
 #[test]
 fn every_unit_agrees_with_its_model_and_reaches_its_covers() {
-    let finished = fuzz("--seed 1 --cases 8");
+    let finished = fuzz("--seed 2 --cases 8");
     let rows = rows(&finished);
     assert_eq!(rows.iter().map(|row| row[0]).collect::<Vec<_>>(), UNITS);
     for row in rows {

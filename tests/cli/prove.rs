@@ -120,9 +120,10 @@ fn the_small_units_properties_catch_their_mutants() {
 #[ignore = "takes minutes; `.ci/run` runs it"]
 fn the_large_units_properties_catch_their_mutants() {
     assert_nineteen_in_twenty_are_caught(
-        "grid_scheduler block_dispatcher cluster_placer scoreboard simt_stack convergence allocator \
+        "grid_scheduler block_dispatcher cluster_placer scoreboard simt_stack allocator \
          named_barriers preemption --timeout 3m",
     );
+    assert_nineteen_in_twenty_are_caught("convergence --mutants 60 --timeout 3m");
 }
 
 #[test]

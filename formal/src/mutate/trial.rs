@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use rayon::prelude::*;
 use warpwright_hdl::Design;
-use warpwright_hdl::system::{System, TermId, Value};
+use warpwright_hdl::system::{Operator, Property, PropertyKind, System, TermId, Value};
 
 use super::fault::{Change, Fault};
 use super::miter::Miter;
@@ -20,6 +20,8 @@ use crate::walk::Walk;
 
 const WALKS: u64 = 40;
 const WALK_CYCLES: usize = 60;
+/// Short random runs that go on from the way to each cover.
+const SEQUELS: u64 = 64;
 /// A run that shows a change is tried again with this many other picked indices.
 const REPICKS: u64 = 24;
 /// The solver's run ends at the change. A property may need this many more cycles to notice it.
@@ -61,7 +63,8 @@ struct Seen {
 
 impl<'a> Trials<'a> {
     pub fn new(design: &Design, options: &'a MutationOptions) -> Self {
-        let sound = Model::new(System::of(design));
+        let mut sound = Model::new(System::of(design));
+        let openings = openings(&mut sound, options);
         let behaviour = sound.cone(sound.system.outputs.iter().map(|output| output.value));
         let (legal, proved) = (sound.cone([sound.legal]), OnceLock::new());
         let runs = (0..WALKS).into_par_iter().map(|seed| {
@@ -69,7 +72,14 @@ impl<'a> Trials<'a> {
             walk.wander(WALK_CYCLES, [1, 1, 2, 5][seed as usize / 2 % 4]);
             Arc::new(walk.trace)
         });
-        let runs: Vec<_> = runs.collect();
+        let mut runs: Vec<_> = runs.collect();
+        let sequels = openings.iter().flat_map(|inputs| (0..SEQUELS).map(move |it| (inputs, it)));
+        runs.par_extend(sequels.collect::<Vec<_>>().into_par_iter().map(|(inputs, seed)| {
+            let mut walk = Walk::new(&sound, &legal, WALKS + seed);
+            walk.follow(inputs);
+            walk.wander(AFTERMATH, 1);
+            Arc::new(walk.trace)
+        }));
         let (properties, runs) = (unbroken(&sound, &runs, options), RwLock::new(runs));
         Self { options, sound, behaviour, legal, properties, proved, runs }
     }
@@ -166,6 +176,20 @@ impl<'a> Trials<'a> {
         !matches!(fault.change, Change::Reset(_))
             && !holding(&miter.model, proved, &[same], share(deadline, 2)).is_empty()
     }
+}
+
+/// For each of the unit's own covers that is near: the inputs up to the cycle before it. Chance
+/// seldom gets to such states, and much of the logic matters only there.
+fn openings(model: &mut Model, options: &MutationOptions) -> Vec<Vec<Vec<Value>>> {
+    let deadline = Instant::now() + options.time_limit;
+    let mut covers = model.system.properties.clone();
+    covers.retain(|it| it.is_own && it.kind == PropertyKind::Cover);
+    let opening = |cover: Property| {
+        let goal = model.system.apply(Operator::And, &[cover.trigger, cover.holds]);
+        let mut inputs = glance(model, goal, options.depth, deadline)?.inputs;
+        inputs.pop().map(|_| inputs)
+    };
+    covers.into_iter().filter_map(opening).collect()
 }
 
 /// Runs that exist are mostly easy to find, even where ruling them out is too slow: past the

@@ -61,6 +61,19 @@ impl Scope {
         self.name(name, store(StoreKind::Picked { below: count }, Shape::below(count)))
     }
 
+    /// Advises the JIT that each of `signals` is zero in nearly every cycle. Logic that matters only
+    /// otherwise is then kept out of the way. It changes nothing but speed.
+    #[track_caller]
+    pub fn rarely(&self, signals: impl IntoIterator<Item = Bits>) {
+        let (signals, line) = (Vec::from_iter(signals), Location::caller());
+        arena::with(|arena| {
+            for signal in signals {
+                let node = arena.operand(signal, line);
+                arena.current().def.rare.push(node);
+            }
+        });
+    }
+
     /// These `outputs` mean something only in cycles with `valid`. A change to them in other
     /// cycles is no change of behaviour.
     #[track_caller]

@@ -125,6 +125,7 @@ impl<'a> Flattener<'a> {
         let (members, probes, marks) = Default::default();
         frames.push(Frame { module, path, first_node: origin.node, members, probes, marks });
 
+        self.island.rare.extend(def.rare.iter().map(|node| origin.node + node));
         def.stores.iter().for_each(|store| self.store(store));
         let mut ports = Vec::new();
         for instance in &def.instances {
@@ -413,12 +414,23 @@ impl<'a> Flattener<'a> {
         self.island.writes.extend(logic.into_iter().chain(after_logic));
     }
 
-    /// Small cells of the logic come first, so that a step touches few cache lines.
+    /// The ports for models come first, as they were declared, so that a record is one run of words.
+    /// Then come the small cells of the logic, so that a step touches few cache lines.
     fn lay_out(&mut self) {
+        let mut ports = FxHashMap::default();
+        for &Frame { module, first_node, .. } in &self.island.frames {
+            let is_port = |op| matches!(op, Op::ModelInput | Op::ModelOutput);
+            for node in self.modules[module].nodes_where(is_port).map(|it| first_node + it) {
+                ports.entry(self.island.cell_behind(node)).or_insert(node);
+            }
+        }
         let Island { cells, children, words, .. } = &mut self.island;
         let mut own: Vec<_> =
             (0..cells.len()).filter(|id| !self.borrowed.contains_key(id)).collect();
-        own.sort_by_key(|&id| (cells[id].kept.max(Kept::IfRead), cells[id].words()));
+        own.sort_by_key(|&id| {
+            let port = ports.get(&Some(id)).copied().unwrap_or(NodeId::MAX);
+            (port, cells[id].kept.max(Kept::IfRead), cells[id].words())
+        });
         for id in own {
             cells[id].offset = *words;
             *words += cells[id].words();

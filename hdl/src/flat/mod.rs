@@ -154,6 +154,8 @@ pub struct Island {
     pub frames: Vec<Frame>,
     pub children: Vec<Child>,
     pub remotes: Vec<Remote>,
+    /// Nodes that are nearly always zero.
+    pub rare: Vec<NodeId>,
     /// Cells that hold deadlines.
     pub timers: Vec<CellId>,
     /// The cell of each input and output of the island's own module.

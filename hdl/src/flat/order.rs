@@ -3,6 +3,7 @@
 use petgraph::algo::{astar, kosaraju_scc};
 use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::DfsPostOrder;
+use rustc_hash::FxHashSet;
 
 use super::*;
 use crate::build::error::BuildError;
@@ -26,6 +27,8 @@ pub struct Program {
     pub cells: Vec<Cell>,
     /// By cell, in order.
     pub writes_of: Vec<Vec<usize>>,
+    /// Nodes that are nearly always zero.
+    pub rare: FxHashSet<NodeId>,
 }
 
 impl Program {
@@ -170,7 +173,9 @@ impl Island {
             }
         }
         let writes_of = writes_by_cell(&self.cells, &writes);
-        Program { nodes, guards, writes, cells: self.cells.clone(), writes_of }
+        let rare = self.rare.iter().map(|&node| self.resolve(node));
+        let rare = rare.filter(|&node| walk.discovered[node]).map(|node| new_node[node]).collect();
+        Program { nodes, guards, writes, cells: self.cells.clone(), writes_of, rare }
     }
 
     /// The cells that the variant keeps, and those that their writes read, now or a cycle later.

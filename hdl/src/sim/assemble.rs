@@ -88,7 +88,7 @@ impl<'a> Assembly<'a> {
             base: u32::try_from(base).expect("a domain's state is under 32 GiB"),
             has_chores: variant.traced || !island.timers.is_empty(),
             wake: 0,
-            stepped_until: 0,
+            changed_until: NEVER,
         };
         self.domains[domain].steppers.push(stepper);
         let part = Part {

@@ -26,6 +26,20 @@ impl Slot {
     pub fn domain(self) -> usize {
         self.domain as usize
     }
+
+    /// One slot for all the words of these, which must be ports for models that were declared in a row.
+    pub fn span(slots: impl IntoIterator<Item = Slot>) -> Slot {
+        let join = |all: Slot, next: Slot| {
+            assert_eq!(all.offset + all.words, next.offset, "the ports do not lie side by side");
+            Slot { words: all.words + next.words, ..all }
+        };
+        slots.into_iter().reduce(join).expect("there is a port")
+    }
+
+    /// One of its words. A value for any but the first must have no stray bit.
+    pub(crate) fn word(self, index: usize) -> Self {
+        Self { offset: self.offset + index as u32, words: 1, ..self }
+    }
 }
 
 /// A property that does not hold.
@@ -78,8 +92,8 @@ pub(super) struct Stepper {
     pub has_chores: bool,
     /// The first cycle in which it must be stepped.
     pub wake: u64,
-    /// The cycle after its last step.
-    pub stepped_until: u64,
+    /// The cycle after its last step, if that may have changed its state.
+    pub changed_until: u64,
 }
 
 /// One word of a traced signal.
@@ -179,6 +193,14 @@ impl Domain {
         }
     }
 
+    /// The words of some inputs, to be changed with no stray bit. Their instance is stepped in this
+    /// cycle whether they change or not, which is quicker than comparing them if they nearly always do.
+    #[inline]
+    pub fn words_mut(&mut self, slot: Slot) -> &mut [u64] {
+        (self.steppers[slot.part as usize].wake, self.wake) = (self.now, self.now);
+        &mut self.state[slot.offset as usize..][..slot.words as usize]
+    }
+
     #[inline]
     fn put(&mut self, part: usize, offset: usize, value: u64) {
         if std::mem::replace(&mut self.state[offset], value) != value {
@@ -186,10 +208,10 @@ impl Domain {
         }
     }
 
-    /// The instance that holds `slot` ran in the last cycle. If not, none of its registers changed.
+    /// If not, no register of the instance that holds `slot` changed in the last cycle.
     #[inline]
-    pub fn just_stepped(&self, slot: Slot) -> bool {
-        self.steppers[slot.part as usize].stepped_until == self.now
+    pub fn may_have_changed(&self, slot: Slot) -> bool {
+        self.steppers[slot.part as usize].changed_until == self.now
     }
 
     /// The first property that failed, if they are checked.
@@ -215,8 +237,8 @@ impl Domain {
                 Code::Jit(compiled) => compiled.step(block, now),
                 Code::Reference(program) => reference::step(program, block, now),
             };
-            stepper.stepped_until = now + 1;
             stepper.wake = if effects & effect::STATE != 0 { now + 1 } else { NEVER };
+            stepper.changed_until = stepper.wake;
             if stepper.has_chores {
                 self.do_chores(part);
             }

@@ -23,6 +23,9 @@ mod statement;
 mod stores;
 mod term;
 mod testbench;
+#[doc(hidden)]
+#[allow(missing_docs, reason = "it is only for the benchmark")]
+pub mod traffic;
 mod usage;
 
 pub use recorder::{RecordError, Recorder};

@@ -4,12 +4,12 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use super::interface::Hierarchy;
+use super::interface::{Hierarchy, Port};
 use super::testbench::{self, Entry, HALVES};
 use crate::Design;
 use crate::flat::flatten;
 use crate::netlist::{Coupling, ModuleDef, NodeId, Role, Signal};
-use crate::sim::{Change, Options, Simulator};
+use crate::sim::{Change, Options, Simulator, Traced};
 
 /// Why there is no bench.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,7 +61,7 @@ pub struct Recorder {
 }
 
 /// A node of one instance.
-struct Probe {
+pub(super) struct Probe {
     scope: String,
     module: usize,
     node: NodeId,
@@ -87,19 +87,14 @@ impl Recorder {
         let (instance, module, mut probes) = descend(modules, design.name.clone(), top, &path);
         let gates = probes.len();
         for port in &Hierarchy::new(design, module).interfaces[&module].ports {
-            let (scope, module, _) = descend(modules, instance.clone(), module, &port.instances);
-            probes.push(Probe { scope, module, node: port.node });
+            probes.push(Probe::of(design, instance.clone(), module, port));
         }
 
         // The outermost scope selects those under it.
         let outermost = probes[..gates].first().map_or(&instance, |gate| &gate.scope);
-        let options = Options { trace: vec![outermost.clone()], ..options.clone() };
-        let simulator = Simulator::new(&with_only(design, &probes), &options);
-        let traced = simulator.traced().iter();
-        let traced: FxHashMap<_, _> = traced.map(|it| ((&it.scope, it.name.clone()), it)).collect();
+        let (simulator, traced) = tracing(design, outermost, &probes, options);
         let (mut slots_of, mut slots) = (FxHashMap::default(), 0);
-        for probe in &probes {
-            let signal = traced[&(&probe.scope, probe.name())];
+        for signal in traced {
             let end = slots + testbench::slots_for(signal.shape.width);
             for word in signal.words() {
                 slots_of.insert(word, slots..end.min(slots + HALVES));
@@ -163,7 +158,28 @@ impl Recorder {
     }
 }
 
+/// A simulation that traces `probes`, which lie under `scope`, and each one's signal.
+pub(super) fn tracing(
+    design: &Design,
+    scope: &str,
+    probes: &[Probe],
+    options: &Options,
+) -> (Simulator, Vec<Traced>) {
+    let options = Options { trace: vec![scope.into()], ..options.clone() };
+    let simulator = Simulator::new(&with_only(design, probes), &options);
+    let traced = simulator.traced().iter();
+    let traced: FxHashMap<_, _> = traced.map(|it| ((&it.scope, it.name.clone()), it)).collect();
+    let signals = probes.iter().map(|it| traced[&(&it.scope, it.name())].clone()).collect();
+    (simulator, signals)
+}
+
 impl Probe {
+    /// For a port of `module`, whose instance is `scope`.
+    pub(super) fn of(design: &Design, scope: String, module: usize, port: &Port) -> Self {
+        let (scope, module, _) = descend(&design.modules, scope, module, &port.instances);
+        Self { scope, module, node: port.node }
+    }
+
     fn name(&self) -> String {
         format!("{}_{}", self.module, self.node)
     }

@@ -18,7 +18,7 @@ pub enum Step {
     Unary(u8, Pick, u8),
     Binary(u8, Pick, Pick),
     Mux(Pick, Pick, Pick),
-    /// A mux with an arm long enough for the JIT to branch on.
+    /// A mux, an And or an Or with a side long enough for the JIT to branch on.
     LongMux(Pick, Pick, Pick),
     Register(u8, u8),
     Memory(u8, u8),
@@ -128,7 +128,11 @@ impl Maker<'_> {
         let width = |choice: u8| WIDTHS[usize::from(choice) % WIDTHS.len()];
         let reg = |pick| chosen(&self.made.borrow().regs, pick);
         let mem = |pick| chosen(&self.made.borrow().mems, pick);
-        let bit = |pick| self.value(pick).bit(0);
+        let bit = |pick: Pick| {
+            let bit = self.value(pick).bit(0);
+            self.m.rarely(pick.is_multiple_of(3).then_some(bit));
+            bit
+        };
         match *step {
             Step::Constant(w, value) => self.add(Bits::lit(64, value).resize(width(w))),
             Step::Unary(kind, a, n) => {
@@ -142,7 +146,13 @@ impl Maker<'_> {
             }
             Step::LongMux(c, a, b) => {
                 let (a, b) = (self.value(a), reg(b).latest().resize(self.value(a).width()));
-                self.add(mux(bit(c), (0..8).fold(a, |x, _| (x + b) ^ (x >> 1)), a));
+                let long = (0..8).fold(a, |x, _| (x + b) ^ (x >> 1));
+                self.add(match c / 32 {
+                    0 => a & long,
+                    1 => bit(c) & long.bit(0),
+                    2 => bit(c) | long.bit(0),
+                    _ => mux(bit(c), long, a),
+                });
             }
             Step::Register(w, reset) => {
                 let reg = self.m.reg_init(self.name(), width(w), u64::from(reset & 1));

@@ -39,7 +39,7 @@ impl Host<'_> {
             }
             for tenant in instance.tenants.clone() {
                 self.answer(front_end, tenant, ops);
-                if has_switched || self.ports[tenant].just_stepped(front_end) {
+                if has_switched || self.ports[tenant].may_have_changed(front_end) {
                     self.observe_context(front_end, index, tenant, ops);
                 }
             }

@@ -58,8 +58,8 @@ impl<'a> Port<'a> {
         }
     }
 
-    pub fn just_stepped(&self, front_end: &Domain) -> bool {
-        front_end.just_stepped(self.valid)
+    pub fn may_have_changed(&self, front_end: &Domain) -> bool {
+        front_end.may_have_changed(self.valid)
     }
 
     /// Puts its offer on the wires, if it has one.

@@ -1,7 +1,7 @@
 //! Answering a partition: reading its ports, and delivering instructions and results when due.
 
-use warpwright_hdl::sim::{Domain, NEVER, Slot};
-use warpwright_rtl::isa::{Decoded, Group, Second};
+use warpwright_hdl::sim::{Domain, NEVER};
+use warpwright_rtl::isa::Group;
 use warpwright_rtl::preemption::Mode;
 
 use super::{Answer, Deferred, Guest, Partition, Sm, Trip};
@@ -10,7 +10,7 @@ use crate::memory::{L2, Traffic};
 use crate::plan::Plan;
 use crate::run::ending::Fault;
 use crate::run::tally::Stall;
-use crate::run::wiring::{PartitionWires, read};
+use crate::run::wiring::{Outputs, PartitionWires};
 
 impl Sm<'_> {
     /// Sets the inputs that are due in this cycle.
@@ -34,7 +34,7 @@ impl Sm<'_> {
             self.drive_switching(domain, busy_until)
         }
         .min(self.errands.due);
-        for Partition { wires, fetches, writebacks, landings, offering, due, .. } in
+        for Partition { wires, warps, fetches, writebacks, landings, offering, due, .. } in
             &mut self.partitions
         {
             if busy_changes {
@@ -49,16 +49,23 @@ impl Sm<'_> {
             let offers = fetched.is_some() || written.is_some() || landed.is_some();
             if std::mem::replace(offering, offers) || offers {
                 offer(self.plan, domain, wires, 1, fetched);
-                domain.set(wires.landed.valid, landed.is_some().into());
-                domain.set(wires.writeback.valid, written.is_some().into());
-            }
-            if let Some(Answer { warp, pc }) = written {
-                domain.set(wires.writeback.warp, warp as u64);
-                domain.set_words(wires.writeback.registers, self.plan.instructions.writes(pc));
-            }
-            if let Some((warp, kind)) = landed {
-                domain.set(wires.landed.warp, warp as u64);
-                domain.set(wires.landed.kind, kind.into());
+                let (warp, kind) = landed.map_or((0, 0), |(warp, kind)| (warp as u64, kind.into()));
+                domain.words_mut(wires.landed).copy_from_slice(&[
+                    landed.is_some().into(),
+                    warp,
+                    kind,
+                ]);
+                let port = domain.words_mut(wires.writeback);
+                port[0] = written.is_some().into();
+                if let Some(Answer { warp, pc }) = written {
+                    port[1] = warp as u64;
+                    copy_words(&mut port[2..], self.plan.instructions.writes(pc));
+                    let warp = &warps[warp];
+                    warp.lanes.prefetch(self.plan.instructions.operands(warp.last_pc + 1));
+                }
+                if let Some(Answer { warp, pc }) = fetched {
+                    warps[warp].lanes.prefetch(self.plan.instructions.operands(pc));
+                }
             }
             *due = if offers {
                 now + 1
@@ -79,8 +86,8 @@ impl Sm<'_> {
     ) {
         let (now, Partition { wires, fetches, withheld, meter, contention, lines, warps, due, .. }) =
             (domain.now(), &mut self.partitions[p]);
-        let issue = read(domain, wires.issue);
-        let (status, issued) = (read(domain, wires.status), issue.valid << issue.warp);
+        let Outputs { issue, fetch, overflowed, status } = wires.read(domain);
+        let issued = issue.valid << issue.warp;
         meter.update(now - 1, Stall::masks(status, issued), &mut self.guests, |it| &mut it.tally);
         if let Some(contention) = contention {
             contention.update(now - 1, status.resident, status.requested, issued);
@@ -97,11 +104,8 @@ impl Sm<'_> {
             }
         }
 
-        if domain.get(wires.fetch.valid) != 0 {
-            let answer = Answer {
-                warp: domain.get(wires.fetch.warp) as usize,
-                pc: domain.get(wires.fetch.pc) as u32,
-            };
+        if fetch.valid != 0 {
+            let answer = Answer { warp: fetch.warp as usize, pc: fetch.pc as u32 };
             // A timed kernel has no code to wait for.
             let Guest { op, number, .. } = &self.guests[warps[answer.warp].guest];
             let place = op.code_offset.wrapping_add(answer.pc.into());
@@ -116,10 +120,7 @@ impl Sm<'_> {
             *due = fetches.next().min(*due);
             self.due = self.due.min(*due);
         }
-        if let overflowed @ 1.. = domain.get(wires.overflowed)
-            && !self.has_faulted
-            && self.switching.is_whole
-        {
+        if overflowed != 0 && !self.has_faulted && self.switching.is_whole {
             let warp = overflowed.trailing_zeros() as usize;
             let (pc, depth) = (warps[warp].last_pc, self.plan.chip.stack_depth);
             let lane = wires.paths.state(domain, warp)[0].lanes.trailing_zeros() as usize;
@@ -226,20 +227,26 @@ pub(super) fn offer(
     port: usize,
     answer: Option<Answer>,
 ) {
-    let mut describe = |port: Second<Slot>, pc: Option<u32>| {
-        domain.set(port.valid, pc.is_some().into());
-        if let Some(pc) = pc {
-            domain.set(port.unit, plan.program.instructions[pc as usize].unit.into());
-            domain.set_words(port.reads, plan.instructions.reads(pc));
-            domain.set_words(port.writes, plan.instructions.writes(pc));
-        }
-    };
-    let Decoded { valid, warp, unit, reads, writes } =
-        if port == 0 { wires.next } else { wires.fetched };
-    describe(Second { valid, unit, reads, writes }, answer.map(|it| it.pc));
-    let Some(answer) = answer else { return };
+    let words = domain.words_mut(wires.offers[port]);
+    words[0] = answer.is_some().into();
+    let Some(Answer { warp, pc }) = answer else { return };
+    words[1] = warp as u64;
+    copy_words(&mut words[2..], plan.instructions.decoded(pc));
     if let Some(&second) = wires.seconds.get(port) {
-        describe(second, plan.instructions.has_second(answer.pc).then_some(answer.pc + 1));
+        let words = domain.words_mut(second);
+        words[0] = plan.instructions.has_second(pc).into();
+        if words[0] != 0 {
+            copy_words(&mut words[1..], plan.instructions.decoded(pc + 1));
+        }
     }
-    domain.set(warp, answer.warp as u64);
+}
+
+/// Most scoreboards have one word, and for so little a call to `memcpy` costs more than the copy.
+#[inline(always)]
+fn copy_words(to: &mut [u64], from: &[u64]) {
+    match (to, from) {
+        ([to], &[from]) => *to = from,
+        (to @ [_, _, _], from @ [_, _, _]) => to[..3].copy_from_slice(&from[..3]),
+        (to, from) => to.copy_from_slice(from),
+    }
 }

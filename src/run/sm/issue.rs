@@ -65,14 +65,11 @@ impl Sm<'_> {
     fn abandon(&mut self, p: usize, answer: Answer, taken: u32, domain: &mut Domain) {
         let (Partition { wires, writebacks, due, .. }, now) =
             (&mut self.partitions[p], domain.now());
-        let exit = Executed {
-            flow: isa::Flow::Exit.into(),
-            target: 0,
-            reconverge: 0,
-            taken: taken.into(),
-        };
-        wires.executed.zip(exit).map(|_, (slot, value)| domain.set(slot, value));
-        domain.set(wires.next.valid, 0);
+        wires.answer(
+            domain,
+            Executed { flow: isa::Flow::Exit as u32, target: 0, reconverge: 0, taken },
+        );
+        offer(self.plan, domain, wires, 0, None);
         if self.plan.program.instructions[answer.pc as usize].uses_memory_port() {
             writebacks.push(now + 1, answer);
             *due = writebacks.next().min(*due);
@@ -112,7 +109,8 @@ impl Sm<'_> {
         self.progress +=
             u64::from(self.access.changed || instruction.flow == Flow::Exit && executed.taken != 0);
 
-        wires.executed.zip(executed).map(|_, (slot, value)| domain.set(slot, value.into()));
+        wires.answer(domain, executed);
+        warps[answer.warp].lanes.prefetch(plan.instructions.operands(pc + 1));
         let exists = (pc as usize + 1) < plan.program.instructions.len();
         let is_there = exists
             && (op.is_timed()

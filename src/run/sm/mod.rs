@@ -26,9 +26,11 @@ use super::record::Span;
 use super::spin::Watch;
 use super::tally::StallMeter;
 use super::wiring::{PartitionWires, SmWires};
-use crate::lanes::{Access, Block, GlobalMemory, Warp};
+use crate::lanes::{Access, Block, GlobalMemory, Warp, prefetch};
 use crate::memory::{Due, InstructionCache, MemoryPort, Request};
 use crate::plan::{Instance, Plan};
+
+const HOT_LINES: usize = 2;
 
 pub struct Sm<'a> {
     pub plan: &'a Plan,
@@ -94,15 +96,17 @@ pub struct Partition<'a> {
     pub lines: Option<Box<LineMeter>>,
 }
 
+/// What every instruction needs comes first, in [`HOT_LINES`] of the host's cache.
 #[derive(Default)]
+#[repr(C, align(64))]
 pub struct WarpSlot {
-    pub lanes: Warp,
     pub block_slot: usize,
     pub guest: usize,
-    /// Its number in its block.
-    pub index: u32,
     pub last_issue: u64,
     pub last_pc: u32,
+    /// Its number in its block.
+    pub index: u32,
+    pub lanes: Warp,
     /// Results that L2 has yet to put in its registers.
     awaited: u32,
     pub groups: Groups,
@@ -215,6 +219,11 @@ impl<'a> Sm<'a> {
 
     /// Runs up to cycle `end`, or until something fails that ends the run.
     pub fn run_until(&mut self, domain: &mut Domain, end: u64, memory: &GlobalMemory) {
+        // The other SMs have pushed these out of the host's caches since the last window.
+        for warp in self.partitions.iter().flat_map(|it| &it.warps[..self.warp_slots_used]) {
+            let start = std::ptr::from_ref(warp).cast::<u8>();
+            (0..HOT_LINES).for_each(|line| prefetch(start.wrapping_add(64 * line)));
+        }
         run_until(self, domain, end, memory);
     }
 }
@@ -234,13 +243,13 @@ fn run_until(sm: &mut Sm, domain: &mut Domain, end: u64, memory: &GlobalMemory) 
         if domain.failure().is_some() {
             return;
         }
-        if domain.just_stepped(sm.wires.ended) {
+        if domain.may_have_changed(sm.wires.ended) {
             domain.set(sm.wires.switching.fault, 0);
             sm.observe_allocator(domain);
             sm.observe_switching(domain);
         }
         for p in 0..sm.partitions.len() {
-            if domain.just_stepped(sm.partitions[p].wires.issue.valid) {
+            if domain.may_have_changed(sm.partitions[p].wires.outputs) {
                 sm.observe_partition(p, domain, memory);
             }
         }

@@ -1,25 +1,38 @@
 //! A scheduled program as Cranelift instructions.
 //!
 //! Writes go straight to the state block, so a read that sees them is a plain load. A read that is
-//! computed after a write that it must not see takes the overwritten value instead.
+//! computed after a write that it must not see takes the overwritten value instead. If
+//! that write is in another arm, it logs the value on the stack, so other cycles pay nothing for it.
 
 use std::collections::BTreeMap;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::types::{I8, I64};
+use cranelift_codegen::ir::{
+    Block, BlockArg, InstBuilder, MemFlagsData, StackSlot, StackSlotData, StackSlotKind, Value,
+};
 use cranelift_frontend::{FunctionBuilder, Variable};
 
-use super::schedule::{Branch, Item, MuxArms, RegionId, Schedule};
+use super::regions::{Branch, Choice, Item, Placed, RegionId};
+use super::schedule::Schedule;
 use super::words::{Arithmetic, Words};
-use crate::flat::{Cell, CellId, FlatOp, Program, effect, words_for};
+use crate::flat::{Cell, CellId, FlatNode, FlatOp, Program, effect, words_for};
 use crate::netlist::{NodeId, Operator};
 
-/// What a write replaced. Cranelift reads a variable as zero on paths that never define it.
+/// What a write replaced.
+#[derive(Clone)]
 struct Overwritten {
-    /// The address plus one.
-    tag: Variable,
-    words: Vec<Variable>,
+    index: Value,
+    words: Vec<Value>,
+    /// The same on the stack, for reads outside its arm.
+    log: Option<Log>,
+}
+
+#[derive(Clone, Copy)]
+struct Log {
+    /// It means nothing unless the write's bit in `Emitter::made` is set.
+    slot: StackSlot,
+    flag: i32,
 }
 
 struct Emitter<'a, 'f> {
@@ -29,8 +42,13 @@ struct Emitter<'a, 'f> {
     block: Value,
     now: Value,
     values: Vec<Option<Words>>,
-    /// By write, once it is emitted, if some read must look past it.
+    /// The arm that is being emitted.
+    current: RegionId,
+    /// By write, once it is emitted.
     overwritten: Vec<Option<Overwritten>>,
+    /// A bit for each logged write, 32 in a word, set if it has been made in this step.
+    made: StackSlot,
+    logs: i32,
     /// By effect: the bits that changed in cells with that effect.
     changes: BTreeMap<u64, Variable>,
     /// An enclosing arm counts as a change of state, so its writes need no comparing.
@@ -54,7 +72,14 @@ pub fn step(program: &Program, schedule: &Schedule, function: &mut FunctionBuild
     let &[block, now] = function.block_params(entry) else {
         unreachable!("a step takes two words")
     };
+    let flag_words = schedule.is_logged.iter().filter(|&&it| it).count().div_ceil(32);
+    let (made, zero) = (words_on_stack(function, flag_words), function.ins().iconst(I64, 0));
+    (0..flag_words as i32)
+        .for_each(|word| _ = function.ins().stack_store(I64, zero, made, 8 * word));
     let mut emitter = Emitter {
+        current: 0,
+        made,
+        logs: 0,
         program,
         schedule,
         function,
@@ -68,7 +93,6 @@ pub fn step(program: &Program, schedule: &Schedule, function: &mut FunctionBuild
     emitter.region(0);
 
     let Emitter { changes, .. } = emitter;
-    let zero = function.ins().iconst(I64, 0);
     let mut effects = zero;
     for (effect, changed) in changes {
         let (changed, effect) =
@@ -79,10 +103,18 @@ pub fn step(program: &Program, schedule: &Schedule, function: &mut FunctionBuild
     function.ins().return_(&[effects]);
 }
 
+fn words_on_stack(function: &mut FunctionBuilder, words: usize) -> StackSlot {
+    function.create_sized_stack_slot(StackSlotData::new(
+        StackSlotKind::ExplicitSlot,
+        8 * words as u32,
+        3,
+    ))
+}
+
 impl Emitter<'_, '_> {
-    fn region(&mut self, region: RegionId) {
-        let schedule = self.schedule;
-        let region = &schedule.regions[region];
+    fn region(&mut self, id: RegionId) {
+        let (region, outer) =
+            (&self.schedule.regions.all[id], std::mem::replace(&mut self.current, id));
         // An arm that writes a memory nearly always changes something. Taking that for granted can
         // only keep the island awake, and saves comparing every word that the arm writes.
         let writes_memory = |item: &Item| {
@@ -96,11 +128,9 @@ impl Emitter<'_, '_> {
             self.function.def_var(changes, one);
             self.has_changed = true;
         }
-        let mut nodes = region.nodes.iter().copied().peekable();
+        let mut nodes = region.nodes.iter().peekable();
         for item in &region.items {
-            while let Some(node) =
-                nodes.next_if(|&node| schedule.needed_by[node] <= item.last_write)
-            {
+            while let Some(node) = nodes.next_if(|it| it.needed_by <= item.last_write) {
                 self.node(node);
             }
             match &item.branch {
@@ -108,12 +138,16 @@ impl Emitter<'_, '_> {
                 None => self.write(item.last_write),
             }
         }
-        // A mux arm has nodes but no items.
+        // A choice's arm has nodes but no items.
         nodes.for_each(|node| self.node(node));
-        self.has_changed = had_changed;
+        (self.has_changed, self.current) = (had_changed, outer);
     }
 
-    fn enter(&mut self, block: Block) {
+    /// `block` begins or goes on with `region`.
+    fn enter(&mut self, block: Block, region: RegionId) {
+        if self.schedule.regions.all[region].cold != 0 {
+            self.function.set_cold_block(block);
+        }
         self.function.seal_block(block);
         self.function.switch_to_block(block);
     }
@@ -127,11 +161,11 @@ impl Emitter<'_, '_> {
         }
         self.function.ins().brif(condition, targets[1], &[], targets[0], &[]);
         for &(polarity, region) in arms {
-            self.enter(targets[usize::from(polarity)]);
+            self.enter(targets[usize::from(polarity)], region);
             self.region(region);
             self.function.ins().jump(join, &[]);
         }
-        self.enter(join);
+        self.enter(join, self.current);
     }
 
     fn value(&mut self, node: NodeId) -> Words {
@@ -144,12 +178,22 @@ impl Emitter<'_, '_> {
         }
     }
 
-    fn node(&mut self, id: NodeId) {
+    fn node(&mut self, &Placed { node: id, ref choice, .. }: &Placed) {
         let node = &self.program.nodes[id];
-        let value = match (node.op, &self.schedule.mux_arms[id]) {
-            (_, Some(arms @ MuxArms { branches: true, .. })) => self.branching_mux(id, arms),
-            (FlatOp::Pure(operator), arms) => {
-                arms.iter().flat_map(|arms| arms.regions).for_each(|arm| self.region(arm));
+        let value = match (node.op, choice) {
+            _ if self.schedule.is_afresh[id] => return,
+            (_, Some(choice)) if choice.branches => self.branch_for(choice, node),
+            (FlatOp::Pure(operator), Some(choice)) => {
+                let condition = self.value(choice.condition);
+                let [set, clear] = choice.arms.map(|arm| self.arm(arm));
+                let args = match operator {
+                    Operator::And => vec![condition, set],
+                    Operator::Or => vec![condition, clear],
+                    _ => vec![condition, set, clear],
+                };
+                Arithmetic(self.function).apply(operator, &args, node.width)
+            }
+            (FlatOp::Pure(operator), None) => {
                 let args: Vec<_> = node.args.iter().map(|&arg| self.value(arg)).collect();
                 Arithmetic(self.function).apply(operator, &args, node.width)
             }
@@ -160,23 +204,27 @@ impl Emitter<'_, '_> {
         self.values[id] = Some(value);
     }
 
-    fn branching_mux(&mut self, id: NodeId, arms: &MuxArms) -> Words {
-        let node = &self.program.nodes[id];
-        let condition = self.value(node.args[0]).words[0];
+    fn arm(&mut self, (value, region): (NodeId, RegionId)) -> Words {
+        self.region(region);
+        self.value(value)
+    }
+
+    fn branch_for(&mut self, choice: &Choice, &FlatNode { op, width, .. }: &FlatNode) -> Words {
+        let condition = self.value(choice.condition).words[0];
         let [if_set, if_clear, join] = [(); 3].map(|()| self.function.create_block());
         self.function.ins().brif(condition, if_set, &[], if_clear, &[]);
-        for (arm, block) in [if_set, if_clear].into_iter().enumerate() {
-            self.enter(block);
-            self.region(arms.regions[arm]);
-            let words = self.value(node.args[1 + arm]).words;
-            self.function
-                .ins()
-                .jump(join, &words.into_iter().map(BlockArg::from).collect::<Vec<_>>());
+        for (arm, block) in choice.arms.into_iter().zip([if_set, if_clear]) {
+            self.enter(block, arm.1);
+            let mut words = self.arm(arm).words;
+            if let FlatOp::Pure(Operator::And) = op {
+                words[0] = self.function.ins().band(words[0], condition);
+            }
+            self.function.ins().jump(join, &Vec::from_iter(words.into_iter().map(BlockArg::from)));
         }
-        let words = (0..words_for(node.width)).map(|_| self.function.append_block_param(join, I64));
+        let words = (0..words_for(width)).map(|_| self.function.append_block_param(join, I64));
         let words = words.collect();
-        self.enter(join);
-        Words { words, width: node.width }
+        self.enter(join, self.current);
+        Words { words, width }
     }
 
     fn place(&mut self, cell: &Cell, address: Option<NodeId>) -> Place {
@@ -218,16 +266,29 @@ impl Emitter<'_, '_> {
         let Cell { width, .. } = self.program.cells[cell];
         let place = self.place(&self.program.cells[cell], node.args.first().copied());
         let mut words: Vec<_> = (0..words_for(width)).map(|word| self.load(&place, word)).collect();
-        let function = &mut *self.function;
-        for unseen in
-            self.program.unseen_writes(node).rev().flat_map(|write| &self.overwritten[write])
-        {
-            let (tag, wanted) =
-                (function.use_var(unseen.tag), function.ins().iadd_imm_u(place.index, 1));
-            let hit = function.ins().icmp(IntCC::Equal, tag, wanted);
-            for (word, &old) in words.iter_mut().zip(&unseen.words) {
-                let old = function.use_var(old);
-                *word = function.ins().select(hit, old, *word);
+        let (function, regions) = (&mut *self.function, &self.schedule.regions);
+        for write in self.program.unseen_writes(node).rev() {
+            let Some(Overwritten { mut index, words: mut old, log }) =
+                self.overwritten[write].clone()
+            else {
+                continue;
+            };
+            let mut is_made = function.ins().iconst(I8, 1);
+            if !regions.contains(regions.of_write[write], self.current) {
+                let Log { slot, flag } = log.expect("the schedule has it logged");
+                let flags = function.ins().stack_load(I64, I64, self.made, 8 * (flag / 32));
+                let flag = function.ins().band_imm_u(flags, 1 << (flag % 32));
+                is_made = function.ins().icmp_imm_u(IntCC::NotEqual, flag, 0);
+                for (word, value) in (0..).zip(old.iter_mut().chain([&mut index])) {
+                    *value = function.ins().stack_load(I64, I64, slot, 8 * word);
+                }
+            }
+            if !node.args.is_empty() {
+                let is_same = function.ins().icmp(IntCC::Equal, index, place.index);
+                is_made = function.ins().band(is_made, is_same);
+            }
+            for (word, old) in words.iter_mut().zip(old) {
+                *word = function.ins().select(is_made, old, *word);
             }
         }
         if let Some(in_range) = place.in_range {
@@ -239,7 +300,6 @@ impl Emitter<'_, '_> {
 
     fn write(&mut self, index: usize) {
         let write = self.program.writes[index];
-        let is_kept = self.schedule.is_read_past[index];
         let cell = self.program.cells[write.cell];
         let place = self.place(&cell, write.address);
         let mut overwritten = Vec::new();
@@ -251,18 +311,25 @@ impl Emitter<'_, '_> {
             }
             let offset = place.offset + 8 * word as i32;
             function.ins().store(MemFlagsData::trusted(), new, place.base, offset);
-            overwritten.extend(is_kept.then(|| self.variable(old)));
+            overwritten.push(old);
             self.note_change(cell.on_change, old, new);
         }
-        let tag = self.function.ins().iadd_imm_u(place.index, 1);
-        let kept = is_kept.then(|| Overwritten { tag: self.variable(tag), words: overwritten });
-        self.overwritten[index] = kept;
+        let address = write.address.map(|_| place.index);
+        let log = self.schedule.is_logged[index].then(|| self.log(&overwritten, address));
+        self.overwritten[index] = Some(Overwritten { index: place.index, words: overwritten, log });
     }
 
-    fn variable(&mut self, value: Value) -> Variable {
-        let variable = self.function.declare_var(I64);
-        self.function.def_var(variable, value);
-        variable
+    fn log(&mut self, words: &[Value], address: Option<Value>) -> Log {
+        let (function, flag) = (&mut *self.function, self.logs);
+        let slot = words_on_stack(function, words.len() + 1);
+        for (word, &value) in (0..).zip(words.iter().chain(&address)) {
+            function.ins().stack_store(I64, value, slot, 8 * word);
+        }
+        let flags = function.ins().stack_load(I64, I64, self.made, 8 * (flag / 32));
+        let flags = function.ins().bor_imm_u(flags, 1 << (flag % 32));
+        function.ins().stack_store(I64, flags, self.made, 8 * (flag / 32));
+        self.logs += 1;
+        Log { slot, flag }
     }
 
     fn changes_with(&mut self, effect: u64) -> Variable {

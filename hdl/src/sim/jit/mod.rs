@@ -1,6 +1,8 @@
 //! The Cranelift engine: one native function for each island, called on each instance's block.
 
 mod emit;
+mod odds;
+mod regions;
 mod schedule;
 mod words;
 

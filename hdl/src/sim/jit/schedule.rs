@@ -1,212 +1,213 @@
-//! Where each node is computed: in the innermost `when` arm or mux arm that covers its uses.
+//! Where each node is computed: in the innermost arm that covers its uses. Arms that are seldom
+//! taken get copies of their own, so that they cost nothing in other cycles.
 
-use crate::flat::{FlatOp, Program};
+use super::odds::{Estimates, Odds};
+use super::regions::{Choice, Placed, Region, RegionId, Regions};
+use crate::flat::{FlatNode, FlatOp, Program, words_for};
 use crate::netlist::{NodeId, Operator};
 
-/// A mux with an arm of this many nodes branches; a smaller one computes both arms and selects.
-const BRANCH_ARM_NODES: usize = 20;
+/// A choice with an arm of this many operations branches; a smaller one computes both arms.
+const BRANCH_COST: usize = 20;
+/// The same for an arm that is seldom taken, whose branch is predicted.
+const COLD_BRANCH_COST: usize = 3;
 
-/// Mux arms nested deeper than this share their parent's region, which bounds recursion.
+/// A node that takes no more than this is computed again in each arm, rather than kept.
+const LIGHT: usize = 6;
+
+/// A node is computed in at most this many arms. With more uses, it moves out to cover some.
+const MAX_COPIES: usize = 4;
+
+/// Choices nested deeper than this share their parent's region, which bounds recursion.
 const MAX_DEPTH: usize = 64;
 
-pub type RegionId = usize;
-
-/// Code that runs as a whole or not at all.
-#[derive(Default)]
-pub struct Region {
-    parent: RegionId,
-    depth: usize,
-    is_mux_arm: bool,
-    /// In an order that they can be computed in.
-    pub nodes: Vec<NodeId>,
-    pub items: Vec<Item>,
-}
-
-/// A run of consecutive writes.
-pub struct Item {
-    first_write: usize,
-    pub last_write: usize,
-    /// `None` for a single unconditional write.
-    pub branch: Option<Branch>,
-}
-
-pub struct Branch {
-    pub condition: NodeId,
-    /// One or two, each with the condition's value that takes it.
-    pub arms: Vec<(bool, RegionId)>,
-}
-
-pub struct MuxArms {
-    /// For the condition set, then clear.
-    pub regions: [RegionId; 2],
-    pub branches: bool,
-}
-
 pub struct Schedule {
-    /// The first is the whole step.
-    pub regions: Vec<Region>,
-    /// By node: the first write that needs it.
-    pub needed_by: Vec<usize>,
-    pub mux_arms: Vec<Option<MuxArms>>,
-    /// By write: a read that must not see it may be computed after it.
-    pub is_read_past: Vec<bool>,
+    pub regions: Regions,
+    /// By write: a read that must not see it is computed after it, and outside its arm.
+    pub is_logged: Vec<bool>,
     /// By node: it is made again at each use, which costs less than keeping it. These are constants,
     /// and registers that no write changes between their uses.
     pub is_afresh: Vec<bool>,
+}
+
+/// Where a node is wanted, and the first write that wants it there.
+#[derive(Clone, Copy)]
+struct Home {
+    region: RegionId,
+    needed_by: usize,
+}
+
+struct Placer<'a> {
+    program: &'a Program,
+    estimates: &'a Estimates,
+    regions: Regions,
+    /// By node. None of them lies inside another.
+    homes: Vec<Vec<Home>>,
     /// By node: the last write ahead of which it is used.
     last_use: Vec<usize>,
-    home: Vec<Option<RegionId>>,
 }
 
 impl Schedule {
     pub fn of(program: &Program) -> Self {
-        let mut restarts = vec![false; program.writes.len()];
+        let (mut restarts, estimates) = (vec![false; program.writes.len()], Estimates::of(program));
         loop {
-            let mut schedule = Self {
-                regions: vec![Region::default()],
-                needed_by: vec![usize::MAX; program.nodes.len()],
-                mux_arms: program.nodes.iter().map(|_| None).collect(),
-                is_read_past: vec![false; program.writes.len()],
-                is_afresh: vec![false; program.nodes.len()],
-                last_use: vec![0; program.nodes.len()],
-                home: vec![None; program.nodes.len()],
-            };
-            schedule.group_writes(program, &restarts);
-            schedule.place_nodes(program);
-            let early = schedule.reads_placed_too_early(program);
-            if early.is_empty() {
-                schedule.find_writes_read_past(program);
-                return schedule;
-            }
-            early.into_iter().for_each(|read| restarts[schedule.needed_by[read]] = true);
-        }
-    }
+            let regions = Regions::of(program, &estimates.odds, &restarts);
+            let mut placer = Placer::new(program, &estimates, regions);
+            let is_afresh = placer.place_nodes();
+            let mut regions = placer.regions;
+            decide_branches(program, &mut regions);
 
-    fn region(&mut self, parent: RegionId, is_mux_arm: bool) -> RegionId {
-        let depth = self.regions[parent].depth + 1;
-        self.regions.push(Region { parent, depth, is_mux_arm, ..Region::default() });
-        self.regions.len() - 1
-    }
-
-    /// Rebuilds the `when` tree over the ordered writes. A write in `restarts` opens its arms anew.
-    fn group_writes(&mut self, program: &Program, restarts: &[bool]) {
-        for (index, write) in program.writes.iter().enumerate() {
-            let chain = std::iter::successors(write.guard, |&guard| program.guards[guard].parent);
-            let arms: Vec<_> = chain.map(|guard| program.guards[guard]).collect();
-            let mut region = 0;
-            for arm in arms.iter().rev() {
-                let continues = |item: &Item| {
-                    item.branch.as_ref().is_some_and(|Branch { condition, arms }| {
-                        let is_open = arms.len() == 1 || arms[1].0 == arm.polarity;
-                        *condition == arm.condition && is_open && !restarts[index]
-                    })
-                };
-                if !self.regions[region].items.last().is_some_and(continues) {
-                    self.used(arm.condition, region, index);
-                    let branch = Some(Branch { condition: arm.condition, arms: Vec::new() });
-                    let item = Item { first_write: index, last_write: index, branch };
-                    self.regions[region].items.push(item);
+            let (mut is_logged, mut is_sound) = (vec![false; program.writes.len()], true);
+            for (region, placed) in regions.placed() {
+                let node = &program.nodes[placed.node];
+                let FlatOp::Read { cell, after } = node.op else { continue };
+                let position = regions.position(region, placed);
+                // It would be computed ahead of a branch that holds a write it must see.
+                if after > 0 && program.writes_of[cell][after - 1] >= position {
+                    (restarts[placed.needed_by], is_sound) = (true, false);
                 }
-                region = self.enter_arm(region, arm.polarity, index);
+                for write in program.unseen_writes(node).take_while(|&write| write < position) {
+                    is_logged[write] |= !regions.contains(regions.of_write[write], region);
+                }
             }
-            self.regions[region].items.push(Item {
-                first_write: index,
-                last_write: index,
-                branch: None,
-            });
-            write.address.into_iter().for_each(|address| self.used(address, region, index));
-            self.used(write.value, region, index);
-        }
-    }
-
-    /// The arm for `polarity` of the branch that `region` ends with, extended to hold `write`.
-    fn enter_arm(&mut self, region: RegionId, polarity: bool, write: usize) -> RegionId {
-        let fresh = self.regions.len();
-        let item = self.regions[region].items.last_mut().expect("it ends with a branch");
-        item.last_write = write;
-        let arms = &mut item.branch.as_mut().expect("it ends with a branch").arms;
-        match arms.last() {
-            Some(&(open, arm)) if open == polarity => arm,
-            _ => {
-                arms.push((polarity, fresh));
-                self.region(region, false)
+            if is_sound {
+                return Self { regions, is_logged, is_afresh };
             }
         }
     }
+}
 
-    fn used(&mut self, node: NodeId, mut region: RegionId, write: usize) {
-        let mut other = self.home[node].unwrap_or(region);
-        while region != other {
-            if self.regions[region].depth < self.regions[other].depth {
-                std::mem::swap(&mut region, &mut other);
-            }
-            region = self.regions[region].parent;
+/// A mux's condition and arms. One side may decide an And by being zero, or an Or of bits by being
+/// set.
+fn as_choice(node: &FlatNode, Estimates { odds, weights, .. }: &Estimates) -> Option<[NodeId; 3]> {
+    match (node.op, &node.args[..]) {
+        (FlatOp::Pure(Operator::Mux), &[condition, set, clear]) => Some([condition, set, clear]),
+        (FlatOp::Pure(operator @ (Operator::And | Operator::Or)), &[a, b])
+            if node.width <= if operator == Operator::And { 64 } else { 1 } =>
+        {
+            let is_and = operator == Operator::And;
+            let mut sides = [a, b];
+            sides.sort_by_key(|&it| (!odds[it].seldom_is(is_and), weights[it]));
+            let [first, second] = sides;
+            (weights[second] > LIGHT
+                && (odds[first] != Odds::Unknown || weights[second] >= BRANCH_COST))
+                .then_some(if is_and { [first, second, first] } else { [first, first, second] })
         }
-        self.home[node] = Some(region);
-        self.needed_by[node] = self.needed_by[node].min(write);
+        _ => None,
+    }
+}
+
+fn decide_branches(program: &Program, regions: &mut Regions) {
+    let limit = |(id, it): (RegionId, &Region)| {
+        if it.cold == id { COLD_BRANCH_COST } else { BRANCH_COST }
+    };
+    let limits: Vec<_> = regions.all.iter().enumerate().map(limit).collect();
+    let mut costs = vec![0; regions.all.len()];
+    // A region comes after the one that it lies in.
+    for (id, region) in regions.all.iter_mut().enumerate().rev() {
+        for Placed { node, choice, .. } in &mut region.nodes {
+            let FlatNode { op, width, .. } = program.nodes[*node];
+            costs[id] +=
+                if let FlatOp::Pure(Operator::Const(_)) = op { 0 } else { words_for(width) };
+            if let Some(Choice { arms, branches, .. }) = choice {
+                *branches = arms.iter().any(|&(_, arm)| costs[arm] >= limits[arm]);
+                costs[id] += arms.iter().map(|&(_, arm)| costs[arm]).sum::<usize>();
+            }
+        }
+    }
+}
+
+impl<'a> Placer<'a> {
+    fn new(program: &'a Program, estimates: &'a Estimates, regions: Regions) -> Self {
+        let (homes, last_use) =
+            (vec![Vec::new(); program.nodes.len()], vec![0; program.nodes.len()]);
+        let mut uses = Vec::new();
+        for (id, region) in regions.all.iter().enumerate() {
+            for item in &region.items {
+                let write = &program.writes[item.first_write];
+                let nodes = match &item.branch {
+                    Some(branch) => [Some(branch.condition), None],
+                    None => [Some(write.value), write.address],
+                };
+                uses.extend(nodes.into_iter().flatten().map(|it| (it, id, item.first_write)));
+            }
+        }
+        let mut placer = Self { program, estimates, regions, homes, last_use };
+        uses.into_iter().for_each(|(node, region, write)| placer.used(node, region, write));
+        placer
+    }
+
+    fn used(&mut self, node: NodeId, region: RegionId, write: usize) {
         self.last_use[node] = self.last_use[node].max(write);
+        let (regions, homes) = (&self.regions, &mut self.homes[node]);
+        let (mut home, is_heavy) =
+            (Home { region, needed_by: write }, self.estimates.weights[node] > LIGHT);
+        while let Some(index) = homes.iter().position(|other| {
+            let is_as_cold = regions.all[other.region].cold == regions.all[home.region].cold;
+            is_heavy && is_as_cold
+                || [other.region, home.region].contains(&regions.around(other.region, home.region))
+        }) {
+            let Home { region, needed_by } = homes.swap_remove(index);
+            home = Home {
+                region: regions.around(region, home.region),
+                needed_by: needed_by.min(home.needed_by),
+            };
+        }
+        homes.push(home);
+        if homes.len() > MAX_COPIES {
+            let pairs = (1..homes.len()).flat_map(|i| (0..i).map(move |j| (i, j)));
+            let around = pairs.map(|(i, j)| (regions.around(homes[i].region, homes[j].region), i));
+            let (region, i) =
+                around.max_by_key(|&(it, _)| regions.all[it].depth).expect("there are several");
+            let write = homes[i].needed_by;
+            self.used(node, region, write);
+        }
     }
 
-    fn place_nodes(&mut self, program: &Program) {
-        for (id, node) in program.nodes.iter().enumerate().rev() {
-            let (home, write) = (self.home[id].expect("every node has a use"), self.needed_by[id]);
-            let mut regions = vec![home; node.args.len()];
-            if matches!(node.op, FlatOp::Pure(Operator::Mux))
-                && self.regions[home].depth < MAX_DEPTH
-            {
-                let arms = [self.region(home, true), self.region(home, true)];
-                regions[1..].copy_from_slice(&arms);
-                self.mux_arms[id] = Some(MuxArms { regions: arms, branches: false });
+    /// A read that is often needed is made before the writes that it must not see, if it can be.
+    fn read_ahead_of_writes(&mut self, id: NodeId) {
+        let write = self.program.unseen_writes(&self.program.nodes[id]).next();
+        let Some(write) = write.filter(|&it| self.estimates.earliest[id] <= it) else { return };
+        for Home { region, needed_by } in self.homes[id].clone() {
+            if write < needed_by && self.regions.all[region].cold == 0 {
+                self.used(id, self.regions.around(region, self.regions.of_write[write]), write);
             }
-            node.args.iter().zip(regions).for_each(|(&arg, region)| self.used(arg, region, write));
         }
+    }
 
-        let mut cost = vec![0; self.regions.len()];
-        for (id, node) in program.nodes.iter().enumerate() {
-            self.is_afresh[id] = match node.op {
+    /// Returns which of them are made afresh.
+    fn place_nodes(&mut self) -> Vec<bool> {
+        let program = self.program;
+        let mut is_afresh = vec![false; program.nodes.len()];
+        for (id, node) in program.nodes.iter().enumerate().rev() {
+            is_afresh[id] = match node.op {
                 FlatOp::Read { cell, after } if node.args.is_empty() => {
                     program.writes_of[cell].get(after).is_none_or(|&next| self.last_use[id] <= next)
                 }
                 op => matches!(op, FlatOp::Pure(Operator::Const(_))),
             };
-            if self.is_afresh[id] {
-                continue;
-            }
-            let home = self.home[id].expect("every node has a use");
-            self.regions[home].nodes.push(id);
-            cost[home] += 1;
-            if let Some(arms) = &mut self.mux_arms[id] {
-                let arm_costs = arms.regions.map(|arm| cost[arm]);
-                arms.branches = arm_costs.iter().any(|&cost| cost >= BRANCH_ARM_NODES);
-                cost[home] += arm_costs.iter().sum::<usize>();
-            }
-        }
-        for region in &mut self.regions {
-            region.nodes.sort_by_key(|&node| self.needed_by[node]);
-        }
-    }
-
-    fn find_writes_read_past(&mut self, program: &Program) {
-        for (node, &needed_by) in program.nodes.iter().zip(&self.needed_by) {
-            for write in program.unseen_writes(node).take_while(|&write| write < needed_by) {
-                self.is_read_past[write] = true;
+            self.read_ahead_of_writes(id);
+            for Home { region, needed_by } in std::mem::take(&mut self.homes[id]) {
+                let choice = as_choice(node, self.estimates)
+                    .filter(|_| self.regions.all[region].depth < MAX_DEPTH);
+                let choice = choice.map(|[condition, set, clear]| {
+                    self.used(condition, region, needed_by);
+                    let arms = [(set, true), (clear, false)].map(|(value, polarity)| {
+                        let is_cold = self.estimates.odds[condition].seldom_is(polarity);
+                        let arm = self.regions.add(region, true, is_cold);
+                        self.used(value, arm, needed_by);
+                        (value, arm)
+                    });
+                    Choice { condition, arms, branches: false }
+                });
+                if choice.is_none() {
+                    node.args.iter().for_each(|&arg| self.used(arg, region, needed_by));
+                }
+                self.regions.all[region].nodes.push(Placed { node: id, needed_by, choice });
             }
         }
-    }
-
-    /// Reads that would be computed ahead of a branch that holds a write they must see.
-    fn reads_placed_too_early(&self, program: &Program) -> Vec<NodeId> {
-        let too_early = |&id: &NodeId| {
-            let FlatOp::Read { cell, after: after @ 1.. } = program.nodes[id].op else {
-                return false;
-            };
-            let mut region = &self.regions[self.home[id].expect("every node has a use")];
-            while region.is_mux_arm {
-                region = &self.regions[region.parent];
-            }
-            let item = region.items.partition_point(|item| item.last_write < self.needed_by[id]);
-            program.writes_of[cell][after - 1] >= region.items[item].first_write
-        };
-        (0..program.nodes.len()).filter(too_early).collect()
+        for region in &mut self.regions.all {
+            region.nodes.sort_by_key(|placed| (placed.needed_by, placed.node));
+        }
+        is_afresh
     }
 }

@@ -1,0 +1,50 @@
+//! Timing the `warpwright` command, start-up included.
+
+use std::io::Read;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use serde_json::Value;
+use wait4::Wait4;
+
+/// Each figure is the best of this many runs, since other work on the machine only adds time.
+pub const RUNS: usize = 3;
+
+pub struct Measured {
+    pub seconds: f64,
+    pub mebibytes: f64,
+    pub report: String,
+}
+
+impl Measured {
+    pub fn figure(&self, key: &str) -> f64 {
+        let report: Value = serde_json::from_str(&self.report).expect("a report");
+        report[key].as_f64().expect("a number")
+    }
+}
+
+pub fn once(workload: &Path, options: &str) -> Measured {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let mut command = Command::new(env!("CARGO_BIN_EXE_warpwright"));
+    command.arg("run").arg(workload).args(["--chip", "h100", "--json"]);
+    command.args(options.split_whitespace()).current_dir(&folder);
+    let (start, mut report) = (Instant::now(), String::new());
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("a child");
+    child.stdout.take().expect("a pipe").read_to_string(&mut report).expect("a report");
+    let ended = child.wait4().expect("warpwright ends");
+    let seconds = start.elapsed().as_secs_f64();
+    assert!(ended.status.success() || options.contains("--max-cycles"), "{report}");
+    Measured { seconds, mebibytes: ended.rusage.maxrss as f64 / f64::from(1 << 20), report }
+}
+
+/// The runs take turns, so that a slow spell of the machine falls on all of them.
+pub fn best<const N: usize>(runs: [(&Path, &str); N]) -> [Measured; N] {
+    let round = || runs.map(|(workload, options)| once(workload, options));
+    let mut best = round();
+    for _ in 1..RUNS {
+        let faster = best.iter_mut().zip(round()).filter(|(old, new)| new.seconds < old.seconds);
+        faster.for_each(|(old, new)| *old = new);
+    }
+    best
+}

@@ -1,0 +1,102 @@
+//! The targets for whole runs.
+
+use std::io::Write;
+
+use tempfile::NamedTempFile;
+
+use crate::process::{best, once};
+use crate::{Target, in_benches, row, workload};
+
+/// Each with the MiB of its buffers.
+const KERNELS: [(&str, f64); 3] = [("triad", 48.0), ("matmul512", 3.0), ("collatz256k", 1.0)];
+
+pub fn kernels() {
+    for (name, buffers) in KERNELS {
+        let path = workload(name);
+        let [plain, two, traced] =
+            best([(&path, ""), (&path, "--threads 2"), (&path, "--trace sm0")]);
+        assert!(plain.report == two.report, "{name} has another report on two threads");
+        let rate = plain.figure("warp_instructions") / plain.seconds / 1e6;
+        for (what, figure, unit, target) in [
+            ("warp instructions on one core", rate, "million/s", Target::AtLeast(4.0)),
+            ("two threads against one", plain.seconds / two.seconds, "x", Target::AtLeast(1.6)),
+            (
+                "peak memory beyond its buffers",
+                plain.mebibytes - buffers,
+                "MiB",
+                Target::AtMost(300.0),
+            ),
+            ("time with one SM traced", traced.seconds / plain.seconds, "x", Target::AtMost(2.0)),
+        ] {
+            row(&format!("{name}: {what}"), figure, unit, target);
+        }
+    }
+}
+
+pub fn start() {
+    let [run] = best([(&workload("matmul512"), "--max-cycles 1")]);
+    row("from start to first cycle", run.seconds, "s", Target::AtMost(0.3));
+}
+
+/// Launches of `collatz`, whose threads take about as long whatever their number.
+fn collatz(launches: u32, blocks: u32) -> NamedTempFile {
+    let mut file = NamedTempFile::with_suffix(".toml").expect("a temporary file");
+    let (ptx, threads) = (in_benches("workloads/collatz256k/collatz256k.ptx"), 32 * blocks);
+    let launch =
+        format!("launch = 'collatz', grid = {blocks}, block = 32, args = ['steps', {threads}]");
+    let text = format!(
+        "ptx = [{ptx:?}]\nbuffers.steps = {{ type = 'u32', len = {threads} }}\n\
+         commands = [{{ repeat = {launches}, commands = [{{ {launch} }}] }}]"
+    );
+    file.write_all(text.as_bytes()).expect("room for it");
+    file
+}
+
+pub fn scaling() {
+    let triad = |blocks: u32| {
+        let mut file = NamedTempFile::with_suffix(".toml").expect("a temporary file");
+        let text = std::fs::read_to_string(workload("triad")).expect("a workload");
+        let ptx = format!("{:?}", in_benches("workloads/triad/triad.ptx"));
+        let text = text.replace("\"triad.ptx\"", &ptx).replace("16384", &blocks.to_string());
+        file.write_all(text.replace("4194304", &(256 * blocks).to_string()).as_bytes())
+            .expect("room for it");
+        file
+    };
+    for (what, [few, many], options) in [
+        ("blocks", [triad(4000), triad(40_000)], ["", ""]),
+        ("commands", [collatz(200, 1), collatz(2000, 1)], ["", ""]),
+        (
+            "SMs, and blocks for them",
+            [triad(2000), triad(20_000)],
+            ["--set sms=13", "--set sms=130"],
+        ),
+    ] {
+        let [few, many] = best([(few.path(), options[0]), (many.path(), options[1])]);
+        let growth = many.seconds / few.seconds;
+        row(&format!("time with ten times the {what}"), growth, "x", Target::AtMost(12.0));
+    }
+    let path = workload("matmul512");
+    let [short, long] = ["--max-cycles 20000", "--max-cycles 200000"]
+        .map(|limit| once(&path, &format!("--set sms=16 {limit}")));
+    assert_eq!(long.figure("cycles"), 200_000.0);
+    row(
+        "memory with ten times the cycles",
+        long.mebibytes / short.mebibytes,
+        "x",
+        Target::AtMost(1.05),
+    );
+}
+
+pub fn frames() {
+    let run = once(&workload("frames"), "");
+    assert!(run.figure("time_us") >= 9.98e6);
+    row("10 s of frames that preempt a full chip", run.seconds, "s", Target::AtMost(5.0));
+}
+
+pub fn reference() {
+    let path = workload("latency_chase");
+    let [jit, reference] = ["", "--engine reference"].map(|options| once(&path, options));
+    assert!(jit.report == reference.report, "the engines give different reports");
+    let gain = reference.seconds / jit.seconds;
+    row("latency_chase: the JIT against the reference engine", gain, "x", Target::AtLeast(10.0));
+}
