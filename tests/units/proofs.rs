@@ -184,13 +184,13 @@ fn abc_agrees_with_each_verdict() {
 
     // A unit's properties go to ABC as one. Given a promise alone, it must find the lemmas again.
     let pdr = ("orpos; scleanup; pdr -T 60", "Property proved");
-    // `pdr` finds no invariant for timers, which induction decides at once.
+    // `pdr` finds no invariant for timers or stacks, which induction decides.
     let induction = ("orpos; dprove -T 60", "Networks are equivalent");
     for (unit, few, (script, proved)) in [
         ("warp_table", 3, pdr),
         ("barrier", 2, pdr),
         ("scoreboard", 2, pdr),
-        ("simt_stack", 1, pdr),
+        ("simt_stack", 1, induction),
         ("allocator", 2, pdr),
         ("block_timer", 3, induction),
     ] {
