@@ -42,7 +42,13 @@ impl Bench {
 
     /// A bench for a built design. `seed` draws its solver-picked indices.
     pub fn of(design: &Design, engine: Engine, seed: u64) -> Bench {
-        let options = Options { engine, check: true, trace: vec![design.name.clone()], seed };
+        let options = Options {
+            engine,
+            check: true,
+            trace: vec![design.name.clone()],
+            seed,
+            ..Options::default()
+        };
         let (simulator, history, probes) =
             (Simulator::new(design, &options), Vec::new(), FxHashMap::default());
         Self { design: design.clone(), at_reset: simulator.clone(), simulator, history, probes }

@@ -247,6 +247,8 @@ pub struct ModuleDef {
     pub qualifiers: FxHashMap<NodeId, NodeId>,
     /// Nodes that are nearly always zero. It is advice to the JIT, and means nothing.
     pub rare: Vec<NodeId>,
+    /// Nodes whose being zero tells one kind of step from another.
+    pub cases: Vec<NodeId>,
     /// Constants that exported Verilog declares.
     pub parameters: Vec<(String, u32)>,
 }

@@ -286,6 +286,7 @@ impl Module for Convergence {
         let now = Path { pc: warp.get(pc), lanes: warp.get(running), join: warp.barrier().join };
         let is_over = stops | now.lanes.none() | now.pc.eq(now.join);
         m.rarely([is_diverted, is_over, *unsettled]);
+        m.by_cases([*unsettled]);
         when(step & is_over, || {
             let (joined, away) = (warp.joined(), warp.get(parked) & warp.barrier().members);
             when(!stops & now.lanes.any() & away.eq(joined), || {

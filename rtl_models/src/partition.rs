@@ -175,6 +175,8 @@ impl Module for Partition {
 
         m.rarely([launch.valid, release, wake, halt, take, put.valid].map(|it| *it));
         m.rarely([counted.counter, landed.valid, fetched.valid].map(|it| *it));
+        m.by_cases([*issue.valid, *executed.flow, *next.valid, *fetched.valid]);
+        m.by_cases([*writeback.valid, *memory_busy]);
 
         // The instruction that issued in the last cycle moves its warp on.
         let stack = match config.reconvergence {

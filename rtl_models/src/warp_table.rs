@@ -136,6 +136,7 @@ impl Module for WarpTable {
         });
         let fetchable = needs_fetch.latest() & !unsettled;
         m.rarely([drained, fetchable, *progress.refetch, *progress.finishes]);
+        m.by_cases([*finished, *needs_fetch]);
         when(fetchable.any(), || needs_fetch.clear(fetchable.lowest()));
 
         let block_slots = concat((0..warps).map(|w| slots.read(w).resize(BLOCK_SLOT_BITS)));

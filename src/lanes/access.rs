@@ -1,5 +1,7 @@
 //! One instruction's access to memory, and the moving of its bytes.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 
 use super::atomic::updated;
@@ -10,6 +12,16 @@ use crate::ptx::op::{AccessKind, DISCARD, Op, Register, Transfer, Type, Update};
 
 /// Up to 16 bytes for each lane. An element takes one row, or two if it has 64 bits.
 pub type Rows = [Lanes<u32>; 4];
+
+/// What is known of the addresses of a whole warp.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Layout {
+    Any,
+    /// In one buffer, each right after the lane's before.
+    Dense,
+    /// Words of shared memory, all within 128 bytes.
+    OneRow,
+}
 
 /// The fields other than the masks and `changed` are stale when all the masks are empty.
 #[derive(Clone, Debug)]
@@ -30,6 +42,7 @@ pub struct Access {
     pub changed: bool,
     /// Offsets, for shared and local memory. Lanes in no mask have arbitrary ones.
     pub addresses: [u64; LANES],
+    pub layout: Layout,
     /// It is a load into shared memory. `operands` has where to, and how many bytes.
     is_staged: bool,
     ty: Type,
@@ -53,6 +66,7 @@ impl Default for Access {
             changed: false,
             is_staged: false,
             addresses: [0; LANES],
+            layout: Layout::Any,
             ty: Type::B32,
             update: Update::Exchange,
             results: [DISCARD; 4],
@@ -71,6 +85,20 @@ impl Access {
     /// Lanes that want one word must have it one after another.
     pub fn goes_in_turn(&self) -> bool {
         self.kind == AccessKind::Atomic && !matches!(self.update, Update::Mbarrier(_))
+    }
+
+    /// Each lane loads or stores 32 bits as they are.
+    #[inline(always)]
+    pub(super) fn moves_one_word(&self) -> bool {
+        (self.bytes, self.ty.bits) == (4, 32) && !self.wide && self.kind != AccessKind::Atomic
+    }
+
+    /// Where in its buffer it lies, if it moves one word for each lane and those are side by side.
+    #[inline(always)]
+    fn dense_words(&self) -> Option<Range<usize>> {
+        let offset = || (self.addresses[0] - region_start(self.addresses[0])) as usize;
+        (self.layout == Layout::Dense && self.moves_one_word())
+            .then(|| offset()..offset() + 4 * LANES)
     }
 
     pub fn is_staged(&self) -> bool {
@@ -148,7 +176,7 @@ impl Access {
     #[inline(always)]
     pub(super) fn clear(&mut self) {
         (self.global, self.shared, self.local, self.constant, self.changed) = (0, 0, 0, 0, false);
-        (self.remote, self.is_staged) = (0, false);
+        (self.remote, self.is_staged, self.layout) = (0, false, Layout::Any);
     }
 
     /// Copies all but the addresses from the instruction and its registers.
@@ -298,6 +326,12 @@ fn word<const N: usize>(unit: [u8; N]) -> u32 {
 }
 
 #[inline(always)]
+fn words_in(bytes: &[u8]) -> Lanes<u32> {
+    let words: Lanes<u32> = bytemuck::pod_read_unaligned(bytes);
+    each(|i| u32::from_le(words[i]))
+}
+
+#[inline(always)]
 fn low_bytes<const N: usize>(value: u64) -> [u8; N] {
     let mut unit = [0; N];
     unit.copy_from_slice(&value.to_le_bytes()[..N]);
@@ -306,6 +340,10 @@ fn low_bytes<const N: usize>(value: u64) -> [u8; N] {
 
 #[multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
 fn load_global(access: &Access, memory: &GlobalMemory, registers: &mut Registers) {
+    if let Some(range) = access.dense_words() {
+        let words = words_in(&memory.bytes(access.addresses[0])[range]);
+        return registers.write_low(access.results[0], &words, u32::MAX);
+    }
     let (mut rows, mut left) = (Rows::default(), access.global);
     while let Some((lanes, start)) = access.take_region(&mut left) {
         access.read(memory.bytes(start), start, lanes, &mut rows);
@@ -319,6 +357,16 @@ fn perform_global(
     memory: &mut GlobalMemory,
     registers: Option<&mut Registers>,
 ) -> bool {
+    if let Some(range) = access.dense_words() {
+        let bytes = &mut memory.bytes_mut(access.addresses[0])[range];
+        let (old, new) = (words_in(bytes), &access.operands[0]);
+        if access.kind == AccessKind::Store {
+            bytes.copy_from_slice(each(|i| new[i].to_le_bytes()).as_flattened());
+            return old != *new;
+        }
+        registers.into_iter().for_each(|it| it.write_low(access.results[0], &old, u32::MAX));
+        return false;
+    }
     let (mut rows, mut left, mut changed) = (Rows::default(), access.global, false);
     while let Some((lanes, start)) = access.take_region(&mut left) {
         changed |= access.apply(memory.bytes_mut(start), start, lanes, &mut rows);

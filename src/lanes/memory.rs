@@ -8,6 +8,7 @@ use super::execute::Fault;
 use super::global::{GlobalMemory, context_of, window};
 use super::registers::{Lanes, each, lanes_of, mask_where};
 use super::state::{Block, Launch, Warp};
+use super::usual;
 use crate::ptx::op::{AccessKind, Base, Op, Operand, Space, Transfer};
 
 pub struct Memories<'a> {
@@ -80,8 +81,25 @@ pub fn issue(
     access: &mut Access,
     lanes: u32,
 ) -> Result<(), Fault> {
+    if usual::load_parameter(transfer, op, &mut memories, lanes) {
+        return Ok(());
+    }
     access.capture(transfer, op, &memories.warp.registers);
     access.addresses = addresses(op, memories.warp);
+    if lanes == u32::MAX && usual::issue(transfer.space, op, &mut memories, access) {
+        return Ok(());
+    }
+    issue_any(transfer, op, memories, access, lanes)
+}
+
+#[multiversion(targets("x86_64+avx2+fma+bmi1+bmi2+lzcnt+popcnt"))]
+fn issue_any(
+    transfer: Transfer,
+    op: &Op,
+    mut memories: Memories,
+    access: &mut Access,
+    lanes: u32,
+) -> Result<(), Fault> {
     let mut rows = Rows::default();
     let mut left = lanes;
     while left != 0 {

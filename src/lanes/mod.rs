@@ -27,9 +27,10 @@ mod service;
 mod state;
 #[cfg(test)]
 pub mod tests;
+mod usual;
 
 pub use crate::ptx::op::AccessKind;
-pub use access::Access;
+pub use access::{Access, Layout};
 pub use asynchronous::Errand;
 pub use barrier::{WHOLE_BLOCK, named};
 pub use cluster::SharedAddress;

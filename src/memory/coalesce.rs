@@ -1,5 +1,7 @@
 //! What one warp's addresses cost: sectors of global memory, and passes through shared memory.
 
+use std::ops::Range;
+
 use super::{LINE_BYTES, SECTOR_BYTES, Sectors};
 use crate::lanes::{LANES, lanes_of};
 
@@ -23,6 +25,22 @@ pub fn coalesce(addresses: impl Iterator<Item = u64>, lines: &mut Vec<Sectors>) 
         run.mask |= 1 << (address % LINE_BYTES / SECTOR_BYTES);
     }
     flush(run);
+}
+
+/// The sectors that hold any of `addresses`, line by line.
+#[inline(always)]
+pub fn lines_of(addresses: Range<u64>) -> impl Iterator<Item = Sectors> {
+    const PER_LINE: u64 = LINE_BYTES / SECTOR_BYTES;
+    let sectors = addresses.start / SECTOR_BYTES..addresses.end.div_ceil(SECTOR_BYTES);
+    let below = move |sector: u64, line: u64| {
+        !(!0_u8 << sector.saturating_sub(line * PER_LINE).min(PER_LINE))
+    };
+    (addresses.start / LINE_BYTES..addresses.end.div_ceil(LINE_BYTES))
+        .map(move |line| Sectors {
+            line,
+            mask: below(sectors.end, line) & !below(sectors.start, line),
+        })
+        .filter(|it| it.mask != 0)
 }
 
 /// Where the words of a local access lie in global memory: word by word, the lanes side by side.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::cache::Cache;
+use super::coalesce::lines_of;
 use super::{LINE_BYTES, SECTOR_BYTES, Sectors, Traffic};
 use crate::chip::Chip;
 
@@ -81,14 +82,8 @@ impl L2 {
         now: u64,
         traffic: &mut Traffic,
     ) -> u64 {
-        let sectors = addresses.start / SECTOR_BYTES..addresses.end.div_ceil(SECTOR_BYTES);
-        let lines = addresses.start / LINE_BYTES..addresses.end.div_ceil(LINE_BYTES);
-        let part = |line: u64| Sectors {
-            line,
-            mask: (0..4).map(|it| u8::from(sectors.contains(&(4 * line + it))) << it).sum(),
-        };
-        let parts = lines.map(part).filter(|it| it.mask != 0);
-        parts.map(|it| self.access(it, !writes, writes, now, traffic)).fold(now, u64::max)
+        let answers = lines_of(addresses).map(|it| self.access(it, !writes, writes, now, traffic));
+        answers.fold(now, u64::max)
     }
 
     /// The cycle in which the SM that asked in cycle `now` has the answer. Requests must come in

@@ -9,10 +9,12 @@ use std::ops::Range;
 use warpwright_hdl::sim::NEVER;
 
 use super::cache::Cache;
-use super::coalesce::{bank_passes, coalesce, distinct_addresses, fewest_passes, interleave};
+use super::coalesce::{
+    bank_passes, coalesce, distinct_addresses, fewest_passes, interleave, lines_of,
+};
 use super::{Due, L2, LINE_BYTES, SECTOR_BYTES, Sectors, Traffic};
 use crate::chip::Chip;
-use crate::lanes::{Access, AccessKind, CONTEXT_SHIFT, LANES, lanes_of};
+use crate::lanes::{Access, AccessKind, CONTEXT_SHIFT, LANES, Layout, lanes_of};
 use crate::ptx::MAX_LOCAL_BYTES;
 
 /// Where local memory lies, as far as the caches know: above every allocation.
@@ -156,7 +158,9 @@ impl MemoryPort {
         traffic: &mut Traffic,
     ) -> Route {
         let mut passes = 0;
-        if access.shared != 0 {
+        if access.layout == Layout::OneRow {
+            passes = 1;
+        } else if access.shared != 0 {
             passes =
                 bank_passes(&access.addresses, access.shared, access.bytes, access.goes_in_turn());
             if passes > 1 {
@@ -184,7 +188,12 @@ impl MemoryPort {
     ) -> Route {
         let mut touched = std::mem::take(&mut self.scratch);
         touched.clear();
-        coalesce(lanes_of(access.global).map(|lane| access.addresses[lane]), &mut touched);
+        if access.layout == Layout::Dense {
+            let first = access.addresses[0];
+            touched.extend(lines_of(first..first + LANES as u64 * u64::from(access.bytes)));
+        } else {
+            coalesce(lanes_of(access.global).map(|lane| access.addresses[lane]), &mut touched);
+        }
         let global_lines = touched.len();
         if access.local != 0 {
             coalesce(

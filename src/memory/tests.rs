@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::cache::Cache;
-use super::coalesce::{bank_passes, coalesce, interleave};
+use super::coalesce::{bank_passes, coalesce, interleave, lines_of};
 use super::*;
 use crate::chip::Chip;
 use crate::lanes::{Access, AccessKind};
@@ -102,4 +102,14 @@ fn an_instruction_miss_takes_l2s_latency_once() {
         [cache.has_next(30, 40), cache.has_next(31, 40), cache.has_next(31, 52)],
         [true, false, true]
     );
+}
+
+#[test]
+fn a_range_has_the_sectors_of_its_bytes() {
+    for (start, length) in (96..260).flat_map(|start| [1, 32, 128, 512].map(|it| (start, it))) {
+        let mut lines = Vec::new();
+        coalesce(start..start + length, &mut lines);
+        let pair = |it: Sectors| (it.line, it.mask);
+        assert!(lines_of(start..start + length).map(pair).eq(lines.into_iter().map(pair)));
+    }
 }

@@ -126,6 +126,7 @@ impl<'a> Flattener<'a> {
         frames.push(Frame { module, path, first_node: origin.node, members, probes, marks });
 
         self.island.rare.extend(def.rare.iter().map(|node| origin.node + node));
+        self.island.cases.extend(def.cases.iter().map(|node| origin.node + node));
         def.stores.iter().for_each(|store| self.store(store));
         let mut ports = Vec::new();
         for instance in &def.instances {

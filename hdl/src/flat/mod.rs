@@ -10,7 +10,7 @@ mod order;
 use std::sync::Arc;
 
 pub use flatten::flatten;
-pub use order::{Program, Variant};
+pub use order::{Program, Variant, writes_by_cell};
 use rustc_hash::FxHashMap;
 
 use crate::netlist::{Guard, GuardId, NodeId, Operator};
@@ -39,7 +39,7 @@ pub fn top_mask(width: usize) -> u64 {
     u64::MAX >> (words_for(width) * 64 - width)
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FlatOp {
     Pure(Operator),
     /// Its one argument. None is left in a [`Program`].
@@ -53,7 +53,7 @@ pub enum FlatOp {
     },
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FlatNode {
     pub op: FlatOp,
     pub args: Vec<NodeId>,
@@ -156,6 +156,8 @@ pub struct Island {
     pub remotes: Vec<Remote>,
     /// Nodes that are nearly always zero.
     pub rare: Vec<NodeId>,
+    /// Nodes whose being zero tells one kind of step from another.
+    pub cases: Vec<NodeId>,
     /// Cells that hold deadlines.
     pub timers: Vec<CellId>,
     /// The cell of each input and output of the island's own module.

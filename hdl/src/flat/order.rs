@@ -29,6 +29,8 @@ pub struct Program {
     pub writes_of: Vec<Vec<usize>>,
     /// Nodes that are nearly always zero.
     pub rare: FxHashSet<NodeId>,
+    /// Nodes whose being zero tells one kind of step from another.
+    pub cases: Vec<NodeId>,
 }
 
 impl Program {
@@ -64,7 +66,7 @@ struct Dependencies {
     writes_of: Vec<Vec<usize>>,
 }
 
-fn writes_by_cell(cells: &[Cell], writes: &[FlatWrite]) -> Vec<Vec<usize>> {
+pub fn writes_by_cell(cells: &[Cell], writes: &[FlatWrite]) -> Vec<Vec<usize>> {
     let mut writes_of = vec![Vec::new(); cells.len()];
     writes.iter().enumerate().for_each(|(index, write)| writes_of[write.cell].push(index));
     writes_of
@@ -173,9 +175,12 @@ impl Island {
             }
         }
         let writes_of = writes_by_cell(&self.cells, &writes);
-        let rare = self.rare.iter().map(|&node| self.resolve(node));
-        let rare = rare.filter(|&node| walk.discovered[node]).map(|node| new_node[node]).collect();
-        Program { nodes, guards, writes, cells: self.cells.clone(), writes_of, rare }
+        let kept = |hinted: &[NodeId]| {
+            let nodes = hinted.iter().map(|&node| self.resolve(node));
+            Vec::from_iter(nodes.filter(|&it| walk.discovered[it]).map(|it| new_node[it]))
+        };
+        let (rare, cases) = (kept(&self.rare).into_iter().collect(), kept(&self.cases));
+        Program { nodes, guards, writes, cells: self.cells.clone(), writes_of, rare, cases }
     }
 
     /// The cells that the variant keeps, and those that their writes read, now or a cycle later.

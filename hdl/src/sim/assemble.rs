@@ -139,8 +139,9 @@ impl<'a> Assembly<'a> {
     fn code(&mut self, island: &Island, variant: Variant) -> Arc<Code> {
         let compile = || {
             let program = island.program(variant);
+            let patience = if self.options.specialise_at_once { 0 } else { jit::PATIENCE };
             Arc::new(match self.options.engine {
-                Engine::Jit => Code::Jit(jit::Compiled::new(&program)),
+                Engine::Jit => Code::Jit(jit::Compiled::new(program, patience)),
                 Engine::Reference => Code::Reference(program),
             })
         };

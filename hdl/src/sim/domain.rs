@@ -60,7 +60,6 @@ impl fmt::Display for Failure {
 
 impl std::error::Error for Failure {}
 
-#[expect(clippy::large_enum_variant, reason = "there is one for each module, behind an `Arc`")]
 pub(super) enum Code {
     Reference(Program),
     Jit(jit::Compiled),

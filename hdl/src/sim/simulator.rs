@@ -31,6 +31,9 @@ pub struct Options {
     pub trace: Vec<String>,
     /// Draws the values of [`Scope::any_index`](crate::Scope::any_index).
     pub seed: u64,
+    /// For tests: the JIT compiles each case of [`Scope::by_cases`](crate::Scope::by_cases) at first sight.
+    #[doc(hidden)]
+    pub specialise_at_once: bool,
 }
 
 /// A design in simulation, starting just after reset.

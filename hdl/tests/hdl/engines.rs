@@ -36,11 +36,11 @@ fn trace(module: RandomModule, engine: Engine, seed: u64) -> String {
     String::from_utf8(vcd).unwrap()
 }
 
-/// The result after each round, with nothing traced, so that dead logic is dropped.
+/// The result and the exposed values after each round, with nothing traced, so that dead logic is dropped.
 fn results(module: RandomModule, engine: Engine, seed: u64) -> Vec<Vec<u64>> {
-    let (design, ports) = Design::build("top", module).unwrap();
+    let (design, ports) = Design::build("top", module.clone()).unwrap();
     let mut options = Options::default();
-    options.engine = engine;
+    (options.engine, options.specialise_at_once) = (engine, module.exposed);
     let mut simulator = Simulator::new(&design, &options);
     let round = |(values, cycles): (Vec<Vec<u64>>, u64)| {
         for (&input, words) in ports.inputs.iter().zip(&values) {
@@ -48,7 +48,8 @@ fn results(module: RandomModule, engine: Engine, seed: u64) -> Vec<Vec<u64>> {
             simulator.domains_mut()[0].set_words(slot, words);
         }
         simulator.run(cycles).unwrap();
-        simulator.domains()[0].words(simulator.slot(ports.result)).to_vec()
+        let words = |&port| simulator.domains()[0].words(simulator.slot(port)).to_vec();
+        ports.exposed.iter().chain([&ports.result]).flat_map(words).collect()
     };
     stimulus(seed, &ports.inputs).into_iter().map(round).collect()
 }
@@ -68,6 +69,15 @@ fn stepping_instances_apart_matches_one_flat_module() {
         let module = RandomModule::from_bytes(&bytes);
         let flat = RandomModule { flat: true, ..module.clone() };
         results(module, Engine::Jit, seed) == results(flat, Engine::Reference, seed)
+    }
+    for_all(150, 900, agree as fn(_, _) -> _);
+}
+
+#[test]
+fn the_code_for_each_case_matches_the_reference() {
+    fn agree(bytes: Vec<u8>, seed: u64) -> bool {
+        let module = RandomModule { exposed: true, ..RandomModule::from_bytes(&bytes) };
+        results(module.clone(), Engine::Jit, seed) == results(module, Engine::Reference, seed)
     }
     for_all(150, 900, agree as fn(_, _) -> _);
 }

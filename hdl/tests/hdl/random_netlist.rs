@@ -59,6 +59,7 @@ ports! {
     pub struct RandomPorts {
         pub inputs: Vec<In>,
         pub result: Bits,
+        pub exposed: Vec<Bits>,
     }
 }
 
@@ -156,6 +157,8 @@ impl Maker<'_> {
             }
             Step::Register(w, reset) => {
                 let reg = self.m.reg_init(self.name(), width(w), u64::from(reset & 1));
+                self.m.by_cases((reset & 2 != 0).then_some(*reg));
+                self.m.rarely((reset & 4 != 0).then_some(*reg));
                 self.made.borrow_mut().regs.push(reg);
                 self.add(*reg);
             }
@@ -225,13 +228,12 @@ impl Maker<'_> {
         self.add(if flat { delay(ports.result ^ reset, latency) ^ reset } else { ports.result });
     }
 
-    fn expose(&self, address: Bits) {
+    fn expose(&self, address: Bits) -> Vec<Bits> {
         let Made { values, read, mems, .. } = self.made.take();
         let is_wanted = |place: &usize| self.module.name_all || !read.contains(place);
         let values = (0..values.len()).filter(is_wanted).map(|place| values[place]);
-        for (index, value) in values.chain(mems.iter().map(|mem| mem.0.read(address))).enumerate() {
-            self.m.model_output(format!("exposed{index}"), past(value));
-        }
+        let values = values.chain(mems.iter().map(|mem| mem.0.read(address))).enumerate();
+        values.map(|(i, value)| self.m.model_output(format!("exposed{i}"), past(value))).collect()
     }
 }
 
@@ -271,6 +273,7 @@ impl Module for RandomModule {
 
     fn build(&self, m: &Scope) -> RandomPorts {
         let inputs = [150, 64, 7, 1].map(|width| m.input(format!("in{width}"), width)).to_vec();
+        m.by_cases(inputs[2..].iter().map(|&input| *input));
         let values = inputs.iter().map(|&input| *input).collect();
         let (regs, mems) = (vec![m.reg("first", 8)], vec![(m.mem("words", 3, 70), 70)]);
         let maker =
@@ -282,9 +285,7 @@ impl Module for RandomModule {
         }
         let result = m.reg_init("result", 70, self.steps.len() as u64);
         result.next((0..4).fold(Bits::lit(70, 0), |mix, pick| mix ^ maker.value(pick).resize(70)));
-        if self.exposed {
-            maker.expose(inputs[2].resize(3));
-        }
-        RandomPorts { inputs, result: m.output("result", result) }
+        let exposed = if self.exposed { maker.expose(inputs[2].resize(3)) } else { Vec::new() };
+        RandomPorts { inputs, result: m.output("result", result), exposed }
     }
 }

@@ -146,3 +146,36 @@ fn faults_say_what_went_wrong() {
     };
     insta::assert_snapshot!(bodies.map(describe).concat());
 }
+
+#[test]
+fn a_whole_warp_gets_what_its_halves_get() {
+    const FILL: &str = ".shared .align 16 .b8 wide[520]; mul.wide.u32 %d1, %t, 16;
+        mov.u64 %d2, wide; add.u64 %d2, %d2, %d1; add.u64 %d1, %d1, %out; not.b32 %r1, %t;
+        st.shared.v4.b32 [%d2], {%t, %r1, 5, %t}; st.v4.b32 [%d1], {%r1, 7, %t, %r1};
+        setp.lt.u32 %p1, %t, 16; mov.u64 %d3, 0; mov.u32 %r2, 0;";
+    let outcome = |base: &str, stride: i32, access: &str| {
+        let body = format!(
+            "{FILL} mov.u64 %d2, {base}; mad.wide.s32 %d2, %t, {stride}, %d2; {access}
+             st.b64 [%d1+512], %d3; st.b32 [%d1+520], %r2;"
+        );
+        let mut machine = Machine::new(wrap("", &body));
+        let out = machine.zeros("out", 1024);
+        machine.run_warp("k", &[out]).map(|()| machine.values::<u32>(out))
+    };
+    let mut faults = 0;
+    for (space, base, size) in [("shared", "wide", 520), ("global", "%out", 1024)] {
+        for (stride, offset) in [0, 4, -4, 8].into_iter().flat_map(|stride| {
+            [-4, 0, 2, 124, size - 128, size - 124, size - 4].map(|offset| (stride, offset))
+        }) {
+            for form in ["ld.#.u32 %r2, @", "ld.#.s32 %d3, @", "ld.#.b64 %d3, @", "st.#.b32 @, %t"]
+            {
+                let access = form.replace('#', space).replace('@', &format!("[%d2+{offset}]"));
+                let whole = outcome(base, stride, &format!("{access};"));
+                let halves = outcome(base, stride, &format!("@%p1 {access}; @!%p1 {access};"));
+                assert_eq!(whole, halves, "{access}, {stride} bytes apart");
+                faults += usize::from(whole.is_err());
+            }
+        }
+    }
+    assert!((50..150).contains(&faults), "{faults}");
+}

@@ -64,14 +64,13 @@ struct Place {
     in_range: Option<Value>,
 }
 
-pub fn step(program: &Program, schedule: &Schedule, function: &mut FunctionBuilder) {
-    let entry = function.create_block();
-    function.append_block_params_for_function_params(entry);
-    function.switch_to_block(entry);
-    function.seal_block(entry);
-    let &[block, now] = function.block_params(entry) else {
-        unreachable!("a step takes two words")
-    };
+/// Returns the step's effects.
+pub fn step(
+    program: &Program,
+    schedule: &Schedule,
+    function: &mut FunctionBuilder,
+    [block, now]: [Value; 2],
+) -> Value {
     let flag_words = schedule.is_logged.iter().filter(|&&it| it).count().div_ceil(32);
     let (made, zero) = (words_on_stack(function, flag_words), function.ins().iconst(I64, 0));
     (0..flag_words as i32)
@@ -100,7 +99,7 @@ pub fn step(program: &Program, schedule: &Schedule, function: &mut FunctionBuild
         let effect = function.ins().select(changed, effect, zero);
         effects = function.ins().bor(effects, effect);
     }
-    function.ins().return_(&[effects]);
+    effects
 }
 
 fn words_on_stack(function: &mut FunctionBuilder, words: usize) -> StackSlot {

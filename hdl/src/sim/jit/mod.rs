@@ -1,73 +1,82 @@
 //! The Cranelift engine: one native function for each island, called on each instance's block.
+//!
+//! A case of an island's hinted cells that keeps coming up gets a shorter function of its own.
 
+mod cases;
 mod emit;
+mod native;
 mod odds;
 mod regions;
 mod schedule;
+mod specialise;
 mod words;
 
-use std::sync::Mutex;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
-use cranelift_codegen::ir::{AbiParam, types};
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
-use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, default_libcall_names};
-
+use self::cases::Cases;
+use self::native::Native;
+use self::schedule::Schedule;
 use crate::flat::Program;
 
-type StepFn = unsafe extern "C" fn(block: *mut u64, now: u64) -> u64;
+/// About as many steps as a case must run for its compilation to pay.
+pub const PATIENCE: u32 = 40_000;
 
 pub struct Compiled {
-    step: StepFn,
-    /// The step touches no word of a block at or past this one.
-    words: usize,
-    /// Owns the code. The mutex is only there to share it among threads.
-    module: Mutex<Option<JITModule>>,
+    general: Native,
+    special: Option<Special>,
 }
 
-#[allow(unsafe_code, reason = "the edge between Rust and generated code")]
+struct Special {
+    find_case: Native,
+    /// By case.
+    steps: Box<[OnceLock<Native>]>,
+    /// By case: how often it ran without code of its own. Threads may lose counts.
+    misses: Box<[AtomicU32]>,
+    patience: u32,
+    cases: Cases,
+    program: Program,
+}
+
+fn compile(program: &Program) -> Native {
+    let schedule = Schedule::of(program);
+    Native::new(program, |function, parameters| {
+        emit::step(program, &schedule, function, parameters)
+    })
+}
+
 impl Compiled {
-    pub fn new(program: &Program) -> Self {
-        let verify = if cfg!(debug_assertions) { "true" } else { "false" };
-        let flags = [("opt_level", "speed"), ("enable_verifier", verify)];
-        let builder = JITBuilder::with_flags(&flags, default_libcall_names());
-        let mut module = JITModule::new(builder.expect("the flags are valid"));
-        let mut context = module.make_context();
-        let signature = &mut context.func.signature;
-        signature.params = vec![AbiParam::new(types::I64); 2];
-        signature.returns = vec![AbiParam::new(types::I64)];
-        let id = module.declare_anonymous_function(signature).expect("the module is empty");
-
-        let mut scratch = FunctionBuilderContext::new();
-        let mut function = FunctionBuilder::new(&mut context.func, &mut scratch);
-        emit::step(program, &schedule::Schedule::of(program), &mut function);
-        function.finalize(module.target_config());
-        module.define_function(id, &mut context).expect("the generated code is valid");
-        module.finalize_definitions().expect("the system allows executable memory");
-
-        // SAFETY: the function has this signature and the host's calling convention.
-        let step =
-            unsafe { std::mem::transmute::<*const u8, StepFn>(module.get_finalized_function(id)) };
-        let words = program.cells.iter().map(|cell| cell.offset + cell.words()).max().unwrap_or(0);
-        Self { step, words, module: Mutex::new(Some(module)) }
+    pub fn new(program: Program, patience: u32) -> Self {
+        let general = compile(&program);
+        let special = Cases::of(&program).map(|cases| Special {
+            find_case: Native::new(&program, |it, [block, _]| cases.emit(&program, it, block)),
+            steps: (0..cases.count()).map(|_| OnceLock::new()).collect(),
+            misses: (0..cases.count()).map(|_| AtomicU32::new(0)).collect(),
+            patience,
+            cases,
+            program,
+        });
+        Self { general, special }
     }
 
     /// Steps one island, and returns its effects.
-    #[inline]
+    #[inline(always)]
     pub fn step(&self, block: &mut [u64], now: u64) -> u64 {
-        let block = &mut block[..self.words];
-        // SAFETY: the code lives as long as `self`. It touches only the program's cells, which lie
-        // within `block`, and it checks or masks every memory address against its cell's depth.
-        unsafe { (self.step)(block.as_mut_ptr(), now) }
+        let special = self.special.as_ref().and_then(|special| {
+            let case = special.find_case.call(block, now) as usize;
+            special.steps[case].get().or_else(|| special.miss(case))
+        });
+        special.unwrap_or(&self.general).call(block, now)
     }
 }
 
-#[allow(unsafe_code, reason = "Cranelift leaks its code unless told to free it")]
-impl Drop for Compiled {
-    fn drop(&mut self) {
-        if let Ok(Some(module)) = self.module.get_mut().map(Option::take) {
-            // SAFETY: the only pointer into the code is `self.step`, which goes with `self`.
-            unsafe { module.free_memory() }
-        }
+impl Special {
+    #[cold]
+    fn miss(&self, case: usize) -> Option<&Native> {
+        let misses = self.misses[case].load(Relaxed);
+        self.misses[case].store(misses.saturating_add(1), Relaxed);
+        let build = || compile(&specialise::specialise(&self.program, &self.cases.known(case)));
+        (misses >= self.patience).then(|| self.steps[case].get_or_init(build))
     }
 }
