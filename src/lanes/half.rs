@@ -67,7 +67,7 @@ impl Format {
         };
         let bits = (units as u32).saturating_add(((exponent - self.lowest()) as u32) << places);
         bits.min(self.infinity() - u32::from(towards_zero && size.is_finite()))
-            | u32::from(is_negative) * self.sign()
+            | (u32::from(is_negative) * self.sign())
     }
 
     fn flushed(self, word: u32) -> u32 {

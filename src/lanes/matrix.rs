@@ -247,7 +247,7 @@ fn by_thread(
     let shape = registers.read::<u32>(op.operands[3])[lane];
     let (columns, is_bf16) = ((shape >> 17 & 0x3f) as usize * 8, shape >> 7 & 1 != 0);
     // Dense, with sums in `f32`, both inputs alike and not transposed, and 128 rows.
-    let expected = 1 << 4 | u32::from(is_bf16) * (1 << 7 | 1 << 10) | (ROWS as u32 >> 4) << 24;
+    let expected = 1 << 4 | (u32::from(is_bf16) * (1 << 7 | 1 << 10)) | (ROWS as u32 >> 4) << 24;
     if shape & !(0x3f << 17 | 3 << 13) != expected || !(8..=256).contains(&columns) {
         return Err(format!(
             "the instruction descriptor {shape:#x} is not supported: only 128 x N x 16 of f16 or bf16 into f32, not transposed, is"
