@@ -88,7 +88,7 @@ pub fn scaling() {
 }
 
 pub fn frames() {
-    let run = once(&workload("frames"), "");
+    let run = once(&in_benches("workloads/h100_frames.toml"), "");
     assert!(run.figure("time_us") >= 9.98e6);
     row("10 s of frames that preempt a full chip", run.seconds, "s", Target::AtMost(5.0));
 }

@@ -12,6 +12,7 @@ mod library;
 mod mig;
 mod modern;
 mod placement;
+mod portable;
 mod preemption;
 mod prove;
 mod random_streams;

@@ -63,7 +63,7 @@ fn every_example_reads_and_fits_every_chip() {
     let examples = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
     let files = examples.map(|example| example.unwrap().path().join("workload.toml"));
     let files: Vec<_> = files.filter(|file| file.exists()).collect();
-    assert_eq!(files.len(), 20);
+    assert_eq!(files.len(), 19);
     for file in files {
         for launch in launches(&Workload::read(file).unwrap()) {
             for chip in &chips {
