@@ -76,9 +76,10 @@ pub fn scaling() {
         row(&format!("time with ten times the {what}"), growth, "x", Target::AtMost(12.0));
     }
     let path = workload("matmul512");
-    let [short, long] = ["--max-cycles 20000", "--max-cycles 200000"]
-        .map(|limit| once(&path, &format!("--set sms=16 {limit}")));
-    assert_eq!(long.figure("cycles"), 200_000.0);
+    // Both are long enough for the JIT to have compiled its cases, which takes some MiB once.
+    let [short, long] = ["--max-cycles 200000", "--max-cycles 2000000"]
+        .map(|limit| once(&path, &format!("--set sms=2 {limit}")));
+    assert_eq!(long.figure("cycles"), 2e6);
     row(
         "memory with ten times the cycles",
         long.mebibytes / short.mebibytes,

@@ -5,6 +5,7 @@
 
 mod apart;
 mod contention;
+mod crew;
 mod ending;
 mod hang;
 mod host;
@@ -28,18 +29,17 @@ pub use hang::Waiter;
 pub use host::{Reason, Wait};
 pub use instructions::InstructionMemory;
 pub use lines::Spent;
-use rayon::prelude::*;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 pub use record::{OpRecord, Switch, Turn};
 use rustc_hash::FxHashMap;
 pub use tally::{Stall, Tally};
 use warpwright_hdl::Design;
-use warpwright_hdl::sim::{self, Domain, NEVER, Simulator};
+use warpwright_hdl::sim::{self, NEVER, Simulator};
 use warpwright_hdl::verilog::traffic::Traffic;
 use warpwright_hdl::verilog::{RecordError, Recorder};
 use warpwright_rtl::chip::{ChipPorts, partitioned};
 pub use waves::{Trigger, WaveOptions};
 
+use self::crew::Crew;
 use self::ending::Fault;
 use self::hang::HangDetector;
 use self::host::Host;
@@ -204,11 +204,7 @@ fn simulate(
     let mut waves =
         options.waves.as_ref().map(|waves| Waves::create(waves, plan, &simulator)).transpose()?;
 
-    let threads = (options.threads > 1)
-        .then(|| ThreadPoolBuilder::new().num_threads(options.threads).build());
-    let threads = threads
-        .transpose()
-        .map_err(|cause| InputError::new(format!("cannot start threads: {cause}")))?;
+    let crew = Crew::new(options.threads)?;
     let (wires, images) = (SmWires::new(&simulator, &ports.sms[0]), Images::default());
     let instances = || plan.sharing.instances.iter();
     let sms = instances().flat_map(|instance| instance.sms.clone().map(move |sm| (instance, sm)));
@@ -221,7 +217,7 @@ fn simulate(
         printed: String::new(),
         active: Vec::new(),
         simulator,
-        threads,
+        crew,
         l2s: instances().map(|instance| L2::new(&instance.chip)).collect(),
         memory,
         hangs: instances().map(|it| vec![HangDetector::default(); it.tenants.len()]).collect(),
@@ -322,8 +318,7 @@ struct Run<'a> {
     printed: String,
     /// The SMs that ran in the last window.
     active: Vec<usize>,
-    /// `None` for one.
-    threads: Option<ThreadPool>,
+    crew: Crew,
     /// By instance.
     l2s: Vec<L2>,
     memory: GlobalMemory,
@@ -366,11 +361,7 @@ impl Run<'_> {
         let awake =
             self.sms.iter_mut().zip(domains).filter(|(sm, domain)| sm.next_event(domain) < end);
         let mut awake: Vec<_> = awake.collect();
-        let run = |(sm, domain): &mut (&mut Sm, &mut Domain)| sm.run_until(domain, end, memory);
-        match &self.threads {
-            Some(pool) if awake.len() > 1 => pool.install(|| awake.par_iter_mut().for_each(run)),
-            _ => awake.iter_mut().for_each(run),
-        }
+        self.crew.for_each(&mut awake, |(sm, domain)| sm.run_until(domain, end, memory));
         self.active.clear();
         self.active.extend(awake.iter().map(|(sm, _)| sm.index));
         self.simulator.exchange();

@@ -32,7 +32,7 @@ struct Special {
     find_case: Native,
     /// By case.
     steps: Box<[OnceLock<Native>]>,
-    /// By case: how often it ran without code of its own. Threads may lose counts.
+    /// By case: how often it ran without code of its own.
     misses: Box<[AtomicU32]>,
     patience: u32,
     cases: Cases,
@@ -74,9 +74,9 @@ impl Compiled {
 impl Special {
     #[cold]
     fn miss(&self, case: usize) -> Option<&Native> {
-        let misses = self.misses[case].load(Relaxed);
-        self.misses[case].store(misses.saturating_add(1), Relaxed);
+        let misses = self.misses[case].fetch_add(1, Relaxed);
         let build = || compile(&specialise::specialise(&self.program, &self.cases.known(case)));
-        (misses >= self.patience).then(|| self.steps[case].get_or_init(build))
+        // One thread compiles, and the others go on with the general code meanwhile.
+        (misses == self.patience).then(|| self.steps[case].get_or_init(build))
     }
 }

@@ -1,0 +1,35 @@
+//! Sharing the SMs of a window among threads.
+
+use std::sync::Mutex;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+
+use crate::source::InputError;
+
+/// The threads that help the calling one, if there are any.
+pub struct Crew(Option<ThreadPool>);
+
+impl Crew {
+    pub fn new(threads: usize) -> Result<Self, InputError> {
+        let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads - 1).build());
+        let refuse = |cause| InputError::new(format!("cannot start threads: {cause}"));
+        pool.transpose().map(Self).map_err(refuse)
+    }
+
+    /// The caller works too, since a window can be over before a sleeping thread wakes. It takes
+    /// items from the front and its helpers from the back, so most stay in one core's cache.
+    pub fn for_each<T: Send>(&self, items: &mut [T], work: impl Fn(&mut T) + Sync) {
+        let Some(pool) = self.0.as_ref().filter(|_| items.len() > 1) else {
+            return items.iter_mut().for_each(work);
+        };
+        let helpers = pool.current_num_threads().min(items.len() - 1);
+        let left = Mutex::new(items.iter_mut());
+        let left = || left.lock().expect("no work is done under the lock");
+        pool.in_place_scope(|scope| {
+            for _ in 0..helpers {
+                scope.spawn(|_| std::iter::from_fn(|| left().next_back()).for_each(&work));
+            }
+            std::iter::from_fn(|| left().next()).for_each(&work);
+        });
+    }
+}
