@@ -3,12 +3,14 @@
 mod netlist;
 mod process;
 mod runs;
+mod sharing;
 mod verilator;
 
 use std::path::{Path, PathBuf};
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("kernels", runs::kernels),
+    ("ceiling", runs::ceiling),
     ("start", runs::start),
     ("scaling", runs::scaling),
     ("frames", runs::frames),

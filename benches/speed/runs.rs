@@ -1,10 +1,11 @@
 //! The targets for whole runs.
 
 use std::io::Write;
+use std::thread;
 
 use tempfile::NamedTempFile;
 
-use crate::process::{best, once};
+use crate::process::{RUNS, best, once};
 use crate::{Target, in_benches, row, workload};
 
 /// Each with the MiB of its buffers.
@@ -31,6 +32,20 @@ pub fn kernels() {
             row(&format!("{name}: {what}"), figure, unit, target);
         }
     }
+}
+
+/// What the machine's second core is worth to two runs that share nothing.
+pub fn ceiling() {
+    let path = workload("triad");
+    let (mut alone, mut together) = (f64::MAX, f64::MAX);
+    for _ in 0..RUNS {
+        alone = alone.min(once(&path, "").seconds);
+        together = together.min(thread::scope(|scope| {
+            let other = scope.spawn(|| once(&path, "").seconds);
+            once(&path, "").seconds.max(other.join().expect("a run"))
+        }));
+    }
+    row("triad: two processes against one", 2.0 * alone / together, "x", Target::None);
 }
 
 pub fn start() {

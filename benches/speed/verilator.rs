@@ -7,13 +7,8 @@ use std::time::Instant;
 use tempfile::TempDir;
 use warpwright::hdl::verilog::{self, traffic::Traffic};
 
-use crate::in_benches;
+use crate::{in_benches, sharing};
 
-/// With `-fno-dfg`, this lets the instances of a module share its code.
-const SHARED: &str = "`verilator_config
-no_inline -module \"sm\"
-no_inline -module \"partition\"
-";
 const OPTIONS: &str = "--cc --exe --build -j 0 -O3 -fno-dfg --x-assign fast --x-initial fast \
                        --no-assert --no-timing -Wno-fatal --top-module chip";
 
@@ -41,9 +36,11 @@ impl Model {
             .words
             .iter()
             .map(|it| format!("WORD({}, {}, {})\n", it.port, it.index, it.is_output));
-        for (name, text) in
-            [("chip.v", &*verilog), ("shared.vlt", SHARED), ("words.h", &words.collect::<String>())]
-        {
+        for (name, text) in [
+            ("chip.v", sharing::without_functions(&verilog)),
+            ("shared.vlt", sharing::configuration(&verilog)),
+            ("words.h", words.collect()),
+        ] {
             fs::write(folder.path().join(name), text).expect("room for it");
         }
         let (started, mut build) = (Instant::now(), Command::new("verilator"));
