@@ -20,6 +20,20 @@ impl Output {
         Ok((Output { path: path.into(), finished: false }, BufWriter::with_capacity(1 << 16, file)))
     }
 
+    /// Creates the file that an `option` names. A slip that names a file of another kind is refused.
+    pub fn for_option(
+        option: &str,
+        extension: &str,
+        path: &Option<PathBuf>,
+    ) -> Result<Option<(Output, BufWriter<File>)>, InputError> {
+        let Some(path) = path else { return Ok(None) };
+        if path.extension().is_none_or(|it| it != extension) && path.is_file() {
+            let error = InputError::new(format!("{option} would write over {}", path.display()));
+            return Err(error.help(format!("give it a name that ends in .{extension}")));
+        }
+        Self::create(path).map(Some)
+    }
+
     /// Writes a whole file.
     pub fn write(
         path: &Path,

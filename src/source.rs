@@ -1,7 +1,6 @@
 //! A user's text files, and errors that point into them.
 
 use std::fmt;
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::panic::Location;
@@ -9,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
+
+use crate::shelf::Shelf;
 
 /// The largest workload, chip or PTX file.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
@@ -26,10 +27,15 @@ impl Source {
     }
 
     pub fn read(path: &Path) -> Result<Self, InputError> {
+        Self::read_from(Shelf::Disk, path)
+    }
+
+    pub fn read_from(shelf: Shelf, path: &Path) -> Result<Self, InputError> {
         let refuse = |cause: &dyn fmt::Display| {
             InputError::new(format!("cannot read {}: {cause}", path.display()))
         };
-        let text = File::open(path)
+        let text = shelf
+            .open(path)
             .and_then(|file| io::read_to_string(file.take(MAX_TEXT_BYTES + 1)))
             .map_err(|cause| refuse(&cause))?;
         if text.len() as u64 > MAX_TEXT_BYTES {
@@ -149,6 +155,16 @@ impl InputError {
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.render(&Renderer::plain()))
+    }
+}
+
+impl InputError {
+    pub(crate) fn in_colour(&self) -> String {
+        self.render(&Renderer::styled())
+    }
+
+    fn render(&self, renderer: &Renderer) -> String {
         let snippet = self.place.as_ref().map(|place| match place {
             Place::Text { source, span } => Element::from(
                 Snippet::source(source.text())
@@ -159,7 +175,7 @@ impl fmt::Display for InputError {
         });
         let help = self.help.as_ref().map(|help| Level::HELP.message(help));
         let report = Level::ERROR.primary_title(&self.message).elements(snippet).elements(help);
-        f.write_str(&Renderer::plain().render(&[report]))
+        renderer.render(&[report])
     }
 }
 

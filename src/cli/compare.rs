@@ -1,15 +1,20 @@
 //! `warpwright compare`
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::{FAILED, counting_bar, print, print_json, tell};
-use crate::arbiters;
 use crate::chip::Setting;
 use crate::compare::{Axis, Comparison, Shard, Subject, Sweep, write_csv};
+use crate::output::Output;
 use crate::source::InputError;
+use crate::{arbiters, html};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright compare --arbiter lrr --arbiter gto --html arbiters.html
+  warpwright compare work.toml --arbiter gto --arbiter mine.v --sweep sms=1,4 --csv")]
 pub struct Compare {
     /// Workload files, or the built-in vecadd, matmul, reduce, collatz and rows [default: those five]
     #[arg(value_name = "WORKLOAD.toml")]
@@ -41,12 +46,21 @@ pub struct Compare {
     /// Print a row of CSV for each run
     #[arg(long, conflicts_with = "json")]
     csv: bool,
+    /// Write a page of speed-ups, and of speed against area
+    #[arg(long, value_name = "FILE.html")]
+    html: Option<PathBuf>,
 }
 
 impl Compare {
     pub fn run(&self) -> Result<ExitCode, InputError> {
+        let page = Output::for_option("--html", "html", &self.html)?;
         let comparison =
             if self.merge.is_empty() { self.sweep()? } else { Comparison::merge(&self.merge)? };
+        if let Some((output, mut file)) = page {
+            output.finish(
+                html::write_comparison(&comparison, &mut file).and_then(|()| file.flush()),
+            )?;
+        }
         if self.json {
             print_json(&comparison)?;
         } else if self.csv {

@@ -16,6 +16,10 @@ use crate::workload::Workload;
 use crate::{hardware, run};
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright export arbiter -o arbiter.v --arbiter lrr
+  warpwright export sm -o sm.v --chip tiny --testbench work.toml
+  warpwright export barrier -o barrier.aig")]
 pub struct Export {
     /// The unit, with everything inside it; `warpwright list` names them
     unit: String,

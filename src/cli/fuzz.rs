@@ -12,6 +12,9 @@ use crate::report::table;
 use crate::source::InputError;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright fuzz scoreboard simt_stack --seed 7
+  warpwright fuzz --arbiter mine.v")]
 pub struct Fuzz {
     /// The units to test [default: all, or only the arbiter if --arbiter is given]
     #[arg(value_name = "UNIT")]

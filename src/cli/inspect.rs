@@ -16,6 +16,9 @@ const THREADS: u32 = 128;
 const BUFFER_LENGTH: u32 = 65_536;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright inspect kernels.ptx
+  warpwright inspect kernels.ptx --workload saxpy > work.toml")]
 pub struct Inspect {
     /// The PTX file
     #[arg(value_name = "FILE.ptx")]

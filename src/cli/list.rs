@@ -10,6 +10,8 @@ use crate::chip::Chip;
 use crate::source::InputError;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright list --json")]
 pub struct List {
     /// Print one JSON document
     #[arg(long)]

@@ -1,6 +1,8 @@
 //! The command line.
 
 mod compare;
+mod completions;
+mod demo;
 mod export;
 mod fuzz;
 mod inspect;
@@ -10,6 +12,7 @@ mod occupancy;
 mod prove;
 mod run;
 mod synth;
+mod waves;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -28,10 +31,22 @@ use crate::{arbiters, hardware};
 /// The design or the workload failed.
 const FAILED: u8 = 1;
 const BAD_INPUT: u8 = 2;
+/// As a shell reports a process that SIGINT ended.
+const INTERRUPTED: u8 = 130;
 
 /// Runs CUDA kernels on a GPU's schedulers, described as register-transfer hardware.
 #[derive(Parser)]
-#[command(name = "warpwright", version)]
+#[command(
+    name = "warpwright",
+    version,
+    after_help = "Examples:
+  warpwright demo                          list the built-in examples
+  warpwright demo matmul --waves           run one, and write a waveform for GTKWave
+  warpwright inspect kernels.ptx           see what your own PTX needs
+  warpwright run work.toml --html run.html
+
+Exit status: 0 on success, 1 if the design or the workload failed, 2 for bad input."
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -39,6 +54,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// List the built-in examples, run one, or write out its files
+    Demo(Box<demo::Args>),
     /// Run a workload on a chip, check its results and report how it was scheduled
     Run(Box<run::Run>),
     /// List a PTX file's kernels, their parameters and anything unsupported, or print a workload for them
@@ -59,6 +76,8 @@ enum Command {
     Synth(synth::Synth),
     /// Run workloads with several arbiters and chips, and compare speed, fairness and area
     Compare(Box<compare::Compare>),
+    /// Print a script that completes commands and options in a shell
+    Completions(completions::Completions),
 }
 
 #[derive(Args)]
@@ -113,6 +132,8 @@ pub fn main() -> ExitCode {
 /// Likewise, with these arbiters beside the built-in ones. `examples/arbiter` is such a program.
 pub fn main_with(arbiters: &[&'static dyn Policy]) -> ExitCode {
     let result = arbiters::add(arbiters).and_then(|()| match Cli::parse().command {
+        Command::Demo(demo) => demo.run(),
+        Command::Completions(completions) => completions.run(),
         Command::Run(run) => run.run(),
         Command::Inspect(inspect) => inspect.run(),
         Command::List(list) => list.run(),
@@ -125,7 +146,8 @@ pub fn main_with(arbiters: &[&'static dyn Policy]) -> ExitCode {
         Command::Compare(compare) => compare.run(),
     });
     result.unwrap_or_else(|error| {
-        tell(error);
+        // It leaves the colours out unless this is a terminal.
+        _ = writeln!(anstream::stderr(), "{}", error.in_colour());
         ExitCode::from(BAD_INPUT)
     })
 }

@@ -14,6 +14,9 @@ use crate::source::InputError;
 use crate::time::Time;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright mutate barrier
+  warpwright mutate --arbiter gto --json")]
 pub struct Mutate {
     /// The units to plant faults in [default: all, or only the arbiter if --arbiter is given]
     #[arg(value_name = "UNIT")]

@@ -1,12 +1,23 @@
 //! `warpwright occupancy`
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
+use serde::Serialize;
+
 use super::{Hardware, print, print_json};
+use crate::chip::Chip;
 use crate::occupancy::Occupancy;
+use crate::occupancy::curve::{Axis, Curve, Step};
+use crate::report::{percent, text_table};
 use crate::source::InputError;
 
+const LONGEST_BAR: u32 = 32;
+
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright occupancy --block 256 --registers 40 --shared 16384
+  warpwright occupancy --chip a100 --block 128 --json")]
 pub struct Query {
     #[command(flatten)]
     hardware: Hardware,
@@ -24,27 +35,57 @@ pub struct Query {
     json: bool,
 }
 
+#[derive(Serialize)]
+struct Answer {
+    #[serde(flatten)]
+    occupancy: Occupancy,
+    curves: [Curve; 3],
+}
+
 impl Query {
     pub fn run(&self) -> Result<ExitCode, InputError> {
         let chip = self.hardware.chip(None)?;
-        let answer = Occupancy::of(&chip, self.block, self.registers, self.shared);
-        if self.json {
-            print_json(&answer)?;
-            return Ok(ExitCode::SUCCESS);
+        let curve = |axis| Curve::of(&chip, axis, self.block, self.registers, self.shared);
+        let answer = Answer {
+            occupancy: Occupancy::of(&chip, self.block, self.registers, self.shared),
+            curves: [Axis::Block, Axis::Registers, Axis::Shared].map(curve),
+        };
+        match self.json {
+            true => print_json(&answer)?,
+            false => print(|out| answer.write(&chip, out))?,
         }
-        let Occupancy { blocks_per_sm, warps_per_sm, occupancy, limiters, never_fits } = answer;
-        let limiters: Vec<_> = limiters.iter().map(|limiter| limiter.name()).collect();
-        print(|out| {
-            writeln!(out, "blocks per SM: {blocks_per_sm}")?;
-            writeln!(
-                out,
-                "warps per SM:  {warps_per_sm} of {} on {}",
-                chip.warps_per_sm, chip.name
-            )?;
-            writeln!(out, "occupancy:     {:.1}%", 100.0 * occupancy)?;
-            writeln!(out, "limited by:    {}", limiters.join(", "))?;
-            never_fits.iter().try_for_each(|reason| writeln!(out, "it can never run: {reason}"))
-        })?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+impl Answer {
+    fn write(&self, chip: &Chip, out: &mut dyn Write) -> io::Result<()> {
+        let Occupancy { blocks_per_sm, warps_per_sm, occupancy, limiters, never_fits } =
+            &self.occupancy;
+        let limiters: Vec<_> = limiters.iter().map(|limiter| limiter.name()).collect();
+        writeln!(out, "blocks per SM: {blocks_per_sm}")?;
+        writeln!(out, "warps per SM:  {warps_per_sm} of {} on {}", chip.warps_per_sm, chip.name)?;
+        writeln!(out, "occupancy:     {}", percent(*occupancy))?;
+        writeln!(out, "limited by:    {}", limiters.join(", "))?;
+        never_fits.iter().try_for_each(|reason| writeln!(out, "it can never run: {reason}"))?;
+        self.curves.iter().try_for_each(|curve| writeln!(out, "\n{}", plot(curve)))
+    }
+}
+
+/// A bar for each range of values that gives the same answer.
+fn plot(curve: &Curve) -> String {
+    let most = curve.steps.iter().map(|it| it.answer.blocks_per_sm).fold(LONGEST_BAR, u32::max);
+    let row = |Step { from, to, answer }: &Step| {
+        let mark = if (*from..=*to).contains(&curve.given) { '>' } else { ' ' };
+        let bar = "#".repeat((answer.blocks_per_sm * LONGEST_BAR).div_ceil(most) as usize);
+        let limiters: Vec<_> = answer.limiters.iter().map(|it| it.resource()).collect();
+        [
+            format!("{mark} {from} to {to}"),
+            format!("{:>2} {bar}", answer.blocks_per_sm),
+            format!("{:>6}", percent(answer.occupancy)),
+            limiters.join(", "),
+        ]
+    };
+    let header = [curve.axis.in_words(), "blocks per SM", "occupancy", "limited by"];
+    text_table(header, curve.steps.iter().map(row))
 }

@@ -35,6 +35,9 @@ const SLOWEST: [&str; 9] = [
 ];
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright prove barrier scoreboard
+  warpwright prove --arbiter mine.v")]
 pub struct Prove {
     /// The units to prove [default: all, or only the arbiter if --arbiter is given]
     #[arg(value_name = "UNIT")]

@@ -1,24 +1,30 @@
 //! `warpwright run`
 
-use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::ffi::OsStr;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use indicatif::{HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
+use signal_hook::consts::SIGINT;
+use signal_hook::flag;
 use warpwright_hdl::sim::{self, Failure, NEVER};
 use warpwright_hdl::wave::Window;
 
-use super::{FAILED, Hardware, print, print_json, tell};
+use super::waves::{Moment, WaveArgs, default_vcd};
+use super::{FAILED, Hardware, INTERRUPTED, print, print_json, tell};
+use crate::html;
 use crate::lanes::GlobalMemory;
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::report::{Report, Summary, write_timeline};
-use crate::run::{self, Ending, Outcome, Trigger, WaveOptions};
+use crate::run::{self, Ending, Follow, Outcome, WaveOptions};
+use crate::shelf::Shelf;
 use crate::source::InputError;
-use crate::time::Time;
 use crate::workload::Workload;
 
 /// A run that is over sooner shows no progress bar.
@@ -26,15 +32,27 @@ const QUIET_START: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright run work.toml --chip a100 --html run.html
+  warpwright run work.toml --set sms=1 --arbiter lrr --lines
+  warpwright run work.toml --trigger failure --trace sm3
+
+Ctrl-C ends a run early, with its report and waveform so far.")]
 pub struct Run {
     /// The workload file
     #[arg(value_name = "WORKLOAD.toml")]
     workload: PathBuf,
     #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
     hardware: Hardware,
     /// Print the report as one JSON document, in place of the summary
     #[arg(long)]
-    json: bool,
+    pub json: bool,
     /// Add each block's SM and times to the report
     #[arg(long)]
     blocks: bool,
@@ -47,6 +65,15 @@ pub struct Run {
     /// Write a trace of streams, engines and each SM's blocks, for ui.perfetto.dev
     #[arg(long, value_name = "FILE.json")]
     timeline: Option<PathBuf>,
+    /// Write a page with a timeline, one SM's warps cycle by cycle, and stalls
+    #[arg(long, value_name = "FILE.html")]
+    html: Option<PathBuf>,
+    /// The SM whose warps the page shows
+    #[arg(long, value_name = "SM", default_value_t = 0, requires = "html")]
+    html_sm: usize,
+    /// The time or cycle from which it shows them
+    #[arg(long, value_name = "TIME", value_parser = Moment::parse, requires = "html")]
+    html_from: Option<Moment>,
     /// Evaluate every property of the hardware on every cycle
     #[arg(long)]
     check: bool,
@@ -72,103 +99,6 @@ enum Engine {
     Reference,
 }
 
-#[derive(clap::Args)]
-#[command(next_help_heading = "Waveform (each of these implies --waves)")]
-struct WaveArgs {
-    /// Write a VCD, and a GTKWave save file beside it [default: waves/NAME.vcd]
-    #[arg(long, value_name = "FILE.vcd")]
-    waves: Option<Option<PathBuf>>,
-    /// Trace this scope, such as sm3, sm0.partition1 or arbiter [default: front_end and sm0]
-    #[arg(long, value_name = "SCOPE")]
-    trace: Vec<String>,
-    /// Leave out what comes before this time, such as 2.5us, or this cycle
-    #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
-    from: Option<Moment>,
-    /// Leave out what comes after this time or cycle
-    #[arg(long, value_name = "TIME", value_parser = Moment::parse)]
-    to: Option<Moment>,
-    /// Keep only the cycles around a failure, the first context switch, or a kernel's start
-    #[arg(long, value_name = "failure|switch|kernel=NAME", value_parser = parse_trigger, conflicts_with_all = ["from", "to"])]
-    trigger: Option<Trigger>,
-    /// How many cycles to keep on each side of the trigger
-    #[arg(long, value_name = "CYCLES", default_value_t = 500, requires = "trigger")]
-    around: u32,
-}
-
-#[derive(Clone, Copy)]
-enum Moment {
-    Cycle(u64),
-    Time(Time),
-}
-
-impl Moment {
-    fn parse(text: &str) -> Result<Self, String> {
-        text.parse().map(Self::Cycle).or_else(|_| text.parse().map(Self::Time))
-    }
-
-    fn cycle(self, plan: &Plan) -> u64 {
-        match self {
-            Self::Cycle(cycle) => cycle,
-            Self::Time(time) => time.cycles(plan.chip.clock_mhz),
-        }
-    }
-}
-
-fn parse_trigger(text: &str) -> Result<Trigger, String> {
-    match (text, text.strip_prefix("kernel=")) {
-        ("failure", _) => Ok(Trigger::Failure),
-        ("switch", _) => Ok(Trigger::Switch),
-        (_, Some(name)) => Ok(Trigger::Kernel(name.into())),
-        _ => Err("expected `failure`, `switch` or `kernel=NAME`".into()),
-    }
-}
-
-impl WaveArgs {
-    fn options(&self, workload: &Path, plan: &Plan) -> Result<Option<WaveOptions>, InputError> {
-        let Self { waves, trace, from, to, trigger, around } = self;
-        if waves.is_none() && trace.is_empty() && from.or(*to).is_none() && trigger.is_none() {
-            return Ok(None);
-        }
-        let (from, to) =
-            (from.map_or(0, |from| from.cycle(plan)), to.map_or(NEVER, |to| to.cycle(plan)));
-        if from >= to {
-            return Err(InputError::new(format!(
-                "--from (cycle {from}) is not before --to (cycle {to})"
-            )));
-        }
-        let path = waves.clone().flatten().unwrap_or_else(|| default_vcd(workload));
-        let extension = path.extension().unwrap_or_default();
-        if extension == "gtkw" || extension != "vcd" && path.exists() {
-            let error =
-                InputError::new(format!("--waves would write a VCD over {}", path.display()));
-            return Err(error.help("give it a name that ends in .vcd"));
-        }
-        let window = if trigger.is_some() {
-            Window::Around((*around).into())
-        } else {
-            Window::Between(from, to)
-        };
-        Ok(Some(WaveOptions { path, scopes: trace.clone(), window, trigger: trigger.clone() }))
-    }
-}
-
-/// Named after the workload file, or after its folder if the file is just `workload.toml`.
-fn default_vcd(workload: &Path) -> PathBuf {
-    let folder = workload.parent().and_then(Path::file_name);
-    let stem = workload.file_stem().unwrap_or_default();
-    Path::new("waves")
-        .join(folder.filter(|_| stem == "workload").unwrap_or(stem))
-        .with_added_extension("vcd")
-}
-
-fn create_timeline(path: &Path) -> Result<(Output, BufWriter<File>), InputError> {
-    if path.extension().is_none_or(|it| it != "json") && path.is_file() {
-        let error = InputError::new(format!("--timeline would write over {}", path.display()));
-        return Err(error.help("give it a name that ends in .json"));
-    }
-    Output::create(path)
-}
-
 /// Shows a long run's progress on standard error, if that is a terminal.
 pub fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
     let blocks =
@@ -187,21 +117,54 @@ pub fn progress_bar(plan: &Plan) -> impl FnMut(u64, u64) {
     }
 }
 
+/// Set by the first Ctrl-C. A second one ends the process at once.
+fn interrupt_flag() -> Arc<AtomicBool> {
+    let interrupt = Arc::<AtomicBool>::default();
+    flag::register_conditional_default(SIGINT, interrupt.clone())
+        .and_then(|_| flag::register(SIGINT, interrupt.clone()))
+        .expect("SIGINT can be caught");
+    interrupt
+}
+
 impl Run {
-    fn plan(&self) -> Result<(Plan, GlobalMemory), InputError> {
-        let workload = Workload::read(&self.workload)?;
+    pub fn run(&self) -> Result<ExitCode, InputError> {
+        // It is named after its file, or after its folder if the file is just `workload.toml`.
+        let folder = self.workload.parent().and_then(Path::file_name);
+        let stem = self.workload.file_stem().unwrap_or_default();
+        let name = folder.filter(|_| stem == "workload").unwrap_or(stem);
+        self.options.run(name, &self.workload, Shelf::Disk)
+    }
+}
+
+impl Options {
+    fn plan(&self, workload: &Path, shelf: Shelf) -> Result<(Plan, GlobalMemory), InputError> {
+        let workload = Workload::read_from(shelf, workload)?;
         let chip = self.hardware.chip(Some(&workload))?;
         Plan::new(workload, chip)
     }
 
+    fn follow(&self, plan: &Plan) -> Result<Option<Follow>, InputError> {
+        let (sm, sms) = (self.html_sm, plan.sms());
+        if sm >= sms {
+            return Err(InputError::new(format!("--html-sm {sm}: the last SM is {}", sms - 1)));
+        }
+        let from = self.html_from.map_or(0, |it| it.cycle(plan));
+        Ok(self.html.as_ref().map(|_| Follow { sm, from }))
+    }
+
     /// Runs again, for a waveform of the cycles up to a failure. Returns what to tell the user.
-    fn trace(&self, failure: &Failure, options: run::Options) -> Result<Vec<String>, InputError> {
-        let (plan, memory) = self.plan()?;
+    fn trace(
+        &self,
+        name: &OsStr,
+        (plan, memory): (Plan, GlobalMemory),
+        failure: &Failure,
+        options: run::Options,
+    ) -> Result<Vec<String>, InputError> {
         // The instances around the property, as far down as a partition.
         let scope: Vec<_> = failure.name.split('.').collect();
         let scope = scope[..(scope.len() - 1).min(3)].join(".");
         let waves = WaveOptions {
-            path: default_vcd(&self.workload),
+            path: default_vcd(name),
             scopes: vec![scope],
             window: Window::Between(failure.cycle.saturating_sub(self.waves.around.into()), NEVER),
             trigger: None,
@@ -210,8 +173,9 @@ impl Run {
         Ok(run::run(&plan, memory, &options, progress_bar(&plan))?.notes)
     }
 
-    pub fn run(&self) -> Result<ExitCode, InputError> {
-        let (plan, memory) = self.plan()?;
+    /// Files that the user does not name are called `name`.
+    pub fn run(&self, name: &OsStr, workload: &Path, shelf: Shelf) -> Result<ExitCode, InputError> {
+        let (plan, memory) = self.plan(workload, shelf)?;
         let options = run::Options {
             engine: match self.engine {
                 Engine::Jit => sim::Engine::Jit,
@@ -221,22 +185,26 @@ impl Run {
             threads: self.threads.into(),
             max_cycles: self.max_cycles,
             preempt_every: self.preempt_every,
-            spans: self.blocks || self.timeline.is_some(),
+            spans: self.blocks || self.timeline.is_some() || self.html.is_some(),
             contention: false,
-            lines: self.lines,
-            waves: self.waves.options(&self.workload, &plan)?,
+            lines: self.lines || self.html.is_some(),
+            follow: self.follow(&plan)?,
+            waves: self.waves.options(name, &plan)?,
+            interrupt: interrupt_flag(),
         };
         // Before the run, so that a mistaken folder does not cost one.
         self.save.iter().try_for_each(|folder| Output::create_folder(folder))?;
-        let timeline = self.timeline.as_deref().map(create_timeline).transpose()?;
+        let timeline = Output::for_option("--timeline", "json", &self.timeline)?;
+        let page = Output::for_option("--html", "html", &self.html)?;
         let mut outcome = run::run(&plan, memory, &options, progress_bar(&plan))?;
         if self.preempt_every.is_some() && outcome.switches.iter().all(|it| it.saved_bytes == 0) {
             let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
             outcome.warnings.push(format!("--preempt-every saved nothing: {causes}"));
         }
         if let (Ending::PropertyFailed(failure), None) = (&outcome.ending, &options.waves) {
-            outcome.notes =
-                self.trace(failure, options).unwrap_or_else(|error| vec![error.to_string()]);
+            let notes =
+                self.plan(workload, shelf).and_then(|it| self.trace(name, it, failure, options));
+            outcome.notes = notes.unwrap_or_else(|error| vec![error.to_string()]);
         }
 
         if let Some(folder) = &self.save {
@@ -248,6 +216,13 @@ impl Run {
         if let Some((output, mut file)) = timeline {
             output
                 .finish(write_timeline(&plan, &outcome, &mut file).and_then(|()| file.flush()))?;
+        }
+        if let Some((output, mut file)) = page {
+            let written = html::write_run(&name.to_string_lossy(), &plan, &outcome, &mut file);
+            output.finish(written.and_then(|()| file.flush()))?;
+        }
+        if !self.lines {
+            outcome.lines.clear();
         }
         if self.json {
             print_json(&Report::new(&plan, &outcome, self.blocks))?;
@@ -274,5 +249,9 @@ pub fn conclude(plan: &Plan, outcome: &Outcome) -> ExitCode {
     if !outcome.notes.is_empty() {
         tell(format!("\n{}", outcome.notes.join("\n")));
     }
-    if diagnosis.is_some() { ExitCode::from(FAILED) } else { ExitCode::SUCCESS }
+    match (&outcome.ending, diagnosis) {
+        (Ending::Interrupted, _) => ExitCode::from(INTERRUPTED),
+        (_, Some(_)) => ExitCode::from(FAILED),
+        (_, None) => ExitCode::SUCCESS,
+    }
 }

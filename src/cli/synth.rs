@@ -11,6 +11,9 @@ use crate::source::InputError;
 use crate::yosys::synthesise;
 
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  warpwright synth arbiter --arbiter gto
+  warpwright synth scoreboard --chip tiny --json")]
 pub struct Synth {
     /// The unit, with everything inside it; `warpwright list` names them
     #[arg(default_value = "arbiter")]

@@ -15,12 +15,12 @@ const IN_A_REPORT: usize = 1000;
 #[derive(Serialize)]
 pub struct Line {
     /// In the CUDA source if the PTX says, or else in the PTX.
-    source: String,
+    pub source: String,
     /// The one that took the most.
-    instruction: String,
-    warp_instructions: u64,
+    pub instruction: String,
+    pub warp_instructions: u64,
     #[serde(serialize_with = "by_name")]
-    stalls: [u64; Stall::COUNT],
+    pub stalls: [u64; Stall::COUNT],
 }
 
 pub struct Lines<'a> {
@@ -33,8 +33,13 @@ fn cycles(issued: u64, stalls: &[u64]) -> u64 {
 }
 
 impl Lines<'_> {
+    /// Of all lines.
+    pub fn warp_cycles(&self) -> u64 {
+        self.outcome.lines.values().map(|it| cycles(it.issued, &it.stalls)).sum()
+    }
+
     /// The most costly first.
-    fn costliest(&self, count: usize) -> Vec<Line> {
+    pub fn costliest(&self, count: usize) -> Vec<Line> {
         let (by_pc, code) = (&self.outcome.lines, &self.plan.program.instructions);
         let (spent, cost) =
             (|pc: usize| by_pc[&(pc as u32)], |it: &Spent| cycles(it.issued, &it.stalls));
@@ -69,7 +74,7 @@ impl Lines<'_> {
 
 impl fmt::Display for Lines<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let whole: u64 = self.outcome.lines.values().map(|it| cycles(it.issued, &it.stalls)).sum();
+        let whole = self.warp_cycles();
         let lines = self.costliest(IN_A_SUMMARY);
         let cells = |Line { instruction, warp_instructions, stalls, .. }: &Line| {
             let worst = Stall::ALL

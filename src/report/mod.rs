@@ -13,13 +13,17 @@ mod tracks;
 use std::hash::Hash;
 use std::time::Duration;
 
+pub use lines::Lines;
 pub use perfetto::write_timeline;
 use rustc_hash::FxHashMap;
+pub use schedule::waits_in_words;
 use serde::{Serialize, Serializer};
+pub use sharing::cause_name;
 pub use summary::Summary;
 pub use table::{percent, table, text_table};
+pub use tracks::tracks;
 
-use self::lines::{Line, Lines};
+use self::lines::Line;
 use self::op::OpReport;
 use self::sharing::{ContextReport, DeadlineReport, Sharing, SwitchReport};
 use crate::lanes::LANES;
@@ -101,21 +105,20 @@ fn by_name<S: Serializer>(stalls: &[u64; Stall::COUNT], serializer: S) -> Result
 }
 
 /// Zero if there is nothing to divide by.
-fn ratio(part: impl Into<u128>, whole: impl Into<u128>) -> f64 {
+pub fn ratio(part: impl Into<u128>, whole: impl Into<u128>) -> f64 {
     part.into() as f64 / whole.into().max(1) as f64
 }
 
 impl Figures {
     fn new(tally: &Tally, cycles: u64, plan: &Plan) -> Self {
         let &Tally { warp_instructions, thread_instructions, stalls, traffic, .. } = tally;
-        let slot_cycles = tally.active_sm_cycles * u128::from(plan.chip.warps_per_sm);
         Self {
             cycles,
             warp_instructions,
             dual_issued: tally.pairs,
             thread_instructions,
             ipc: ratio(warp_instructions, cycles),
-            achieved_occupancy: ratio(tally.resident_warp_cycles, slot_cycles),
+            achieved_occupancy: tally.occupancy(plan.chip.warps_per_sm),
             lane_use: ratio(thread_instructions, warp_instructions * LANES as u64),
             stalls,
             traffic,
@@ -148,7 +151,7 @@ impl Outcome {
     }
 
     /// When the op was submitted, and the time that it had. A launch's last slice stands for all.
-    fn deadline(&self, plan: &Plan, op: usize) -> Option<(Option<u64>, u64)> {
+    pub fn deadline(&self, plan: &Plan, op: usize) -> Option<(Option<u64>, u64)> {
         let (task, slice) = (plan.task(op)?, plan.workload.ops[op].slice);
         let allowed = task.label().deadline.filter(|_| slice + 1 == task.slices())?;
         Some((self.ops[op - slice as usize].submitted, allowed.cycles(plan.chip.clock_mhz)))
@@ -161,14 +164,14 @@ impl Outcome {
     }
 
     /// The op ended after its deadline, or the run did with the op unfinished.
-    fn missed_deadline(&self, plan: &Plan, op: usize) -> bool {
+    pub fn missed_deadline(&self, plan: &Plan, op: usize) -> bool {
         let Some((Some(submitted), allowed)) = self.deadline(plan, op) else { return false };
         self.response(plan, op).unwrap_or(self.cycles.saturating_sub(submitted)) > allowed
     }
 }
 
 /// The items that share a key, in the order in which each key first comes.
-fn grouped<K: Hash + Eq>(
+pub fn grouped<K: Hash + Eq>(
     items: impl IntoIterator<Item = usize>,
     key: impl Fn(usize) -> K,
 ) -> Vec<Vec<usize>> {
@@ -190,7 +193,7 @@ pub fn to_duration(cycles: u64, plan: &Plan) -> Duration {
 }
 
 /// As people read it.
-fn duration(cycles: u64, plan: &Plan) -> String {
+pub fn duration(cycles: u64, plan: &Plan) -> String {
     format!("{:.3?}", to_duration(cycles, plan)).replace(".000ns", "ns")
 }
 

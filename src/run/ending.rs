@@ -18,6 +18,7 @@ pub enum Ending {
     Fault(Vec<Reset>),
     PropertyFailed(Failure),
     Limit,
+    Interrupted,
 }
 
 /// A tenant that has died.
@@ -93,7 +94,7 @@ impl Ending {
             Self::Deadlock(_) => "deadlock",
             Self::Fault(_) => "fault",
             Self::PropertyFailed(_) => "property_failed",
-            Self::Limit => "limit",
+            Self::Limit | Self::Interrupted => "limit",
         }
     }
 
@@ -129,6 +130,7 @@ impl Ending {
             }
             Self::PropertyFailed(failure) => failure.to_string(),
             Self::Limit => format!("the run reached its limit of {cycles} cycles"),
+            Self::Interrupted => format!("the run was interrupted after {cycles} cycles"),
             Self::Fault(resets) => {
                 resets.iter().map(|reset| reset.in_words(plan)).collect::<Vec<_>>().join("\n")
             }

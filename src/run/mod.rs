@@ -8,6 +8,7 @@ mod contention;
 mod crew;
 mod ending;
 mod hang;
+mod history;
 mod host;
 mod instructions;
 mod lines;
@@ -22,10 +23,13 @@ mod waves;
 mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use contention::Contention;
 pub use ending::Ending;
 pub use hang::Waiter;
+pub use history::{Follow, History, WarpState};
 pub use host::{Reason, Wait};
 pub use instructions::InstructionMemory;
 pub use lines::Spent;
@@ -42,6 +46,7 @@ pub use waves::{Trigger, WaveOptions};
 use self::crew::Crew;
 use self::ending::Fault;
 use self::hang::HangDetector;
+use self::history::{Pace, WarpLog};
 use self::host::Host;
 use self::sm::{BlockName, Images, Sm};
 use self::trips::ClusterBarrier;
@@ -72,7 +77,11 @@ pub struct Options {
     pub contention: bool,
     /// Counts stalls by instruction, which does too.
     pub lines: bool,
+    /// Keeps a [`History`].
+    pub follow: Option<Follow>,
     pub waves: Option<WaveOptions>,
+    /// Once this is set, the run ends with its current window.
+    pub interrupt: Arc<AtomicBool>,
 }
 
 pub struct Outcome {
@@ -93,6 +102,8 @@ pub struct Outcome {
     pub contention: Contention,
     /// By pc, if they were counted.
     pub lines: BTreeMap<u32, Spent>,
+    /// Empty unless it was kept.
+    pub history: History,
     /// What kernels printed, in order of (cycle, SM, lane).
     pub printed: String,
     pub memory: GlobalMemory,
@@ -232,8 +243,21 @@ fn simulate(
     run.sms.iter_mut().filter(|_| options.contention).for_each(Sm::measure_contention);
     let partitions = run.sms.iter_mut().flat_map(|sm| &mut sm.partitions);
     partitions.filter(|_| options.lines).for_each(|it| it.lines = Some(Box::default()));
+    let mut history = History { pace: Pace::new(run.simulator.lookahead()), ..History::default() };
+    if let Some(Follow { sm, from }) = options.follow {
+        history.sm = sm;
+        let log = || Some(WarpLog::new(plan.config.warps, from).into());
+        run.sms[sm].partitions.iter_mut().for_each(|it| it.log = log());
+    }
     let (stopped, cycles) = loop {
-        let end = run.window(options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES));
+        let end = match options.interrupt.load(Ordering::Relaxed) {
+            true => Some((Some(Ending::Interrupted), run.now)),
+            false => run.window(options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES)),
+        };
+        if options.follow.is_some() {
+            let issued = run.active.iter().map(|&sm| run.sms[sm].newly_issued()).sum();
+            history.pace.add(run.now.saturating_sub(1), issued);
+        }
         let now = end.as_ref().map_or(run.now, |(_, cycles)| *cycles);
         if let Some(waves) = &mut waves {
             let switches = run
@@ -280,7 +304,10 @@ fn simulate(
             MAX_PRINTED_BYTES >> 20
         ));
     }
+    let logs = run.sms[history.sm].partitions.iter_mut().filter_map(|it| it.log.take());
+    history.partitions = logs.map(|log| *log).collect();
     Ok(Outcome {
+        history,
         contention,
         lines,
         printed: run.printed,

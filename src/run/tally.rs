@@ -108,6 +108,12 @@ impl Tally {
     pub fn issue_cycles(&self) -> u64 {
         self.warp_instructions.saturating_sub(self.pairs)
     }
+
+    /// The share of warp slots in use, on SMs that held a block.
+    pub fn occupancy(&self, warps_per_sm: u32) -> f64 {
+        let slot_cycles = self.active_sm_cycles * u128::from(warps_per_sm);
+        self.resident_warp_cycles as f64 / slot_cycles.max(1) as f64
+    }
 }
 
 impl AddAssign for Tally {

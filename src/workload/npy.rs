@@ -1,13 +1,13 @@
 //! `.npy` files of any order and endianness, as little-endian bytes in C order.
 
 use std::fmt;
-use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
 
 use super::element::{Class, ElementType};
+use crate::shelf::Shelf;
 use crate::source::InputError;
 
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -45,6 +45,7 @@ impl fmt::Display for Layout {
 
 /// A file whose header has been read and agrees with its size.
 pub struct NpyFile {
+    shelf: Shelf,
     path: PathBuf,
     pub layout: Layout,
     big_endian: bool,
@@ -53,21 +54,20 @@ pub struct NpyFile {
 }
 
 impl NpyFile {
-    pub fn open(path: PathBuf) -> Result<Self, InputError> {
-        Self::read_header(&path).map_err(|cause| unreadable(&path, &cause))
+    pub fn open(shelf: Shelf, path: PathBuf) -> Result<Self, InputError> {
+        Self::read_header(shelf, &path).map_err(|cause| unreadable(&path, &cause))
     }
 
     pub fn read(&self) -> Result<Vec<u8>, InputError> {
         self.read_data().map_err(|cause| unreadable(&self.path, &cause))
     }
 
-    fn read_header(path: &Path) -> io::Result<Self> {
-        let metadata = fs::metadata(path)?;
-        if !metadata.is_file() {
+    fn read_header(shelf: Shelf, path: &Path) -> io::Result<Self> {
+        if matches!(shelf, Shelf::Disk) && !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }
-        let mut start = Vec::new();
-        File::open(path)?.take(MAX_HEADER_BYTES as u64).read_to_end(&mut start)?;
+        let (mut file, mut start) = (shelf.open(path)?, Vec::new());
+        file.by_ref().take(MAX_HEADER_BYTES as u64).read_to_end(&mut start)?;
         screen_header(&start)?;
         let mut rest = start.as_slice();
         let header = NpyHeader::from_reader(&mut rest)?;
@@ -78,17 +78,17 @@ impl NpyFile {
             io::Error::other(format!("its type {dtype} is not one of i8 to u64, f32 and f64"))
         })?;
         let layout = Layout { element, shape: header.shape().to_vec() };
-        let data_bytes = metadata.len().saturating_sub(data_start);
+        let data_bytes = file.seek(SeekFrom::End(0))?.saturating_sub(data_start);
         if data_bytes != layout.bytes() {
             let message =
                 format!("its header says {layout}, but {data_bytes} bytes of data follow");
             return Err(io::Error::other(message));
         }
-        Ok(Self { path: path.into(), layout, big_endian, header, data_start })
+        Ok(Self { shelf, path: path.into(), layout, big_endian, header, data_start })
     }
 
     fn read_data(&self) -> io::Result<Vec<u8>> {
-        let mut file = File::open(&self.path)?;
+        let mut file = self.shelf.open(&self.path)?;
         file.seek(SeekFrom::Start(self.data_start))?;
         let mut bytes = self.layout.zeros()?;
         file.read_exact(&mut bytes)?;
@@ -178,9 +178,11 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("x.npy");
         fs::write(&path, contents).unwrap();
-        NpyFile::open(path).and_then(|file| Ok((file.layout.clone(), file.read()?))).map_err(
-            |error| error.to_string().replace(&format!("{}/", folder.path().display()), ""),
-        )
+        NpyFile::open(Shelf::Disk, path)
+            .and_then(|file| Ok((file.layout.clone(), file.read()?)))
+            .map_err(|error| {
+                error.to_string().replace(&format!("{}/", folder.path().display()), "")
+            })
     }
 
     #[test]

@@ -84,13 +84,20 @@ impl Sm<'_> {
         domain: &mut Domain,
         memory: &GlobalMemory,
     ) {
-        let (now, Partition { wires, fetches, withheld, meter, contention, lines, warps, due, .. }) =
-            (domain.now(), &mut self.partitions[p]);
+        let (
+            now,
+            Partition {
+                wires, fetches, withheld, meter, contention, lines, log, warps, due, ..
+            },
+        ) = (domain.now(), &mut self.partitions[p]);
         let Outputs { issue, fetch, overflowed, status } = wires.read(domain);
         let issued = issue.valid << issue.warp;
         meter.update(now - 1, Stall::masks(status, issued), &mut self.guests, |it| &mut it.tally);
         if let Some(contention) = contention {
             contention.update(now - 1, status.resident, status.requested, issued);
+        }
+        if let Some(log) = log {
+            log.update(now - 1, Stall::masks(status, issued), issued, issue.pc as u32);
         }
         if let Some(lines) = lines {
             lines.update(now - 1, Stall::masks(status, issued));

@@ -147,6 +147,7 @@ impl Sm<'_> {
 
     /// Gives `take` each op, and what it has done here since the last call.
     pub fn take_tallies(&mut self, mut take: impl FnMut(usize, Tally)) {
+        self.paced = 0;
         for guest in self.guests.iter_mut().filter(|guest| !guest.has_left) {
             let mut tally = std::mem::take(&mut guest.tally);
             tally.active_sm_cycles = std::mem::take(&mut guest.presence.cycles);
@@ -161,6 +162,13 @@ impl Sm<'_> {
             guest.has_left = guest.presence.blocks == 0;
             take(guest.number, tally);
         }
+    }
+
+    /// The instructions since it was last asked. It must be asked before its tallies are taken.
+    pub fn newly_issued(&mut self) -> u64 {
+        let real = self.guests.iter().filter(|guest| !guest.op.is_timed());
+        let issued = real.map(|guest| guest.tally.warp_instructions).sum();
+        issued - std::mem::replace(&mut self.paced, issued)
     }
 
     /// Closes the books of a run that stops in cycle `end` with blocks still here.

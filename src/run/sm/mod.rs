@@ -21,6 +21,7 @@ use super::apart::Stragglers;
 use super::contention::{Contention, ContentionMeter};
 use super::ending::Fault;
 use super::hang::Spell;
+use super::history::WarpLog;
 use super::lines::LineMeter;
 use super::record::Span;
 use super::spin::Watch;
@@ -59,6 +60,8 @@ pub struct Sm<'a> {
     /// Stays of blocks that have ended, until the run takes them.
     pub ended: Vec<Span>,
     pub presence: Presence,
+    /// How many of the instructions in its guests' tallies are no longer new.
+    paced: u64,
     /// Grows whenever a warp comes or goes or memory changes.
     pub progress: u64,
     /// Its warps are being watched for spinning, in this quiet spell.
@@ -94,6 +97,7 @@ pub struct Partition<'a> {
     meter: StallMeter,
     contention: Option<Box<ContentionMeter>>,
     pub lines: Option<Box<LineMeter>>,
+    pub log: Option<Box<WarpLog>>,
 }
 
 /// What every instruction needs comes first, in [`HOT_LINES`] of the host's cache.
@@ -168,6 +172,7 @@ impl<'a> Sm<'a> {
             meter: StallMeter::default(),
             contention: None,
             lines: None,
+            log: None,
         };
         Self {
             plan,
@@ -191,6 +196,7 @@ impl<'a> Sm<'a> {
             warp_slots_used: 0,
             ended: Vec::new(),
             presence: Presence::default(),
+            paced: 0,
             progress: 0,
             watched: None,
             parked: Vec::new(),

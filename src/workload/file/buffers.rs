@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::Named;
+use crate::shelf::Shelf;
 use crate::source::{InputError, Place};
 use crate::toml_item::{Item, Keys};
 use crate::workload::Storage;
@@ -21,6 +22,7 @@ pub struct Files<'a> {
 
 pub fn declare<'a>(
     item: &'a Item,
+    shelf: Shelf,
     folder: &Path,
     contexts: &Named<usize>,
 ) -> Result<(Storage, Files<'a>), InputError> {
@@ -28,7 +30,7 @@ pub fn declare<'a>(
     let table = item.table()?;
     KEYS.check(table.items)?;
     let open = |item: &Item| {
-        NpyFile::open(folder.join(item.text()?)).map_err(|error| error.at(&item.place))
+        NpyFile::open(shelf, folder.join(item.text()?)).map_err(|error| error.at(&item.place))
     };
     let file = table.optional("file", open)?;
     let layout = match (&file, table.get("type"), table.get("len")) {

@@ -13,6 +13,7 @@ use std::path::Path;
 
 use super::{Buffer, DEFAULT_STREAM, GraphExec, MAIN_CONTEXT, Stream, Task, Workload};
 use crate::chip::Setting;
+use crate::shelf::Shelf;
 use crate::source::{InputError, Source};
 use crate::toml_item::{Item, Keys};
 
@@ -51,14 +52,11 @@ struct Names<'a> {
 impl Workload {
     /// Reads a workload file, and the files that it names.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, InputError> {
-        Self::parse(&Source::read(path.as_ref())?, Source::read)
+        Self::read_from(Shelf::Disk, path.as_ref())
     }
 
-    /// As [`Self::read`], where `open` supplies each PTX file.
-    pub(crate) fn parse(
-        source: &Source,
-        open: impl Fn(&Path) -> Result<Source, InputError>,
-    ) -> Result<Self, InputError> {
+    pub(crate) fn read_from(shelf: Shelf, path: &Path) -> Result<Self, InputError> {
+        let source = &Source::read_from(shelf, path)?;
         let root = Item::parse(source)?;
         let table = root.table()?;
         KEYS.check(table.items)?;
@@ -69,7 +67,8 @@ impl Workload {
         workload.chip = table.optional("chip", |it| Ok((it.text()?.into(), it.place.clone())))?;
         workload.set = entries("set")?.iter().cloned().map(Setting::from).collect();
         for file in table.optional("ptx", Item::list)?.unwrap_or_default() {
-            let text = open(&folder.join(file.text()?)).map_err(|error| error.at(&file.place))?;
+            let text = Source::read_from(shelf, &folder.join(file.text()?))
+                .map_err(|error| error.at(&file.place))?;
             workload.add_ptx(text, &file.place)?;
         }
         let mut names = Names {
@@ -81,7 +80,7 @@ impl Workload {
         entries("contexts")?.iter().try_for_each(|item| names.context(item, &mut workload))?;
         let mut files = Vec::new();
         for item in entries("buffers")? {
-            let (storage, its_files) = buffers::declare(item, folder, &names.contexts)?;
+            let (storage, its_files) = buffers::declare(item, shelf, folder, &names.contexts)?;
             names.buffers.things.insert(&item.key, workload.add_buffer(storage, &item.key_place)?);
             files.push(its_files);
         }

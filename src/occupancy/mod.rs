@@ -1,5 +1,7 @@
 //! How many blocks of a launch fit on one SM, and what stops more.
 
+pub mod curve;
+
 use serde::{Serialize, Serializer};
 
 use crate::chip::{Chip, WARP_SIZE};
@@ -198,7 +200,7 @@ mod tests {
     #[test]
     fn matches_nvidias_calculator() {
         let chips: HashMap<_, _> = Chip::builtin_names().map(|n| (n, chip(n, &[]))).collect();
-        let rows: Vec<_> = include_str!("../tests/data/occupancy.csv").lines().skip(1).collect();
+        let rows: Vec<_> = include_str!("../../tests/data/occupancy.csv").lines().skip(1).collect();
         assert_eq!(rows.len(), 3000);
         for row in rows {
             let cells: Vec<&str> = row.split(',').collect();

@@ -1,0 +1,121 @@
+// The page of a comparison. Its data is what `compare --json` prints.
+
+/**
+ * @typedef {Record<string, string>} Point
+ * @typedef {{number: number, status: string, speedup: ?number, cycles?: number, diagnosis?: string}} Entry
+ * @typedef {{set: Point, arbiter: string, geomean_speedup: ?number, longest_wait: ?number, cells?: number}} Mean
+ * @typedef {{workloads: string[], arbiters: string[], points: Point[], options: string[], runs: Entry[], means: Mean[], warnings: string[]}} Comparison
+ * @typedef {{name: string, cells: number, speedup: number}} Design
+ */
+
+/** @type {(point: Point) => string} */
+function inWords(point) {
+  return Object.entries(point).map((it) => it.join("=")).join(" ");
+}
+
+/**
+ * A bar to either side of 1, on a logarithmic scale.
+ * @type {(speedup: number, reach: number) => HTMLElement}
+ */
+function gain(speedup, reach) {
+  const length = (50 * Math.abs(Math.log(speedup))) / reach;
+  const style = { width: `${length}%`, left: `${speedup < 1 ? 50 - length : 50}%` };
+  const bar = element("span", "", patch(speedup < 1 ? BAD : GOOD, style));
+  return element("div", "gain", element("span", "", speedup.toFixed(3)), bar);
+}
+
+/** @type {(comparison: Comparison, point: number, means: Mean[]) => HTMLElement} */
+function speedups({ workloads, arbiters, runs }, point, means) {
+  const byNumber = new Map(runs.map((run) => [run.number, run]));
+  const reach = Math.max(most(runs.map((run) => Math.abs(Math.log(run.speedup || 1)))), 0.01);
+  /** @type {(run: Entry | undefined) => Node | string} */
+  const cell = (run) => {
+    if (!run || run.status === "finished") return run && run.speedup ? gain(run.speedup, reach) : "-";
+    return Object.assign(element("span", "bad", run.status), { title: run.diagnosis || "" });
+  };
+  const rows = means.map(({ arbiter, geomean_speedup, longest_wait, cells }) => {
+    const first = point * workloads.length * arbiters.length + arbiters.indexOf(arbiter);
+    return [
+      arbiter,
+      geomean_speedup ? gain(geomean_speedup, reach) : "-",
+      ...workloads.map((_, i) => cell(byNumber.get(first + i * arbiters.length))),
+      longest_wait === null ? "-" : count(longest_wait),
+      cells === undefined ? "-" : count(cells),
+    ];
+  });
+  const made = element("div", "", table(["arbiter", "geometric mean", ...workloads, "longest wait", "cells"], rows));
+  made.style.overflowX = "auto";
+  return made;
+}
+
+/** @type {(tag: string, attributes: Record<string, string | number>, ...children: (Node | string)[]) => SVGElement} */
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  Object.entries(attributes).forEach(([name, value]) => made.setAttribute(name, `${value}`));
+  made.append(...children);
+  return made;
+}
+
+/** @type {(designs: Design[]) => SVGElement} */
+function speedAgainstArea(designs) {
+  const [left, right, top, bottom] = [70, 720, 20, 380];
+  const speeds = designs.map((it) => it.speedup);
+  const margin = Math.max((Math.max(...speeds) - Math.min(...speeds)) / 10, 0.005);
+  const [low, high] = [Math.min(...speeds) - margin, Math.max(...speeds) + margin];
+  const widest = 1.08 * most(designs.map((it) => it.cells)) + 1;
+  const x = (/** @type {number} */ cells) => left + ((right - left) * cells) / widest;
+  const y = (/** @type {number} */ speedup) => bottom - ((bottom - top) * (speedup - low)) / (high - low);
+
+  const plot = shape("svg", { viewBox: "0 0 900 430", width: 900 });
+  for (const cells of ticks(0, widest, 8, 1).values) {
+    plot.append(shape("path", { d: `M${x(cells)} ${top}V${bottom}`, stroke: RULE }));
+    plot.append(shape("text", { x: x(cells), y: bottom + 18, "text-anchor": "middle" }, count(cells)));
+  }
+  for (const speedup of ticks(low, high, 7).values) {
+    plot.append(shape("path", { d: `M${left} ${y(speedup)}H${right}`, stroke: RULE }));
+    plot.append(shape("text", { x: left - 8, y: y(speedup) + 4, "text-anchor": "end" }, speedup.toFixed(3)));
+  }
+  plot.append(shape("text", { x: (left + right) / 2, y: bottom + 40, "text-anchor": "middle" }, "cells in one arbiter"));
+  plot.append(shape("text", { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, "speed-up"));
+
+  /** @type {number[][]} */
+  const labels = [];
+  for (const { name, cells, speedup } of [...designs].sort((a, b) => b.speedup - a.speedup)) {
+    const beats = (/** @type {Design} */ it) =>
+      it.cells <= cells && it.speedup >= speedup && (it.cells < cells || it.speedup > speedup);
+    const [start, end] = [x(cells) + 10, x(cells) + 14 + 7 * name.length];
+    const level = Math.max(y(speedup), ...labels.filter((it) => it[0] < end && start < it[1]).map((it) => it[2] + 14));
+    labels.push([start, end, level]);
+    const fill = designs.some(beats) ? "#fff" : GOOD;
+    plot.append(
+      shape("path", { d: `M${x(cells)} ${y(speedup)}L${start} ${level}`, stroke: FAINT }),
+      shape("circle", { cx: x(cells), cy: y(speedup), r: 5, fill, stroke: INK }, shape("title", {}, name)),
+      shape("text", { x: start + 2, y: level + 4 }, name)
+    );
+  }
+  return plot;
+}
+
+/** @type {(comparison: Comparison) => void} */
+function showComparison(comparison) {
+  const { arbiters, points, options, warnings } = comparison;
+  document.title = `Arbiters against ${arbiters[0]}`;
+  document.body.append(
+    element("h1", "", document.title),
+    element("p", "", options.join(" ")),
+    ...warnings.map((warning) => element("pre", "", warning))
+  );
+  points.forEach((point, index) => {
+    const means = comparison.means.filter((mean) => inWords(mean.set) === inWords(point));
+    const setting = inWords(point) && ` with ${inWords(point)}`;
+    section(`Speed-up${setting}`, `The cycles that kernels take with ${arbiters[0]}, over those with each arbiter.`)
+      .append(speedups(comparison, index, means));
+    const designs = means.flatMap(({ arbiter: name, cells, geomean_speedup: speedup }) =>
+      cells !== undefined && speedup ? [{ name, cells, speedup }] : []
+    );
+    const about = designs.length > 0
+      ? "The geometric mean against Yosys's cells. A dot is filled if no other arbiter is both as small and as fast."
+      : "No arbiter has both a speed-up and an area. Areas need Yosys.";
+    section(`Speed against area${setting}`, about).append(designs.length > 0 ? speedAgainstArea(designs) : "");
+  });
+}

@@ -1,0 +1,38 @@
+// The page of a run. `src/html/run.rs` writes its data.
+
+/**
+ * @typedef {{name: string, kind: string, warps: number, waited_for: string}} Op
+ * @typedef {{name: string, bars: Lane}} Track
+ * @typedef {object} Run Times are in cycles.
+ * @property {string} title
+ * @property {[string, string][]} figures
+ * @property {string[]} messages
+ * @property {number} cycles
+ * @property {number} clock_mhz
+ * @property {number} warp_slots Of the whole chip.
+ * @property {string[]} states Issuing is the first, and the stalls follow.
+ * @property {string[]} contexts
+ * @property {Op[]} ops
+ * @property {Track[]} tracks A bar has its op.
+ * @property {Lane[]} deadlines A bar has its op, and 1 if it missed.
+ * @property {{name: string, turns: Lane, switches: {request: number, done: number, text: string}[]}[]} runlists
+ * @property {Lane[][]} sms For each block slot. A bar has its op and its block.
+ * @property {Lane} issued A bar has its instructions.
+ * @property {{sm: number, until: number, rows: Track[], code: Record<number, string>}} warps A bar has its state and PC.
+ * @property {{name: string, launches: number, cycles: number, instructions: number, occupancy: number, warp_cycles: number[]}[]} kernels
+ * @property {{source: string, instruction: string, share: number, warp_cycles: number[]}[]} lines
+ */
+
+/** @type {(run: Run) => void} */
+function showRun(run) {
+  document.title = run.title;
+  const figures = run.figures.map(([name, value]) => element("span", "", element("b", "", value), name));
+  document.body.append(
+    element("h1", "", run.title),
+    element("div", "figures", ...figures),
+    ...run.messages.map((message) => element("pre", "", message))
+  );
+  showTimeline(run);
+  showWarps(run);
+  showStalls(run);
+}

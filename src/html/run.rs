@@ -1,0 +1,77 @@
+//! The data of a run's page. `page/run.js` describes it.
+
+use std::io::{self, Write};
+
+use indicatif::HumanCount;
+use serde::Serialize;
+
+use super::timeline::Timeline;
+use super::warps::Warps;
+use crate::plan::Plan;
+use crate::report::{duration, percent, ratio};
+use crate::run::Outcome;
+
+const SCRIPTS: [&str; 6] = [
+    include_str!("page/view.js"),
+    include_str!("page/panel.js"),
+    include_str!("page/rows.js"),
+    include_str!("page/timeline.js"),
+    include_str!("page/warps.js"),
+    include_str!("page/run.js"),
+];
+
+#[derive(Serialize)]
+struct Run<'a> {
+    title: String,
+    figures: Vec<(&'static str, String)>,
+    messages: Vec<String>,
+    cycles: u64,
+    clock_mhz: u32,
+    #[serde(flatten)]
+    timeline: Timeline<'a>,
+    #[serde(flatten)]
+    warps: Warps<'a>,
+}
+
+fn figures(plan: &Plan, outcome: &Outcome) -> Vec<(&'static str, String)> {
+    let (total, count) = (outcome.total(), |number: u64| HumanCount(number).to_string());
+    let mut figures = vec![
+        ("status", outcome.ending.status().replace('_', " ")),
+        ("GPU time", duration(outcome.cycles, plan)),
+        ("cycles", count(outcome.cycles)),
+        ("blocks", count(outcome.ops.iter().map(|op| op.blocks).sum())),
+        ("occupancy of busy SMs", percent(total.occupancy(plan.chip.warps_per_sm))),
+    ];
+    if total.warp_instructions > 0 {
+        figures.push(("warp instructions", count(total.warp_instructions)));
+        figures.push(("IPC", format!("{:.2}", ratio(total.warp_instructions, outcome.cycles))));
+    }
+    if !outcome.switches.is_empty() {
+        figures.push(("context switches", count(outcome.switches.len() as u64)));
+    }
+    let due = || (0..plan.op_count()).filter(|&op| outcome.deadline(plan, op).is_some());
+    if let all @ 1.. = due().count() {
+        let missed = due().filter(|&op| outcome.missed_deadline(plan, op)).count();
+        figures.push(("deadlines missed", format!("{missed} of {all}")));
+    }
+    figures
+}
+
+/// The run must have kept its spans, lines and history.
+pub fn write_run(
+    name: &str,
+    plan: &Plan,
+    outcome: &Outcome,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    let run = Run {
+        title: format!("{name} on {} with {}", plan.chip.name, plan.config.arbiter.name()),
+        figures: figures(plan, outcome),
+        messages: outcome.diagnosis(plan).into_iter().chain(outcome.warnings.clone()).collect(),
+        cycles: outcome.cycles,
+        clock_mhz: plan.chip.clock_mhz,
+        timeline: Timeline::new(plan, outcome),
+        warps: Warps::new(plan, outcome),
+    };
+    super::write_page(&run, &SCRIPTS, "showRun", out)
+}

@@ -1,0 +1,134 @@
+//! The bars of a page's timeline.
+
+use indicatif::HumanBytes;
+use serde::Serialize;
+
+use crate::plan::{Instance, Plan};
+use crate::report::{cause_name, tracks, waits_in_words};
+use crate::run::{Outcome, Switch};
+
+/// Bars in order. Each is a start, an end, and what the page needs to name it.
+pub type Lane<const N: usize> = Vec<[u64; N]>;
+
+#[derive(Serialize)]
+pub struct Track<const N: usize> {
+    pub name: String,
+    pub bars: Lane<N>,
+}
+
+#[derive(Serialize)]
+struct Op<'a> {
+    name: &'a str,
+    kind: &'static str,
+    /// In a block.
+    warps: u32,
+    waited_for: String,
+}
+
+#[derive(Serialize)]
+struct SwitchBar {
+    request: u64,
+    done: u64,
+    text: String,
+}
+
+#[derive(Serialize)]
+struct Runlist {
+    name: String,
+    turns: Lane<3>,
+    switches: Vec<SwitchBar>,
+}
+
+#[derive(Serialize)]
+pub struct Timeline<'a> {
+    warp_slots: usize,
+    contexts: Vec<&'a str>,
+    ops: Vec<Op<'a>>,
+    tracks: Vec<Track<3>>,
+    deadlines: Vec<Lane<4>>,
+    runlists: Vec<Runlist>,
+    sms: Vec<Vec<Lane<4>>>,
+    issued: Lane<3>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(plan: &'a Plan, outcome: &Outcome) -> Self {
+        let op = |op| Op {
+            name: plan.name(op),
+            kind: plan.workload.kind_of(op),
+            warps: plan.kernel(op).map_or(0, |it| it.footprint.warps),
+            waited_for: waits_in_words(plan, outcome, &[op]),
+        };
+        let tracks = tracks(plan, outcome).into_iter().map(|(track, ops)| {
+            let mut bars: Lane<3> =
+                ops.into_iter().map(|(op, cycles)| [cycles.start, cycles.end, op as u64]).collect();
+            bars.sort_unstable();
+            Track { name: track.name(plan), bars }
+        });
+        let is_shared = plan.sharing.tenants.len() > 1 || !outcome.switches.is_empty();
+        let instances = plan.sharing.instances.iter().filter(|_| is_shared);
+        Self {
+            warp_slots: plan.sms() * plan.chip.warps_per_sm as usize,
+            contexts: plan.sharing.tenants.iter().map(|it| &*it.name).collect(),
+            ops: (0..plan.op_count()).map(op).collect(),
+            tracks: tracks.collect(),
+            deadlines: deadlines(plan, outcome),
+            runlists: instances.map(|it| Runlist::new(plan, outcome, it)).collect(),
+            sms: blocks(plan, outcome),
+            issued: outcome.history.pace.stretches(outcome.cycles).collect(),
+        }
+    }
+}
+
+impl Runlist {
+    fn new(plan: &Plan, outcome: &Outcome, instance: &Instance) -> Self {
+        let turns = outcome.turns.iter().filter(|it| instance.tenants.contains(&it.tenant));
+        let switches = outcome.switches.iter().filter(|it| instance.tenants.contains(&it.to));
+        let bar = |it: &Switch| {
+            let [from, to] = [it.from, it.to].map(|tenant| &plan.sharing.tenants[tenant].name);
+            let [saved, restored] = [it.saved_bytes, it.restored_bytes].map(HumanBytes);
+            let cause = cause_name(it.cause).replace('_', " ");
+            let text = format!("{from} to {to} ({cause}): {saved} saved, {restored} restored");
+            SwitchBar { request: it.request, done: it.done, text }
+        };
+        Self {
+            name: match plan.sharing.instances.len() {
+                1 => String::new(),
+                _ => format!(" of SMs {} to {}", instance.sms.start, instance.sms.end - 1),
+            },
+            turns: turns.map(|it| [it.cycles.start, it.cycles.end, it.tenant as u64]).collect(),
+            switches: switches.map(bar).collect(),
+        }
+    }
+}
+
+/// From each submission to its deadline, in as few lanes as keep them apart.
+fn deadlines(plan: &Plan, outcome: &Outcome) -> Vec<Lane<4>> {
+    let bar = |op: usize| {
+        let (submitted, allowed) = outcome.deadline(plan, op)?;
+        let missed = outcome.missed_deadline(plan, op);
+        Some([submitted?, submitted?.saturating_add(allowed), op as u64, missed.into()])
+    };
+    let mut bars: Vec<_> = (0..plan.op_count()).filter_map(bar).collect();
+    bars.sort_unstable();
+    let mut lanes = Vec::<Lane<4>>::new();
+    for bar in bars {
+        match lanes.iter_mut().find(|lane| lane.last().is_some_and(|last| last[1] <= bar[0])) {
+            Some(lane) => lane.push(bar),
+            None => lanes.push(vec![bar]),
+        }
+    }
+    lanes
+}
+
+/// By SM and block slot.
+fn blocks(plan: &Plan, outcome: &Outcome) -> Vec<Vec<Lane<4>>> {
+    let mut sms = vec![Vec::<Lane<4>>::new(); plan.sms()];
+    for span in outcome.ops.iter().flat_map(|op| &op.spans) {
+        let (lanes, slot) = (&mut sms[span.sm], usize::from(span.slot));
+        lanes.resize_with(lanes.len().max(slot + 1), Vec::new);
+        lanes[slot].push([span.start, span.end, span.op as u64, span.block.into()]);
+    }
+    sms.iter_mut().flatten().for_each(|lane| lane.sort_unstable());
+    sms
+}

@@ -1,0 +1,128 @@
+//! How a run went over time, in bounded memory: the pace of issue, and one SM's warps.
+
+use std::ops::Range;
+
+use super::tally::Stall;
+
+const MOST_STRETCHES: usize = 8192;
+/// For each partition. On a busy one this is about 10,000 cycles.
+const MOST_CHANGES: usize = 40_000;
+
+/// Which SM's warps to follow, and from which cycle.
+#[derive(Clone, Copy)]
+pub struct Follow {
+    pub sm: usize,
+    pub from: u64,
+}
+
+#[derive(Default)]
+pub struct History {
+    pub pace: Pace,
+    pub sm: usize,
+    pub partitions: Vec<WarpLog>,
+}
+
+/// Instructions issued in stretches of equal length, which doubles when there are too many.
+#[derive(Default)]
+pub struct Pace {
+    length: u64,
+    /// Each stretch that has any, by its number.
+    issued: Vec<(u64, u64)>,
+}
+
+impl Pace {
+    pub fn new(length: u64) -> Self {
+        Self { length, issued: Vec::new() }
+    }
+
+    pub fn add(&mut self, cycle: u64, issued: u64) {
+        match self.issued.last_mut() {
+            Some((last, total)) if *last == cycle / self.length => *total += issued,
+            _ if issued > 0 => self.issued.push((cycle / self.length, issued)),
+            _ => {}
+        }
+        if self.issued.len() > MOST_STRETCHES {
+            let old = std::mem::replace(self, Self::new(2 * self.length));
+            old.issued.iter().for_each(|&(number, issued)| self.add(number * old.length, issued));
+        }
+    }
+
+    /// The start, the end and the instructions of each, in a run of so many `cycles`.
+    pub fn stretches(&self, cycles: u64) -> impl Iterator<Item = [u64; 3]> {
+        self.issued.iter().map(move |&(number, issued)| {
+            let start = number * self.length;
+            [start, cycles.clamp(start + 1, start + self.length), issued]
+        })
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum WarpState {
+    /// With the PC.
+    Issued(u32),
+    Stalled(Stall),
+}
+
+/// Each change in the state of a partition's warp slots. `None` is an empty slot.
+pub struct WarpLog {
+    from: u64,
+    changes: Vec<Vec<(u64, Option<WarpState>)>>,
+    count: usize,
+    /// From this cycle on nothing was kept.
+    pub full_at: Option<u64>,
+}
+
+impl WarpLog {
+    pub fn new(warps: usize, from: u64) -> Self {
+        Self { from, changes: vec![Vec::new(); warps], count: 0, full_at: None }
+    }
+
+    /// From `cycle` on the stalls are `masks`, and the one-hot warp `issued` is at `pc`.
+    #[inline(never)]
+    pub fn update(&mut self, cycle: u64, masks: [u64; Stall::COUNT], issued: u64, pc: u32) {
+        if self.count >= MOST_CHANGES {
+            self.full_at.get_or_insert(cycle);
+            return;
+        }
+        for (warp, changes) in self.changes.iter_mut().enumerate() {
+            let stall = Stall::ALL.into_iter().find(|&it| masks[it as usize] >> warp & 1 != 0);
+            let issue = (issued >> warp & 1 != 0).then_some(WarpState::Issued(pc));
+            let state = issue.or(stall.map(WarpState::Stalled));
+            if cycle <= self.from {
+                *changes = vec![(self.from, state)];
+            } else if changes.last().and_then(|it| it.1) != state {
+                changes.push((cycle, state));
+                self.count += 1;
+            }
+        }
+    }
+
+    /// The states of a slot's warps, up to the cycle `until`.
+    pub fn stretches(
+        &self,
+        warp: usize,
+        until: u64,
+    ) -> impl Iterator<Item = (Range<u64>, WarpState)> {
+        let changes = &self.changes[warp];
+        let ends = changes.iter().skip(1).map(|it| it.0).chain([until]);
+        let stretch = move |(&(start, state), end): (&(u64, Option<WarpState>), u64)| {
+            Some((start..end.min(until), state?)).filter(|it| !it.0.is_empty())
+        };
+        changes.iter().zip(ends).filter_map(stretch)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pace_keeps_every_instruction_in_bounded_room() {
+        let mut pace = Pace::new(10);
+        (0..100_000).for_each(|window| pace.add(10 * window + 9, window % 3));
+        let stretches: Vec<_> = pace.stretches(1_000_000).collect();
+        assert_eq!(stretches.len(), 6250);
+        assert_eq!(stretches.iter().map(|it| it[2]).sum::<u64>(), 99_999);
+        assert!(stretches.windows(2).all(|pair| pair[0][1] == pair[1][0]));
+    }
+}
