@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::shelf::{BuiltIn, built_in};
+use crate::shelf::{Files, built_in};
 
 const COLUMNS: usize = 100;
 
@@ -10,7 +10,7 @@ pub struct Demo {
     pub name: &'static str,
     pub question: &'static str,
     /// The workload comes first.
-    pub files: BuiltIn,
+    pub files: Files<'static>,
     /// What to notice, as the demo runs without options.
     summary: &'static str,
     /// Options, and what to notice with them.

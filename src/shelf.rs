@@ -1,11 +1,11 @@
-//! Where a workload's files are: on disk, or built into the program.
+//! Where a workload's files are: on disk, or in memory, as the built-in ones are.
 
 use std::fs::File;
 use std::io::{self, Cursor, Read, Seek};
 use std::path::Path;
 
-/// Each file's path in the repository, with its bytes.
-pub type BuiltIn = &'static [(&'static str, &'static [u8])];
+/// Each file's path, with its bytes.
+pub type Files<'a> = &'a [(&'a str, &'a [u8])];
 
 macro_rules! built_in {
     ($folder:literal: $($name:literal),*) => {
@@ -15,19 +15,19 @@ macro_rules! built_in {
 pub(crate) use built_in;
 
 #[derive(Clone, Copy)]
-pub enum Shelf {
+pub enum Shelf<'a> {
     Disk,
     /// Only a file's name counts here, and not its folder.
-    BuiltIn(BuiltIn),
+    Memory(Files<'a>),
 }
 
 pub trait Contents: Read + Seek {}
 
 impl<T: Read + Seek> Contents for T {}
 
-impl Shelf {
-    pub fn open(self, path: &Path) -> io::Result<Box<dyn Contents>> {
-        let Self::BuiltIn(files) = self else { return Ok(Box::new(File::open(path)?)) };
+impl<'a> Shelf<'a> {
+    pub fn open(self, path: &Path) -> io::Result<Box<dyn Contents + 'a>> {
+        let Self::Memory(files) = self else { return Ok(Box::new(File::open(path)?)) };
         let file = files.iter().find(|(name, _)| Path::new(name).file_name() == path.file_name());
         Ok(Box::new(Cursor::new(file.ok_or(io::ErrorKind::NotFound)?.1)))
     }

@@ -42,7 +42,7 @@ impl Args {
             (None, _) => list(self.options.json)?,
             (Some(demo), Some(folder)) => write(demo, folder)?,
             (Some(demo), None) => {
-                let (workload, shelf) = (Path::new(demo.files[0].0), Shelf::BuiltIn(demo.files));
+                let (workload, shelf) = (Path::new(demo.files[0].0), Shelf::Memory(demo.files));
                 let code = self.options.run(demo.name.as_ref(), workload, shelf)?;
                 // Standard output holds nothing but the document.
                 match self.options.json {

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use warpwright_hdl::{Design, verilog};
+use warpwright_hdl::{Design, diagram, verilog};
 
 use super::Hardware;
 use super::run::{conclude, progress_bar};
@@ -19,12 +19,13 @@ use crate::{hardware, run};
 #[command(after_help = "Examples:
   warpwright export arbiter -o arbiter.v --arbiter lrr
   warpwright export sm -o sm.v --chip tiny --testbench work.toml
-  warpwright export barrier -o barrier.aig")]
+  warpwright export barrier -o barrier.aig
+  warpwright export partition -o partition.dot")]
 pub struct Export {
     /// The unit, with everything inside it; `warpwright list` names them
     unit: String,
     /// The file to write; its extension chooses the format
-    #[arg(short, long, value_name = "FILE.v|FILE.aig")]
+    #[arg(short, long, value_name = "FILE.v|FILE.aig|FILE.dot")]
     output: PathBuf,
     /// Run this workload, and add a Verilog bench that replays and checks the unit's ports
     #[arg(long, value_name = "WORKLOAD.toml")]
@@ -54,14 +55,16 @@ impl Export {
                 })?;
                 self.write(bytes)?;
             }
-            (Some("aig"), Some(_)) => {
-                let error = InputError::new("an AIGER file cannot hold a bench");
+            (Some("dot"), None) => self.write(diagram::dot(&self.design(unit)?))?,
+            (Some("aig" | "dot"), Some(_)) => {
+                let error = InputError::new("only Verilog can hold a bench");
                 return Err(error.help("leave out --testbench, or write FILE.v"));
             }
             _ => {
                 let name = self.output.display();
                 let error = InputError::new(format!("cannot tell what to write to {name}"));
-                return Err(error.help("end its name in .v for Verilog, or in .aig for AIGER"));
+                return Err(error
+                    .help("end its name in .v for Verilog, .aig for AIGER or .dot for Graphviz"));
             }
         }
         Ok(ExitCode::SUCCESS)

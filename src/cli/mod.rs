@@ -70,7 +70,7 @@ enum Command {
     Mutate(mutate::Mutate),
     /// Test units, and the whole chip, on random stimulus against plain models
     Fuzz(fuzz::Fuzz),
-    /// Write a unit as Verilog or AIGER
+    /// Write a unit as Verilog, as AIGER or as a block diagram
     Export(export::Export),
     /// Count a unit's cells, flip-flops and logic depth with Yosys
     Synth(synth::Synth),

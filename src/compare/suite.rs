@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::shelf::{BuiltIn, Shelf, built_in};
+use crate::shelf::{Files, Shelf, built_in};
 use crate::source::InputError;
 use crate::workload::Workload;
 
 const NAMES: [&str; 5] = ["vecadd", "matmul", "reduce", "collatz", "rows"];
-const FILES: BuiltIn = built_in!("examples/suite":
+const FILES: Files = built_in!("examples/suite":
     "vecadd.toml", "../vecadd/vecadd.ptx",
     "matmul.toml", "../matmul/matmul.ptx",
     "reduce.toml", "../reduce_tree/reduce_tree.ptx",
@@ -22,5 +22,5 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 /// `None` if the suite has no such workload.
 pub fn read(name: &str) -> Option<Result<Workload, InputError>> {
     let path = Path::new("built-in").join(name).with_extension("toml");
-    NAMES.contains(&name).then(|| Workload::read_from(Shelf::BuiltIn(FILES), &path))
+    NAMES.contains(&name).then(|| Workload::read_from(Shelf::Memory(FILES), &path))
 }

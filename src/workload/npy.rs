@@ -44,8 +44,8 @@ impl fmt::Display for Layout {
 }
 
 /// A file whose header has been read and agrees with its size.
-pub struct NpyFile {
-    shelf: Shelf,
+pub struct NpyFile<'a> {
+    shelf: Shelf<'a>,
     path: PathBuf,
     pub layout: Layout,
     big_endian: bool,
@@ -53,8 +53,8 @@ pub struct NpyFile {
     data_start: u64,
 }
 
-impl NpyFile {
-    pub fn open(shelf: Shelf, path: PathBuf) -> Result<Self, InputError> {
+impl<'a> NpyFile<'a> {
+    pub fn open(shelf: Shelf<'a>, path: PathBuf) -> Result<Self, InputError> {
         Self::read_header(shelf, &path).map_err(|cause| unreadable(&path, &cause))
     }
 
@@ -62,7 +62,7 @@ impl NpyFile {
         self.read_data().map_err(|cause| unreadable(&self.path, &cause))
     }
 
-    fn read_header(shelf: Shelf, path: &Path) -> io::Result<Self> {
+    fn read_header(shelf: Shelf<'a>, path: &Path) -> io::Result<Self> {
         if matches!(shelf, Shelf::Disk) && !path.metadata()?.is_file() {
             return Err(io::Error::other("it is not a regular file"));
         }

@@ -2,13 +2,17 @@
 
 mod arbiters;
 mod compare;
+mod demos;
+mod diagrams;
 mod examples;
 mod export;
 mod failures;
 mod fuzz;
 mod graphs;
 mod host;
+mod html;
 mod library;
+mod manual;
 mod mig;
 mod modern;
 mod placement;

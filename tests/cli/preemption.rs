@@ -195,12 +195,12 @@ fn the_waveform_of_a_whole_save_and_restore_is_kept() {
     assert_eq!(run.code, 0, "{}", run.stderr);
     for name in ["waves/save_and_restore.vcd", "waves/save_and_restore.gtkw"] {
         let fresh = std::fs::read(folder.path(name)).unwrap();
-        if std::env::var_os("UPDATE_WAVES").is_some() {
+        if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(repository(name), &fresh).unwrap();
         }
         assert!(
             std::fs::read(repository(name)).unwrap() == fresh,
-            "{name} is stale: run the tests with UPDATE_WAVES=1"
+            "{name} is stale: run the tests with UPDATE_DOCS=1"
         );
     }
     let text = std::fs::read_to_string(folder.path("waves/save_and_restore.vcd")).unwrap();

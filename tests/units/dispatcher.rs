@@ -38,7 +38,7 @@ fn an_urgent_kernel_takes_over_between_two_blocks() {
         "finished_valid",
         "finished_stream",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle            0  1  2  3  4  5  6  7  8  9  10 11 12 13
     admit_valid     ‾‾‾\_____/‾‾\_____________________________
     start_valid     ___/‾‾\_____/‾‾\__/‾‾\____________________
@@ -49,7 +49,6 @@ fn an_urgent_kernel_takes_over_between_two_blocks() {
     finished_valid  _________________________________/‾‾‾‾‾\__
     finished_stream |0                               |2 |1
     ");
-    keep(&tb);
 }
 
 fn let_run(tb: &mut Bench, ports: &BlockDispatcherPorts) {
@@ -82,7 +81,7 @@ fn a_block_waits_for_room_and_takes_the_room_that_frees() {
     set(&mut tb, ports.kernel, kernel(1, 4, 32));
     tb.set(ports.start.valid, 1).tick().set(ports.start.valid, 0).run(7);
     tb.set(ports.ended[1], 0b0001).tick().set(ports.ended[1], 0).run(2);
-    assert_snapshot!(tb.wave(["stalled", "stale", "has_room", "block_valid", "block_index", "sm", "ended1", "done_valid"]), @r"
+    assert_snapshot!(keep(&tb, ["stalled", "stale", "has_room", "block_valid", "block_index", "sm", "ended1", "done_valid"]), @r"
     cycle        0    1    2    3    4    5    6    7    8    9    10
     stalled     ___________________________________/‾‾‾‾‾‾‾‾‾\_________
     stale       |000 |111 |110 |100 |000
@@ -93,7 +92,6 @@ fn a_block_waits_for_room_and_takes_the_room_that_frees() {
     ended1      |0000                                   |0001|0000
     done_valid  _____________________________________________/‾‾‾‾\____
     ");
-    keep(&tb);
 }
 
 #[test]

@@ -37,7 +37,7 @@ fn streams_take_empty_queues_then_share_them_and_wait_when_theirs_is_full() {
         levels[tb.get(map.queue) as usize] += tb.get(map.push);
         tb.tick();
     }
-    assert_snapshot!(tb.wave(["offer_stream", "occupied", "full", "is_bound", "push", "queue"]), @r"
+    assert_snapshot!(keep(&tb, ["offer_stream", "occupied", "full", "is_bound", "push", "queue"]), @r"
     cycle         0  1  2  3  4  5
     offer_stream |3 |1 |3    |2 |0
     occupied     |00|01|11
@@ -46,7 +46,6 @@ fn streams_take_empty_queues_then_share_them_and_wait_when_theirs_is_full() {
     push         ‾‾‾‾‾‾‾‾‾\__/‾‾\__
     queue        |0 |1 |0    |1 |0
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -58,7 +57,7 @@ fn a_queue_fills_and_keeps_its_order() {
         tb.set(queue.kernel.tag, next).set(queue.push, push).set(queue.pop, pop).tick();
         next += push;
     }
-    assert_snapshot!(tb.wave(["push", "kernel_tag", "full", "occupied", "pop", "selected_kernel_tag"]), @r"
+    assert_snapshot!(keep(&tb, ["push", "kernel_tag", "full", "occupied", "pop", "selected_kernel_tag"]), @r"
     cycle                0  1  2  3  4  5  6  7  8
     push                ‾‾‾‾‾‾\________/‾‾‾‾‾\_____
     kernel_tag          |1 |2 |3          |4 |5
@@ -67,7 +66,6 @@ fn a_queue_fills_and_keeps_its_order() {
     pop                 ____________/‾‾‾‾‾‾‾‾‾‾‾\__
     selected_kernel_tag |0 |1          |2 |3 |4 |3
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -81,13 +79,12 @@ fn one_head_waits_for_its_own_stream_and_another_for_an_event() {
         set(&mut tb, events.finished[1], notice(1));
         tb.tick().set(events.finished[1].valid, 0).tick();
     }
-    assert_snapshot!(tb.wave(["started_valid", "kernel_finished_valid", "met"]), @r"
+    assert_snapshot!(keep(&tb, ["started_valid", "kernel_finished_valid", "met"]), @r"
     cycle                  0  1  2  3  4  5  6  7
     started_valid         ‾‾‾\________/‾‾\________
     kernel_finished_valid ______/‾‾\________/‾‾\__
     met                   |01|00   |01   |00   |11
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -96,7 +93,7 @@ fn the_most_urgent_head_goes_first_and_equals_take_turns() {
     let (mut tb, arbiter) = Bench::named("queue_arbiter", QueueArbiter(config));
     tb.set(arbiter.met, 0b111).run(4).set(arbiter.heads[2].urgency, 1).run(2);
     tb.set(arbiter.heads[2].kind, Kind::Kernel.into()).run(2).set(arbiter.kernel_room, 1).tick();
-    assert_snapshot!(tb.wave(["head2_urgency", "head2_kind", "kernel_room", "ready", "select"]), @r"
+    assert_snapshot!(keep(&tb, ["head2_urgency", "head2_kind", "kernel_room", "ready", "select"]), @r"
     cycle          0      1      2      3      4      5      6      7      8
     head2_urgency |0                          |1
     head2_kind    |Marker                                   |Kernel
@@ -104,7 +101,6 @@ fn the_most_urgent_head_goes_first_and_equals_take_turns() {
     ready         |111                                      |011          |111
     select        |0     |1     |2     |0     |2            |0     |1     |2
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -125,7 +121,7 @@ fn a_job_waits_for_its_own_pool_only() {
         "finished_valid",
         "finished_stream",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle            0  1  2  3  4  5  6  7  8
     job_stream      |1 |2 |3
     pool            |0    |1
@@ -136,7 +132,6 @@ fn a_job_waits_for_its_own_pool_only() {
     finished_valid  __________________/‾‾‾‾‾\__
     finished_stream |0                |1 |3
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -157,7 +152,7 @@ fn a_command_becomes_blocks_and_finishes_with_the_last() {
         "ended1",
         "kernel_finished_valid",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle                  0    1    2    3    4    5    6    7    8    9    10   11
     host_valid            ‾‾‾‾‾\______________________________________________________
     dispatched_valid      __________/‾‾‾‾\____________________________________________
@@ -168,5 +163,4 @@ fn a_command_becomes_blocks_and_finishes_with_the_last() {
     ended1                |0000                              |0001|0000
     kernel_finished_valid __________________________________________________/‾‾‾‾\____
     ");
-    keep(&tb);
 }

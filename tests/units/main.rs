@@ -3,6 +3,7 @@
 
 mod dispatcher;
 mod front_end;
+mod manual;
 mod modern;
 mod partition;
 mod preemption;
@@ -36,8 +37,8 @@ fn reference_trace(name: &str, extension: &str) -> std::path::PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("waves/{name}.{extension}"))
 }
 
-/// Keeps this run as the unit's trace.
-fn keep(tb: &Bench) {
+/// Keeps this run as the unit's trace, and these `signals` as its page's timing diagram.
+fn keep<'a>(tb: &Bench, signals: impl IntoIterator<Item = &'a str>) -> String {
     let (simulator, mut vcd) = (tb.simulator(), Vec::new());
     tb.write_vcd(&mut vcd).unwrap();
     let unit = simulator.name();
@@ -45,18 +46,24 @@ fn keep(tb: &Bench) {
     save.view(0..simulator.now(), None);
     save.all_scopes(1 + usize::from(unit == "chip"));
     keep_files(&format!("unit_{unit}"), vcd, save.to_string().into_bytes());
+    let wave = tb.wave(signals);
+    let (path, page) = manual::page(unit, &wave);
+    keep_file(&path, page.as_bytes());
+    wave
 }
 
-/// Checks that `waves/` has these files, or puts them there if asked to.
 fn keep_files(name: &str, vcd: Vec<u8>, save_file: Vec<u8>) {
-    for (extension, bytes) in [("vcd", vcd), ("gtkw", save_file)] {
-        let path = reference_trace(name, extension);
-        if std::env::var_os("UPDATE_WAVES").is_some() {
-            std::fs::write(&path, &bytes).unwrap();
-        }
-        let is_fresh = std::fs::read(&path).is_ok_and(|kept| kept == bytes);
-        assert!(is_fresh, "{} is stale: run the tests with UPDATE_WAVES=1", path.display());
+    keep_file(&reference_trace(name, "vcd"), &vcd);
+    keep_file(&reference_trace(name, "gtkw"), &save_file);
+}
+
+/// Checks that the repository has this file, or puts it there if asked to.
+fn keep_file(path: &Path, bytes: &[u8]) {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        std::fs::write(path, bytes).unwrap();
     }
+    let is_fresh = std::fs::read(path).is_ok_and(|kept| kept == bytes);
+    assert!(is_fresh, "{} is stale: run the tests with UPDATE_DOCS=1", path.display());
 }
 
 #[test]

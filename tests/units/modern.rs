@@ -41,7 +41,7 @@ fn a_path_that_polls_yields_to_the_lane_that_holds_the_lock() {
     }
     assert_eq!(ran.join(" "), "0:1111 0:1011 1:0100 2:0100 0:1011 1:1011 2:1011");
     assert_eq!((tb.get(ports.issue_pc), tb.get(ports.issue_lanes)), (3, 0b1111));
-    keep(&tb);
+    keep(&tb, ["step", "executed_flow", "executed_taken", "unsettled", "issue_pc", "issue_lanes"]);
 }
 
 #[test]
@@ -57,13 +57,12 @@ fn a_named_barrier_wakes_only_its_own_warps() {
         tb.tick().set(ports.sides[p].arrival.valid, 0);
     }
     tb.tick().tick();
-    assert_snapshot!(tb.wave(["waiting0", "wake0", "wake1"]), @r"
+    assert_snapshot!(keep(&tb, ["waiting0", "wake0", "wake1"]), @r"
     cycle     0    1    2    3    4    5
     waiting0 |0000|0001|0011|0010|0000
     wake0    |0000          |0001|0010|0000
     wake1    |0000               |1000|0000
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -78,14 +77,13 @@ fn a_warp_waits_until_few_enough_groups_are_under_way() {
         set(&mut tb, ports.landed, Landed { valid, warp: 1, kind: 0 });
         tb.tick();
     }
-    assert_snapshot!(tb.wave(["request_valid", "landed_valid", "holding", "in_flight"]), @r"
+    assert_snapshot!(keep(&tb, ["request_valid", "landed_valid", "holding", "in_flight"]), @r"
     cycle          0    1    2    3    4    5    6    7
     request_valid ‾‾‾‾‾‾‾‾‾‾‾‾‾‾‾\________________________
     landed_valid  ____________________/‾‾‾‾\____/‾‾‾‾\____
     holding       |0000     |0010     |0000
     in_flight     |0000|0010                         |0000
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -102,5 +100,5 @@ fn a_cluster_of_two_pairs_goes_to_the_group_that_has_room_for_both() {
     }
     tb.tick();
     assert_eq!(sms, [4, 5, 8, 9]);
-    keep(&tb);
+    keep(&tb, ["start", "has_room", "placed", "sm", "narrowed", "is_midway"]);
 }

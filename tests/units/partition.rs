@@ -50,14 +50,13 @@ fn each_arbiter_answers_the_same_requests_in_its_own_way() {
 #[test]
 fn gto_stays_on_a_warp_until_it_stalls_then_takes_the_oldest() {
     let tb = arbitrate("gto", 4, &[0b0101, 0b0111, 0b0111, 0b0011, 0b1001, 0b0001, 0]);
-    assert_snapshot!(tb.wave(["launch", "request", "greedy", "grant"]), @r"
+    assert_snapshot!(keep(&tb, ["launch", "request", "greedy", "grant"]), @r"
     cycle    0    1    2    3    4    5    6    7    8    9    10
     launch  |0010|0100|1000|0001|0000
     request |0000               |0101|0111     |0011|1001|0001|0000
     greedy  _________________________/‾‾‾‾‾‾‾‾‾\___________________
     grant   |0000               |0100          |0010|1000|0001|0000
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -110,7 +109,7 @@ fn a_load_stalls_its_warp_only_when_its_result_is_needed() {
         (Unit::Fp32, 0b101, 0b010),
     ];
     let (tb, _) = issue_all(&program);
-    assert_snapshot!(tb.wave(["unit_0", "pending_0", "writeback_valid", "long_stall", "ready"]), @"
+    assert_snapshot!(keep(&tb, ["unit_0", "pending_0", "writeback_valid", "long_stall", "ready"]), @"
     cycle            0      1      2      3      4      5      6
     unit_0          |Int   |Global|Int                 |Fp32
     pending_0       |0000  |0001  |0011         |0101         |0001
@@ -118,7 +117,6 @@ fn a_load_stalls_its_warp_only_when_its_result_is_needed() {
     long_stall      |0000                       |0001         |0000
     ready           |0001         |0000  |0001  |0000         |0001
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -190,7 +188,7 @@ fn both_sides_of_a_branch_run_and_then_reconverge() {
         "executed_taken",
         "outcome",
     ];
-    assert_snapshot!(stack.tb.wave(signals), @"
+    assert_snapshot!(keep(&stack.tb, signals), @"
     cycle            0         1         2         3         4         5         6         7
     running_pc_0    |0                  |1        |2        |3        |4        |5
     running_lanes_0 |0000     |1111     |1100               |0011     |1111     |0000
@@ -199,7 +197,6 @@ fn both_sides_of_a_branch_run_and_then_reconverge() {
     executed_taken  |0000     |0011     |1100               |0011     |1111
     outcome         |Continues                                        |Finishes |Continues
     ");
-    keep(&stack.tb);
 }
 
 #[test]
@@ -262,7 +259,7 @@ fn a_warp_waits_at_its_own_barrier_and_retires_once_drained() {
     set(&mut tb, table.progress, Progress { finishes: 1, ..progress });
     tb.set(table.in_flight, 0b0010).tick().set(table.progress.valid, 0).tick();
     tb.set(table.in_flight, 0).run(3);
-    assert_snapshot!(tb.wave(["fetch", "resident", "release", "waiting", "finished", "in_flight", "retired_valid"]), @r"
+    assert_snapshot!(keep(&tb, ["fetch", "resident", "release", "waiting", "finished", "in_flight", "retired_valid"]), @r"
     cycle          0    1    2    3    4    5    6    7    8
     fetch         ‾‾‾‾‾\_______________________________________
     resident      |0000|0010                         |0000
@@ -272,7 +269,6 @@ fn a_warp_waits_at_its_own_barrier_and_retires_once_drained() {
     in_flight     |0000               |0010     |0000
     retired_valid ___________________________________/‾‾‾‾\____
     ");
-    keep(&tb);
 }
 
 /// Stands in for the lanes and instruction memory for one cycle, with straight-line code.
@@ -310,7 +306,7 @@ fn switching_warps_costs_no_cycle() {
         answer(&mut tb, &ports, &program);
         tb.tick();
     }
-    assert_snapshot!(tb.wave(["fetch_valid", "request", "issue_valid", "issue_warp", "issue_pc", "retired_valid"]), @r"
+    assert_snapshot!(keep(&tb, ["fetch_valid", "request", "issue_valid", "issue_warp", "issue_pc", "retired_valid"]), @r"
     cycle          0    1    2    3    4    5    6    7    8    9    10   11   12   13   14
     fetch_valid   _____/‾‾‾‾‾‾‾‾‾\___________________________________________________________
     request       |0000|0001|0011|0010     |0001     |0010     |0000
@@ -319,5 +315,4 @@ fn switching_warps_costs_no_cycle() {
     issue_pc      |0             |1   |0   |1   |2   |3   |2   |3
     retired_valid _____________________________________________/‾‾‾‾\____/‾‾‾‾\______________
     ");
-    keep(&tb);
 }

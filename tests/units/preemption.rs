@@ -51,7 +51,7 @@ fn a_warp_then_its_block_leave_in_bursts_and_come_back_the_other_way_round() {
         }
     }
     let signals = ["mode", "word_item", "request_what", "request_bytes", "put_valid", "answered"];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle          0         1         2         3         4         5         6         7         8         9         10        11        12        13        14        15        16        17        18        19        20        21        22        23
     mode          |Running            |Draining |Saving                                                                                                       |Stopped  |Restoring                                                            |Stopped
     word_item     |Pipeline                                         |Warp                                   |Block                        |Pipeline                                         |Block              |Warp
@@ -60,7 +60,6 @@ fn a_warp_then_its_block_leave_in_bursts_and_come_back_the_other_way_round() {
     put_valid     ______________________________________________________________________________________________________________________________________________________________________________________________/‾‾‾‾‾‾‾‾‾\_______________________________________
     answered      ____________________________________________________________________________________________________________________________________________/‾‾‾‾‾‾‾‾‾\_____________________________________________________________________/‾‾‾‾‾‾‾‾‾\_________
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -114,14 +113,13 @@ fn equal_contexts_take_turns_and_a_switch_is_not_charged_to_the_slice() {
             [Verb::Save, Verb::Restore].map(u64::from).contains(&tb.get(ports.order.verb));
         tb.tick().set(ports.answered, if is_asked { 0b11 } else { 0 });
     }
-    assert_snapshot!(tb.wave(["phase", "current", "order_verb", "saved"]), @r"
+    assert_snapshot!(keep(&tb, ["phase", "current", "order_verb", "saved"]), @r"
     cycle       0         1         2         3         4         5         6         7         8         9         10        11        12        13        14        15        16        17        18        19        20        21
     phase      |Idle     |Running                      |Stopping |Saving             |Switching|Running                      |Stopping |Saving             |Switching|Restoring          |Running                      |Stopping |Saving
     current    |0                                                                    |1                                                                    |0
     order_verb |None                                             |Save     |None               |Resume   |None                         |Save     |None               |Restore  |None     |Resume   |None                         |Save
     saved      |00                                               |01                                                                   |11                           |10                                                         |11
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -142,7 +140,7 @@ fn an_urgent_context_gets_the_sms_once_they_have_saved_the_other() {
         "answered",
         "block_valid",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle                   0      1      2      3      4      5      6      7      8      9      10     11     12     13     14     15     16     17
     hw_context0.host_valid ‾‾‾‾‾‾‾\______________________________________________________________________________________________________________________
     hw_context1.host_valid __________________________________________/‾‾‾‾‾‾\____________________________________________________________________________
@@ -151,5 +149,4 @@ fn an_urgent_context_gets_the_sms_once_they_have_saved_the_other() {
     answered               |00                                                                                        |11    |00
     block_valid            ___________________________________/‾‾‾‾‾‾\_____________________________________________________________________/‾‾‾‾‾‾\______
     ");
-    keep(&tb);
 }

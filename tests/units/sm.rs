@@ -37,7 +37,7 @@ fn a_block_launches_a_warp_a_cycle_and_ends_with_its_last() {
         "warps_left_1",
         "ended",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle         0    1    2    3    4    5    6    7    8
     block_valid  ‾‾‾‾‾\_______________________________________
     launch_valid __________/‾‾‾‾‾‾‾‾‾‾‾‾‾‾\___________________
@@ -47,7 +47,6 @@ fn a_block_launches_a_warp_a_cycle_and_ends_with_its_last() {
     warps_left_1 |0   |3                       |1   |0
     ended        |0000                              |0010|0000
     ");
-    keep(&tb);
 }
 
 /// A block of three warps in slot 1. Each cycle, each partition reports a warp's event.
@@ -76,14 +75,13 @@ fn barriers_follow_each_other_and_an_exit_releases_the_rest() {
         [None, None],
         [None, None],
     ]);
-    assert_snapshot!(tb.wave(["report0_event", "report1_event", "missing_1", "release"]), @"
+    assert_snapshot!(keep(&tb, ["report0_event", "report1_event", "missing_1", "release"]), @"
     cycle          0      1      2      3      4      5      6      7      8
     report0_event |None  |Arrive|None  |Arrive       |None
     report1_event |None  |Arrive       |None                |Exit  |None
     missing_1     |0     |12    |4     |12    |8     |4            |8
     release       |0000                |0010  |0000                |0010  |0000
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -100,14 +98,13 @@ fn each_block_has_its_own_timer() {
     let (mut tb, timer) = Bench::named("block_timer", BlockTimer(config(|_| {})));
     tb.set(timer.start, 1).set(timer.slot, 0).set(timer.duration, 5).tick();
     tb.set(timer.slot, 2).set(timer.duration, 2).tick().set(timer.start, 0).run(5);
-    assert_snapshot!(tb.wave(["start", "slot", "duration", "running"]), @r"
+    assert_snapshot!(keep(&tb, ["start", "slot", "duration", "running"]), @r"
     cycle     0    1    2    3    4    5    6
     start    ‾‾‾‾‾‾‾‾‾‾\________________________
     slot     |0   |2
     duration |5   |2
     running  |0000|0001|0101     |0001     |0000
     ");
-    keep(&tb);
 }
 
 /// Ends a cycle in which the SMs' warps run a barrier and an exit.
@@ -132,7 +129,7 @@ fn a_blocks_warps_meet_at_a_barrier_across_partitions() {
         "barrier.release",
         "ended",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle                   0    1    2    3    4    5    6    7    8    9    10   11   12   13
     block_valid            ‾‾‾‾‾\________________________________________________________________
     partition0.issue_valid ____________________/‾‾‾‾\______________/‾‾‾‾\________________________
@@ -140,7 +137,6 @@ fn a_blocks_warps_meet_at_a_barrier_across_partitions() {
     barrier.release        |0000                              |0001|0000
     ended                  |0000                                                  |0001|0000
     ");
-    keep(&tb);
 }
 
 #[test]
@@ -161,7 +157,7 @@ fn a_timed_kernel_runs_from_the_hosts_port_to_its_end() {
         "sm1.partition0.issue_valid",
         "front_end.hw_context0.kernel_finished_valid",
     ];
-    assert_snapshot!(tb.wave(signals), @r"
+    assert_snapshot!(keep(&tb, signals), @r"
     cycle                                        0  1  2  3  4  5  6  7  8  9  10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28
     front_end.hw_context0.host_valid            ‾‾‾\___________________________________________________________________________________
     front_end.block_valid                       _______________/‾‾‾‾‾\_________________________________________________________________
@@ -170,5 +166,4 @@ fn a_timed_kernel_runs_from_the_hosts_port_to_its_end() {
     sm1.partition0.issue_valid                  ____________________________________/‾‾\_________________/‾‾\__________________________
     front_end.hw_context0.kernel_finished_valid ______________________________________________________________________________/‾‾\_____
     ");
-    keep(&tb);
 }

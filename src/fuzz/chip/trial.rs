@@ -19,6 +19,7 @@ use crate::fuzz::rig::Covers;
 use crate::output::Output;
 use crate::plan::Plan;
 use crate::run::{self, Outcome, WaveOptions};
+use crate::shelf::Shelf;
 use crate::source::{InputError, Source};
 use crate::workload::Workload;
 
@@ -123,8 +124,8 @@ impl Trial {
 
     fn parse(&self) -> Result<Workload, InputError> {
         let (text, ptx) = (self.workload(false), ptx::module(&self.launches));
-        let open = |path: &Path| Ok(Source::new(path, &ptx));
-        let mut workload = Workload::parse(&Source::new(WORKLOAD_FILE, &text), open)?;
+        let files = [(WORKLOAD_FILE, text.as_bytes()), (PTX_FILE, ptx.as_bytes())];
+        let mut workload = Workload::read_from(Shelf::Memory(&files), Path::new(WORKLOAD_FILE))?;
         for (buffer, (_, words)) in workload.buffers.iter_mut().zip(self.buffers()) {
             buffer.expected = Some(words.iter().flat_map(|word| word.to_le_bytes()).collect());
         }

@@ -16,13 +16,13 @@ const KEYS: Keys =
 /// Where a buffer's values are.
 pub struct Files<'a> {
     place: &'a Place,
-    file: Option<NpyFile>,
-    expect: Option<NpyFile>,
+    file: Option<NpyFile<'a>>,
+    expect: Option<NpyFile<'a>>,
 }
 
 pub fn declare<'a>(
     item: &'a Item,
-    shelf: Shelf,
+    shelf: Shelf<'a>,
     folder: &Path,
     contexts: &Named<usize>,
 ) -> Result<(Storage, Files<'a>), InputError> {

@@ -1,0 +1,185 @@
+//! A block diagram of a design's top module, in Graphviz's language.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Design;
+use crate::netlist::{Coupling, GuardId, ModuleDef, NodeId, Op, Role};
+
+const MOST_NAMES: usize = 4;
+const INPUTS: &str = "inputs";
+const OUTPUTS: &str = "outputs";
+const REGISTERS: &str = "registers";
+const MODELS: &str = "models";
+
+/// Draws the instances, with an arrow wherever one's output reaches another's input within a cycle.
+/// Instances whose names differ only in a number share a box.
+pub fn dot(design: &Design) -> String {
+    let modules = &*design.modules;
+    let top = &modules[design.top.frames[0].module];
+    let mut text = String::from("digraph {\n");
+    let mut line = |line: String| writeln!(text, "  {line}").expect("a string has room");
+    line(format!(
+        "graph [label={:?} labelloc=t fontname=Helvetica fontsize=18 nodesep=0.2]",
+        design.name
+    ));
+    line(
+        "node [shape=box style=filled fillcolor=\"#dce9f7\" fontname=Helvetica margin=0.15]".into(),
+    );
+    line("edge [fontname=Helvetica fontsize=9 color=\"#79828e\"]".into());
+    for (name, (count, first)) in groups(top) {
+        let inside = groups(&modules[top.instances[first].module]).into_iter();
+        let inside = inside.map(|(name, (count, _))| format!("\n· {}", counted(name, count)));
+        let link = match top.instances[first].coupling {
+            Coupling::Remote { latency } => format!(", {latency} cycles away"),
+            _ => String::new(),
+        };
+        let label = counted(name, count) + &link + &inside.collect::<String>();
+        line(format!("{name:?} [label={label:?}]"));
+    }
+    let arrows = Tracer::new(top, modules).arrows();
+    for (name, rank) in [(INPUTS, "min"), (OUTPUTS, "max"), (REGISTERS, "same"), (MODELS, "same")] {
+        if arrows.keys().any(|&(from, to)| from == name || to == name) {
+            line(format!(
+                "{{ rank={rank} {name} [style=\"rounded,filled\" fillcolor=\"#f1f1ec\"] }}"
+            ));
+        }
+    }
+    for ((from, to), names) in arrows {
+        line(format!("{from:?} -> {to:?} [label={:?}]", caption(&names)));
+    }
+    text + "}\n"
+}
+
+fn without_number(name: &str) -> &str {
+    name.trim_end_matches(|it: char| it.is_ascii_digit())
+}
+
+fn counted(name: &str, count: usize) -> String {
+    if count > 1 { format!("{name} × {count}") } else { name.into() }
+}
+
+/// How many instances each box stands for, and the first.
+fn groups(module: &ModuleDef) -> BTreeMap<&str, (usize, usize)> {
+    let mut groups = BTreeMap::new();
+    for (index, instance) in module.instances.iter().enumerate() {
+        groups.entry(without_number(&instance.name)).or_insert((0, index)).0 += 1;
+    }
+    groups
+}
+
+/// Signals that begin with one word, as a record's fields do, are named by that.
+fn caption(names: &BTreeSet<&str>) -> String {
+    let mut stems = BTreeMap::<&str, BTreeSet<&str>>::new();
+    for &name in names {
+        let stem = name.split('_').next().unwrap_or(name);
+        stems.entry(without_number(stem)).or_default().insert(without_number(name));
+    }
+    let name = |(stem, names): (&&str, &BTreeSet<&str>)| match Vec::from_iter(names)[..] {
+        [name] => name.to_string(),
+        _ => format!("{stem}_*"),
+    };
+    let mut lines: Vec<_> = stems.iter().map(name).collect();
+    if lines.len() > MOST_NAMES + 1 {
+        let more = lines.drain(MOST_NAMES..).count();
+        lines.push(format!("and {more} more"));
+    }
+    lines.iter().map(|it| format!(" {it} ")).collect::<Vec<_>>().join("\n")
+}
+
+/// Follows logic backwards, so that what only properties read is never met.
+struct Tracer<'a> {
+    top: &'a ModuleDef,
+    modules: &'a [ModuleDef],
+    names: FxHashMap<NodeId, &'a str>,
+    /// Each node still to follow, with the box that it leads to.
+    pending: Vec<(NodeId, &'a str)>,
+}
+
+impl<'a> Tracer<'a> {
+    fn new(top: &'a ModuleDef, modules: &'a [ModuleDef]) -> Self {
+        let named = top.signals.iter().rev().filter(|it| it.role != Role::MemoryWord);
+        Self {
+            top,
+            modules,
+            names: named.map(|it| (it.node, &*it.name)).collect(),
+            pending: Vec::new(),
+        }
+    }
+
+    fn follow_guard(&mut self, guard: Option<GuardId>, to: &'a str) {
+        let guards = std::iter::successors(guard, |&it| self.top.guards[it].parent);
+        self.pending.extend(guards.map(|it| (self.top.guards[it].condition, to)));
+    }
+
+    /// The first so many of a store's writes.
+    fn follow_writes(&mut self, store: usize, count: usize, to: &'a str) {
+        for write in self.top.writes.iter().filter(|it| it.store == store).take(count) {
+            self.pending.extend(write.address.into_iter().chain([write.value]).map(|it| (it, to)));
+            self.follow_guard(write.guard, to);
+        }
+    }
+
+    fn start(&mut self) {
+        for instance in &self.top.instances {
+            let to = without_number(&instance.name);
+            self.pending.extend(instance.drivers.values().map(|&node| (node, to)));
+            if let Coupling::Inline { enable: Some(enable) } = instance.coupling {
+                self.pending.push((enable, to));
+            }
+            for send in &instance.sends {
+                self.pending.push((send.value, to));
+                self.follow_guard(send.guard, to);
+            }
+        }
+        for (id, node) in self.top.nodes.iter().enumerate() {
+            match node.op {
+                Op::Output => self.pending.push((id, OUTPUTS)),
+                Op::ModelOutput => self.pending.push((id, MODELS)),
+                _ => {}
+            }
+        }
+    }
+
+    /// From each box to each, with the names of the signals where they start.
+    fn arrows(mut self) -> BTreeMap<(&'a str, &'a str), BTreeSet<&'a str>> {
+        let (mut arrows, mut seen) = (BTreeMap::<_, BTreeSet<_>>::new(), FxHashSet::default());
+        let (top, mut stores) = (self.top, FxHashSet::default());
+        self.start();
+        while let Some((id, to)) = self.pending.pop() {
+            if !seen.insert((id, to)) {
+                continue;
+            }
+            self.pending.extend(top.nodes[id].args.iter().map(|&it| (it, to)));
+            let own_name = self.names.get(&id).copied();
+            let (from, name) = match top.nodes[id].op {
+                Op::Input => (INPUTS, own_name),
+                Op::ModelInput => (MODELS, own_name),
+                Op::Child { instance, node } => {
+                    let instance = &top.instances[instance];
+                    if let Some(&driver) = instance.drivers.get(&node) {
+                        self.pending.push((driver, to));
+                        continue;
+                    }
+                    (without_number(&instance.name), self.modules[instance.module].name_of(node))
+                }
+                Op::Read { store, .. } | Op::Expired { store } | Op::Remaining { store, .. } => {
+                    if stores.insert(store) {
+                        self.follow_writes(store, usize::MAX, REGISTERS);
+                    }
+                    if let Op::Read { after, .. } = top.nodes[id].op {
+                        self.follow_writes(store, after, to);
+                    }
+                    (REGISTERS, top.memory_names.get(&store).map(String::as_str).or(own_name))
+                }
+                Op::Pure(_) | Op::Wire | Op::Output | Op::ModelOutput => continue,
+            };
+            if from != to {
+                arrows.entry((from, to)).or_default().extend(name);
+            }
+        }
+        arrows
+    }
+}

@@ -1,0 +1,104 @@
+//! Each unit's page in the manual. All but its properties come from its source and its story.
+
+use std::fmt::Write;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const BY_HAND: &str = "## Properties\n";
+
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// The text of every file that declares ports or records.
+fn all_sources() -> String {
+    let folders = ["rtl_models/src", "rtl_models/src/arbiter", "rtl_models/src/preemption"];
+    let files = folders.into_iter().flat_map(|it| fs::read_dir(repository(it)).unwrap());
+    let files = files.map(|it| it.unwrap().path()).filter(|it| it.is_file());
+    files.map(|it| fs::read_to_string(it).unwrap()).collect()
+}
+
+/// Each field's name, type and comment. A record's fields have no type.
+fn fields(sources: &str, name: &str) -> Vec<[String; 3]> {
+    let Some((_, body)) = sources.split_once(&format!("\n    pub struct {name} {{\n")) else {
+        return Vec::new();
+    };
+    let (mut fields, mut comment) = (Vec::new(), Vec::new());
+    for line in body.lines().map(str::trim).take_while(|&it| it != "}") {
+        if let Some(words) = line.strip_prefix("/// ") {
+            comment.push(words);
+            continue;
+        }
+        let field = line.trim_start_matches("pub ").trim_end_matches(',');
+        let (name, kind) = field.split_once(": ").unwrap_or((field, ""));
+        fields.push([name.into(), kind.into(), plain(&std::mem::take(&mut comment).join(" "))]);
+    }
+    fields
+}
+
+/// Without rustdoc's links.
+fn plain(comment: &str) -> String {
+    let pieces = comment.replace("[`", "`").replace("`]", "`");
+    let mut pieces = pieces.split("(crate::");
+    let first = pieces.next().unwrap().to_owned();
+    pieces.fold(first, |text, piece| text + piece.split_once(')').unwrap().1)
+}
+
+fn port_rows(sources: &str, ports: &str, prefix: &str, page: &mut String) {
+    for [name, kind, comment] in fields(sources, ports) {
+        let inner = kind.trim_start_matches("Option<").trim_start_matches("Vec<");
+        let inner = inner.split(['<', '>']).next().unwrap();
+        let (name, parts) = (prefix.to_owned() + &name, fields(sources, inner));
+        let name = if kind.contains("Vec<") { name + "[]" } else { name };
+        let is_group = parts.first().is_some_and(|it| !it[1].is_empty());
+        let is_unit = sources.contains(&format!("type Ports = {inner};"));
+        if is_group && !is_unit {
+            port_rows(sources, inner, &format!("{name}."), page);
+            continue;
+        }
+        let words: Vec<_> = kind.split(['<', '>']).collect();
+        let direction = match () {
+            () if is_unit => "both",
+            () if words.contains(&"In") => "in",
+            () if words.contains(&"Reg") || words.contains(&"Mem") => "state",
+            () => "out",
+        };
+        let parts: Vec<_> =
+            parts.iter().filter(|_| !is_unit).map(|it| format!("`{}`", it[0])).collect();
+        let parts = if parts.is_empty() {
+            String::new()
+        } else {
+            format!(" Fields: {}.", parts.join(", "))
+        };
+        writeln!(page, "| `{name}` | {direction} | {comment}{parts} |").unwrap();
+    }
+}
+
+/// The page's path, and what it should hold with this timing diagram.
+pub fn page(unit: &str, wave: &str) -> (PathBuf, String) {
+    let file = format!("rtl_models/src/{unit}{}.rs", if unit == "arbiter" { "/mod" } else { "" });
+    let source = fs::read_to_string(repository(&file)).unwrap();
+    let contract = source.lines().map_while(|it| it.strip_prefix("//!"));
+    let contract: Vec<_> = contract.map(|it| plain(it.strip_prefix(' ').unwrap_or(it))).collect();
+    let mut page = format!(
+        "<!-- Down to \"Properties\", `UPDATE_DOCS=1 cargo test` writes this page. -->\n\
+         # `{unit}`\n\n{}\n\nThe source is [{file}](../../{file}).\n\n",
+        contract.join("\n")
+    );
+    if repository(&format!("docs/units/{unit}.svg")).exists() {
+        writeln!(page, "![The instances in {unit}, and the signals between them]({unit}.svg)\n")
+            .unwrap();
+    }
+    page += "## Ports\n\n| port | direction | meaning |\n|---|---|---|\n";
+    let ports = source.split_once("type Ports = ").unwrap().1.split_once(';').unwrap().0;
+    port_rows(&(source.clone() + &all_sources()), ports, "", &mut page);
+    let help = format!("`gtkwave waves/unit_{unit}.gtkw` has every signal");
+    let story =
+        std::thread::current().name().unwrap().rsplit(':').next().unwrap().replace('_', " ");
+    writeln!(page, "\n## Timing\n\nA test in which {story}. {help}.\n\n```text\n{wave}\n```\n")
+        .unwrap();
+
+    let path = repository(&format!("docs/units/{unit}.md"));
+    let kept = fs::read_to_string(&path).unwrap();
+    (path, page + BY_HAND + kept.split_once(BY_HAND).unwrap().1)
+}
