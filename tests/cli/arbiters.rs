@@ -388,17 +388,12 @@ fn the_manuals_commands_work_in_both_languages() {
     }
 
     let binary = Path::new(env!("CARGO_BIN_EXE_warpwright"));
-    let path = std::env::var_os("PATH").unwrap();
-    let path = std::env::join_paths(
-        binary.parent().map(PathBuf::from).into_iter().chain(std::env::split_paths(&path)),
-    );
     let manual = std::fs::read_to_string(root.join("docs/arbiters.md")).unwrap();
     let script: String =
         manual.split("```sh\n").skip(1).map(|it| it.split("```").next().unwrap()).collect();
-    let mut shell = Command::new("bash");
-    shell.args(["-exc", &script.replace(" --release", "")]);
-    shell.env("PATH", path.unwrap()).env("CARGO_TARGET_DIR", binary.ancestors().nth(2).unwrap());
-    let Finished { code, stdout, stderr } = folder.finish(&mut shell);
+    let (target, script) = (binary.ancestors().nth(2).unwrap(), script.replace(" --release", ""));
+    let Finished { code, stdout, stderr } =
+        folder.shell(&format!("export CARGO_TARGET_DIR={target:?}\nset -x\n{script}"));
     assert_eq!(code, 0, "{stderr}");
     for said in
         ["stays_with_its_block", "\nsame_block ", "\nrotate.v ", "the wait is at most 15 cycles"]

@@ -99,6 +99,12 @@ impl Folder {
         self.warpwright(&words.split(' ').collect::<Vec<_>>())
     }
 
+    /// Runs a script in which `warpwright` is the command under test.
+    fn shell(&self, script: &str) -> Finished {
+        let script = format!("warpwright() {{ \"$0\" \"$@\"; }}\n{script}");
+        self.finish(Command::new("bash").args(["-ec", &script, env!("CARGO_BIN_EXE_warpwright")]))
+    }
+
     fn finish(&self, command: &mut Command) -> Finished {
         let output = command.current_dir(&self.0).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();

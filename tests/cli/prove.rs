@@ -67,7 +67,8 @@ fn an_unknown_unit_is_bad_input_with_the_nearest_name() {
 #[test]
 fn the_manual_lists_every_property() {
     let pages = std::fs::read_dir(repository("docs/units")).unwrap();
-    let manual: String = pages.map(|it| std::fs::read_to_string(it.unwrap().path()).unwrap()).collect();
+    let manual: String =
+        pages.map(|it| std::fs::read_to_string(it.unwrap().path()).unwrap()).collect();
     let without_numbers = |text: &str| text.replace(|letter: char| letter.is_ascii_digit(), "");
     let (manual, finished) =
         (without_numbers(&manual), Folder::new().command("prove --timeout 0s --json"));

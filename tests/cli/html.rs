@@ -1,0 +1,151 @@
+//! The pages of runs and comparisons: their data, and what a browser makes of it.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::{Folder, number};
+
+const HOSTILE: &str = "</script><img src=x onerror=alert(1)><!--é&amp;";
+
+fn text_between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
+    text.split_once(start).unwrap().1.split_once(end).unwrap().0
+}
+
+fn data(folder: &Folder) -> Value {
+    let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
+    serde_json::from_str(text_between(&page, "application/json\">", "</script>")).unwrap()
+}
+
+fn list(value: &Value) -> impl Iterator<Item = &Value> {
+    value.as_array().unwrap().iter()
+}
+
+fn hostile_run() -> Folder {
+    let folder = Folder::with_kernel(&format!("name = '{HOSTILE}', grid = 9, block = 64"), "");
+    assert_eq!(folder.run("--html page.html").code, 0);
+    folder
+}
+
+#[test]
+fn a_pages_data_adds_up_to_the_report_which_it_leaves_unchanged() {
+    let (folder, demo) = (Folder::new(), "demo matmul --set sms=1 --json");
+    let finished = folder.command(&format!("{demo} --html page.html"));
+    assert_eq!(finished.stdout, folder.command(demo).stdout);
+    let (report, page) = (finished.json(), data(&folder));
+    let issued: f64 = list(&page["issued"]).map(|it| number(&it[2])).sum();
+    assert_eq!(issued, number(&report["warp_instructions"]));
+    assert_eq!(list(&page["sms"][0]).flat_map(list).count(), 12);
+
+    // The record of warps has room for all of this one.
+    let report = folder.command("demo vecadd --set sms=1 --json --html page.html").json();
+    let page = data(&folder);
+    for (index, state) in list(&page["states"]).enumerate() {
+        let bars = list(&page["warps"]["rows"]).flat_map(|it| list(&it["bars"]));
+        let cycles: f64 =
+            bars.filter(|it| it[2] == index).map(|it| number(&it[1]) - number(&it[0])).sum();
+        let stall = &report["stalls"][state.as_str().unwrap().replace(' ', "_")];
+        assert_eq!(
+            cycles,
+            number(if index == 0 { &report["warp_instructions"] } else { stall }),
+            "{state}"
+        );
+    }
+}
+
+#[test]
+fn the_warps_are_those_of_the_chosen_sm_and_time() {
+    let folder = Folder::new();
+    folder.command("demo matmul --html page.html --html-sm 3 --html-from 9000");
+    let warps = &data(&folder)["warps"];
+    assert!(
+        list(&warps["rows"]).count() == 8
+            && list(&warps["rows"]).all(|it| it["bars"][0][0] == 9000)
+    );
+    folder.command("demo matmul --html page.html --html-sm 12");
+    assert_eq!(list(&data(&folder)["warps"]["rows"]).count(), 0);
+    assert_eq!(folder.command("demo matmul --html page.html --html-sm 132").code, 2);
+}
+
+#[test]
+fn a_name_cannot_end_the_data() {
+    assert_eq!(data(&hostile_run())["ops"][0]["name"], HOSTILE);
+}
+
+/// Opens `page.html` with `probe.js` after it, and returns what that saw.
+fn in_chromium(folder: &Folder) -> Value {
+    let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
+    let watch = "<script>var errors = []; onerror = (it) => errors.push(it);</script><body>";
+    let page =
+        page.replacen("<body>", watch, 1) + "<script>" + include_str!("probe.js") + "</script>";
+    std::fs::write(folder.path("probed.html"), page).unwrap();
+    let mut chromium = Command::new("chromium-headless-shell");
+    chromium.args(["--no-sandbox", "--window-size=1400,900", "--dump-dom"]);
+    let dom = folder.finish(chromium.arg(folder.path("probed.html"))).stdout;
+    let seen: Value =
+        serde_json::from_str(text_between(&dom, "<script id=\"seen\">(", ")</script>")).unwrap();
+    assert_eq!(list(&seen["errors"]).count(), 0, "{}", seen["errors"]);
+    assert_eq!(seen["loaded"], 0, "the page needs other files");
+    seen
+}
+
+fn mentions(seen: &Value, key: &str, words: &str) -> bool {
+    list(&seen[key]).any(|it| it.as_str().unwrap().contains(words))
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_draws_a_run_and_zooms_and_names_what_is_pointed_at() {
+    let folder = Folder::new();
+    for (demo, tips) in [
+        (
+            "matmul",
+            &["SM 0: block 0 of matmul", "IPC", "occupancy", "warp 0: dependency", "fma"][..],
+        ),
+        (
+            "frames --set preemption=instruction",
+            &["met: frame", "(priority)", "waited for context"],
+        ),
+        ("frames", &["missed: frame"]),
+        ("mig", &["context of SMs 0 to"]),
+        ("spinlock --chip p100", &["block 0 of spinlock"]),
+        ("matmul --max-cycles 1", &[]),
+    ] {
+        folder.command(&format!("demo {demo} --html page.html"));
+        let seen = in_chromium(&folder);
+        tips.iter().for_each(|tip| assert!(mentions(&seen, "tips", tip), "{demo}: {tip}"));
+        assert!(tips.is_empty() || seen["zoom_redraws"] == true, "{demo}");
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_shows_a_name_as_text() {
+    let seen = in_chromium(&hostile_run());
+    assert!(mentions(&seen, "tips", HOSTILE) && mentions(&seen, "cells", HOSTILE));
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn painting_100_000_blocks_costs_by_the_pixel() {
+    let launch = "commands = [{ launch = 'k', grid = 100_000, block = 1024, duration = '1us' }]";
+    let folder = Folder::with_workload(launch);
+    assert_eq!(folder.run("--set sms=2 --html page.html").code, 0);
+    let seen = in_chromium(&folder);
+    assert!(mentions(&seen, "tips", "SM 1: block"));
+    assert!((1000.0..20_000.0).contains(&number(&seen["rectangles"])), "{}", seen["rectangles"]);
+}
+
+#[test]
+#[ignore = "needs Chromium and Yosys"]
+fn a_browser_draws_speed_ups_and_speed_against_area() {
+    let folder = Folder::new();
+    let command =
+        "compare reduce --arbiter lrr --arbiter gto --sweep sms=1,2 --json --html page.html";
+    let comparison = folder.command(command).json();
+    let seen = in_chromium(&folder);
+    for run in list(&comparison["runs"]) {
+        assert!(mentions(&seen, "cells", &format!("{:.3}", number(&run["speedup"]))), "{run}");
+    }
+    assert_eq!(seen["dots"], 4);
+}

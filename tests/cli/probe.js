@@ -1,0 +1,44 @@
+// Uses a page as a reader would, and leaves what it saw in the document for `html.rs`.
+
+/** @type {() => string[]} */
+function pointEverywhere() {
+  const tips = new Set();
+  for (const canvas of document.querySelectorAll("canvas")) {
+    const { left, right, top, bottom } = canvas.getBoundingClientRect();
+    for (let clientY = top + 2; clientY < Math.min(bottom, top + 200); clientY += 5) {
+      for (let clientX = left; clientX < right; clientX += 7) {
+        canvas.dispatchEvent(new PointerEvent("pointermove", { clientX, clientY }));
+        document.querySelectorAll(".tip").forEach((tip) => tips.add(tip.textContent));
+      }
+    }
+    canvas.dispatchEvent(new PointerEvent("pointerleave"));
+  }
+  return [...tips];
+}
+
+function zoomIn() {
+  const pictures = () => Array.from(document.querySelectorAll("canvas"), (it) => it.toDataURL()).join();
+  const [before, fillRect] = [pictures(), CanvasRenderingContext2D.prototype.fillRect];
+  let rectangles = 0;
+  CanvasRenderingContext2D.prototype.fillRect = function (...place) {
+    rectangles++;
+    fillRect.apply(this, place);
+  };
+  /** @type {FrameRequestCallback[]} */
+  const frames = [];
+  window.requestAnimationFrame = (paint) => frames.push(paint);
+  Array.from(document.querySelectorAll("button")).slice(0, 1).forEach((it) => it.click());
+  frames.forEach((paint) => paint(0));
+  return { rectangles, zoom_redraws: pictures() !== before };
+}
+
+const seen = {
+  tips: pointEverywhere(),
+  ...zoomIn(),
+  cells: Array.from(document.querySelectorAll("td"), (it) => it.textContent),
+  dots: document.querySelectorAll("circle").length,
+  loaded: document.querySelectorAll("[src], [href]").length,
+  errors: Reflect.get(window, "errors"),
+};
+const text = `(${JSON.stringify(seen)})`.replace(/</g, "\\u003c");
+document.body.append(Object.assign(document.createElement("script"), { id: "seen", text }));
