@@ -11,9 +11,9 @@ use crate::run::{Outcome, Switch};
 pub type Lane<const N: usize> = Vec<[u64; N]>;
 
 #[derive(Serialize)]
-pub struct Track<const N: usize> {
+pub struct Track<Bar> {
     pub name: String,
-    pub bars: Lane<N>,
+    pub bars: Vec<Bar>,
 }
 
 #[derive(Serialize)]
@@ -44,7 +44,7 @@ pub struct Timeline<'a> {
     warp_slots: usize,
     contexts: Vec<&'a str>,
     ops: Vec<Op<'a>>,
-    tracks: Vec<Track<3>>,
+    tracks: Vec<Track<[u64; 3]>>,
     deadlines: Vec<Lane<4>>,
     runlists: Vec<Runlist>,
     sms: Vec<Vec<Lane<4>>>,

@@ -15,7 +15,7 @@ const MOST_LINES: usize = 100;
 struct States {
     sm: usize,
     until: u64,
-    rows: Vec<Track<4>>,
+    rows: Vec<Track<[u64; 4]>>,
     /// By PC.
     code: BTreeMap<u32, String>,
 }

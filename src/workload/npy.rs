@@ -177,7 +177,7 @@ mod tests {
     fn read(contents: &[u8]) -> Result<(Layout, Vec<u8>), String> {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("x.npy");
-        fs::write(&path, contents).unwrap();
+        std::fs::write(&path, contents).unwrap();
         NpyFile::open(Shelf::Disk, path)
             .and_then(|file| Ok((file.layout.clone(), file.read()?)))
             .map_err(|error| {

@@ -20,9 +20,9 @@ function zoomIn() {
   const pictures = () => Array.from(document.querySelectorAll("canvas"), (it) => it.toDataURL()).join();
   const [before, fillRect] = [pictures(), CanvasRenderingContext2D.prototype.fillRect];
   let rectangles = 0;
-  CanvasRenderingContext2D.prototype.fillRect = function (...place) {
+  CanvasRenderingContext2D.prototype.fillRect = function (x, y, width, height) {
     rectangles++;
-    fillRect.apply(this, place);
+    fillRect.call(this, x, y, width, height);
   };
   /** @type {FrameRequestCallback[]} */
   const frames = [];

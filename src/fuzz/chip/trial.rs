@@ -20,7 +20,7 @@ use crate::output::Output;
 use crate::plan::Plan;
 use crate::run::{self, Outcome, WaveOptions};
 use crate::shelf::Shelf;
-use crate::source::{InputError, Source};
+use crate::source::InputError;
 use crate::workload::Workload;
 
 pub const WORKLOAD_FILE: &str = "workload.toml";

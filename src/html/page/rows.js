@@ -10,8 +10,9 @@
  * @property {string} [ink] For labels.
  */
 
-/** @type {(lane: Lane, cycle: number, low?: number) => number} */
-function firstEndingAfter(lane, cycle, low = 0) {
+/** @type {(lane: Lane, cycle: number, least?: number) => number} */
+function firstEndingAfter(lane, cycle, least) {
+  let low = least || 0;
   for (let high = lane.length; low < high; ) {
     const middle = (low + high) >> 1;
     if (lane[middle][1] > cycle) high = middle;
