@@ -71,7 +71,7 @@ pub const DEMOS: &[Demo] = &[
         summary: "`split warps` issues twice the instructions of `whole warps`, at half the lane use.",
         waveform: (
             "--trigger 'kernel=split warps'",
-            "`issue_lanes` has half of its bits set on each side of the branch.",
+            "`issue_lanes` has only every second bit set after the branch.",
         ),
         variant: (
             "--set reconvergence=stack",
@@ -103,7 +103,7 @@ pub const DEMOS: &[Demo] = &[
             a sector of its own, so 32 is no worse.",
         waveform: (
             "--trigger 'kernel=stride 32'",
-            "Warps say `unit_busy` while the memory port works through one load's sectors.",
+            "After its load a warp says `memory` for a long time, since the load needs 32 sectors.",
         ),
         variant: ("--html coalescing.html", "The plot of IPC falls with each stride."),
     },
@@ -160,7 +160,7 @@ pub const DEMOS: &[Demo] = &[
         ),
         variant: (
             "--set queues=1",
-            "With one queue, each command waits behind the one before it, and little overlaps.",
+            "With one queue, each command waits behind the one before it, and it takes 64 ms.",
         ),
     },
     Demo {
@@ -195,7 +195,7 @@ pub const DEMOS: &[Demo] = &[
         waveform: ("--to 20us", "The SM is idle nearly all the time between the first launches."),
         variant: (
             "--set launch_overhead=1us",
-            "A quicker driver helps only the separate launches much.",
+            "With a quicker driver, separate launches keep up with the graph.",
         ),
     },
     Demo {
@@ -231,11 +231,12 @@ pub const DEMOS: &[Demo] = &[
         name: "time_slices",
         question: "How do two processes share a GPU by default?",
         files: built_in!("examples/sharing": "tenants_time_slices.toml"),
-        summary: "The two take turns with all the SMs. Each `infer` waits for `context` until the other's slice ends.",
+        summary: "The two take turns with all the SMs. An `infer` waits for `context` until the other's \
+            slice ends, and two of the eight are late.",
         waveform: ("--trace runlist", "`cause` says why each turn ended."),
         variant: (
             "--set time_slice=500us",
-            "Requests wait less, and training pays for more switches.",
+            "No request is late, and training pays for more switches.",
         ),
     },
     Demo {

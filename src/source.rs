@@ -13,6 +13,8 @@ use crate::shelf::Shelf;
 
 /// The largest workload, chip or PTX file.
 const MAX_TEXT_BYTES: u64 = 64 << 20;
+/// Comparing two names takes the square of this.
+const COMPARED_LETTERS: usize = 200;
 
 /// A text file, held whole so that errors can quote it. Cheap to clone.
 #[derive(Clone, Debug)]
@@ -31,17 +33,23 @@ impl Source {
     }
 
     pub fn read_from(shelf: Shelf, path: &Path) -> Result<Self, InputError> {
-        let refuse = |cause: &dyn fmt::Display| {
-            InputError::new(format!("cannot read {}: {cause}", path.display()))
-        };
-        let text = shelf
-            .open(path)
-            .and_then(|file| io::read_to_string(file.take(MAX_TEXT_BYTES + 1)))
-            .map_err(|cause| refuse(&cause))?;
-        if text.len() as u64 > MAX_TEXT_BYTES {
-            return Err(refuse(&format!("the limit is {} MiB", MAX_TEXT_BYTES >> 20)));
+        let (mut bytes, refuse) = (Vec::new(), |cause| InputError::unreadable(path, &cause));
+        let file = shelf.open(path).map_err(refuse)?;
+        if file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(refuse)? as u64
+            > MAX_TEXT_BYTES
+        {
+            return Err(refuse(io::Error::other(format!(
+                "the limit is {} MiB",
+                MAX_TEXT_BYTES >> 20
+            ))));
         }
-        Ok(Self::new(path, &text))
+        let text = str::from_utf8(&bytes).map_err(|cause| {
+            let line = bytes[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
+            let error =
+                InputError::new(format!("{}:{line}: this is not UTF-8 text", path.display()));
+            error.help("save the file as UTF-8")
+        })?;
+        Ok(Self::new(path, text))
     }
 
     pub fn path(&self) -> &Path {
@@ -144,13 +152,50 @@ impl InputError {
     ) -> Self {
         let error = Self::new(format!("unknown {kind} `{name}`"));
         let valid: Vec<&str> = valid.into_iter().collect();
-        let likeness = |other: &str| strsim::jaro_winkler(name, other);
-        match valid.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
-            None => error,
-            Some(_) if valid.len() <= 12 => error.help(format!("choose from {}", valid.join(", "))),
-            Some(nearest) => error.help(format!("the nearest is `{nearest}`")),
+        match valid.len() {
+            0 => error,
+            1 => error.help(format!("the only one is `{}`", valid[0])),
+            2..=12 => error
+                .help(format!("choose from {}", valid.join(", ")))
+                .nearest(nearest(name, valid)),
+            _ => error.nearest(most_like(name, valid)),
         }
     }
+
+    /// Suggests a name, if there is one, ahead of any other help.
+    pub(crate) fn nearest(mut self, name: Option<impl fmt::Display>) -> Self {
+        let Some(name) = name else { return self };
+        let rest = self.help.take().map(|help| format!("; {help}")).unwrap_or_default();
+        self.help(format!("the nearest is `{name}`{rest}"))
+    }
+
+    /// For a file that is missing, it suggests the nearest in its folder.
+    pub(crate) fn unreadable(path: &Path, cause: &io::Error) -> Self {
+        let error = Self::new(format!("cannot read {}: {cause}", path.display()));
+        let (Some(name), io::ErrorKind::NotFound) = (path.file_name(), cause.kind()) else {
+            return error;
+        };
+        let folder = Path::new(".").join(path).with_file_name("").read_dir().into_iter().flatten();
+        let mut names: Vec<_> =
+            folder.flatten().flat_map(|it| it.file_name().into_string()).collect();
+        names.retain(|it| Path::new(it).extension() == path.extension() && **it != *name);
+        names.sort_unstable();
+        error.nearest(nearest(&name.to_string_lossy(), names.iter().map(String::as_str)))
+    }
+}
+
+fn likeness(name: &str, other: &str) -> f64 {
+    let start = |text: &str| text.chars().take(COMPARED_LETTERS).collect::<String>().to_lowercase();
+    strsim::jaro_winkler(&start(name), &start(other))
+}
+
+fn most_like<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    valid.into_iter().max_by(|a, b| likeness(name, a).total_cmp(&likeness(name, b)))
+}
+
+/// The one that `name` may be a slip for.
+pub fn nearest<'a>(name: &str, valid: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    most_like(name, valid).filter(|other| likeness(name, other) > 0.8)
 }
 
 impl fmt::Display for InputError {

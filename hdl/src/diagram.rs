@@ -9,6 +9,9 @@ use crate::Design;
 use crate::netlist::{Coupling, GuardId, ModuleDef, NodeId, Op, Role};
 
 const MOST_NAMES: usize = 4;
+const GREY: &str = "#5d6877";
+const COLOURS: [&str; 7] =
+    ["#2f6db5", "#b85a14", "#2e8555", "#8659b5", "#b8456f", "#1d8796", "#8a7217"];
 const INPUTS: &str = "inputs";
 const OUTPUTS: &str = "outputs";
 const REGISTERS: &str = "registers";
@@ -22,14 +25,18 @@ pub fn dot(design: &Design) -> String {
     let mut text = String::from("digraph {\n");
     let mut line = |line: String| writeln!(text, "  {line}").expect("a string has room");
     line(format!(
-        "graph [label={:?} labelloc=t fontname=Helvetica fontsize=18 nodesep=0.2]",
+        "graph [label={:?} labelloc=t fontname=Helvetica fontsize=18 nodesep=0.25 ranksep=0.3]",
         design.name
     ));
     line(
-        "node [shape=box style=filled fillcolor=\"#dce9f7\" fontname=Helvetica margin=0.15]".into(),
+        "node [shape=box style=filled fillcolor=\"#f1f1ec\" fontname=Helvetica margin=0.15]".into(),
     );
-    line("edge [fontname=Helvetica fontsize=9 color=\"#79828e\"]".into());
-    for (name, (count, first)) in groups(top) {
+    line("edge [fontname=Helvetica fontsize=9 arrowsize=0.7]".into());
+    let (boxes, arrows) = (groups(top), Tracer::new(top, modules).arrows());
+    let colour = |name| {
+        boxes.keys().position(|&it| it == name).map_or(GREY, |it| COLOURS[it % COLOURS.len()])
+    };
+    for (&name, &(count, first)) in &boxes {
         let inside = groups(&modules[top.instances[first].module]).into_iter();
         let inside = inside.map(|(name, (count, _))| format!("\n· {}", counted(name, count)));
         let link = match top.instances[first].coupling {
@@ -37,18 +44,22 @@ pub fn dot(design: &Design) -> String {
             _ => String::new(),
         };
         let label = counted(name, count) + &link + &inside.collect::<String>();
-        line(format!("{name:?} [label={label:?}]"));
-    }
-    let arrows = Tracer::new(top, modules).arrows();
-    for (name, rank) in [(INPUTS, "min"), (OUTPUTS, "max"), (REGISTERS, "same"), (MODELS, "same")] {
-        if arrows.keys().any(|&(from, to)| from == name || to == name) {
-            line(format!(
-                "{{ rank={rank} {name} [style=\"rounded,filled\" fillcolor=\"#f1f1ec\"] }}"
-            ));
-        }
+        line(format!("{name:?} [label={label:?} color={0:?} fillcolor=\"{0}22\"]", colour(name)));
     }
     for ((from, to), names) in arrows {
-        line(format!("{from:?} -> {to:?} [label={:?}]", caption(&names)));
+        let (names, colour) = (caption(&names), colour(from));
+        let style = format!("color={colour:?} fontcolor={colour:?}");
+        // An edge of the module gets a stub beside each box, in place of long arrows to one place.
+        let Some(edge) = [from, to].into_iter().find(|it| [INPUTS, OUTPUTS, MODELS].contains(it))
+        else {
+            line(format!("{from:?} -> {to:?} [label={names:?} {style}]"));
+            continue;
+        };
+        let (stub, label) =
+            (format!("{from} to {to}"), format!("{}\n{names}", edge.to_uppercase()));
+        let [from, to] = [from, to].map(|it| if it == edge { &stub } else { it });
+        line(format!("{stub:?} [label={label:?} shape=plain style=solid fontsize=9 {style}]"));
+        line(format!("{from:?} -> {to:?} [weight=20 {style}]"));
     }
     text + "}\n"
 }
@@ -163,7 +174,10 @@ impl<'a> Tracer<'a> {
                         self.pending.push((driver, to));
                         continue;
                     }
-                    (without_number(&instance.name), self.modules[instance.module].name_of(node))
+                    // A port that shows a register has the register's name.
+                    let module = &self.modules[instance.module];
+                    let shown = module.nodes[node].args.iter().find_map(|&it| module.name_of(it));
+                    (without_number(&instance.name), module.name_of(node).or(shown))
                 }
                 Op::Read { store, .. } | Op::Expired { store } | Op::Remaining { store, .. } => {
                     if stores.insert(store) {

@@ -19,6 +19,7 @@ mod polling;
 mod program;
 mod reconverge;
 mod rendezvous;
+mod slip;
 pub mod special;
 #[cfg(test)]
 mod tests;

@@ -206,7 +206,7 @@ fn arrange(save: &mut SaveFile, labels: &[(String, String)], warps: usize) {
             (0..warps).for_each(|warp| save.signal(scope, &format!("warp{warp}")));
         });
     }
-    save.all_scopes(0);
+    save.all_scopes(usize::from(labels.is_empty()));
 }
 
 /// For each traced partition: the instruction that it issued, and each warp's state at the time.

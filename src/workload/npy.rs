@@ -55,11 +55,11 @@ pub struct NpyFile<'a> {
 
 impl<'a> NpyFile<'a> {
     pub fn open(shelf: Shelf<'a>, path: PathBuf) -> Result<Self, InputError> {
-        Self::read_header(shelf, &path).map_err(|cause| unreadable(&path, &cause))
+        Self::read_header(shelf, &path).map_err(|cause| InputError::unreadable(&path, &cause))
     }
 
     pub fn read(&self) -> Result<Vec<u8>, InputError> {
-        self.read_data().map_err(|cause| unreadable(&self.path, &cause))
+        self.read_data().map_err(|cause| InputError::unreadable(&self.path, &cause))
     }
 
     fn read_header(shelf: Shelf<'a>, path: &Path) -> io::Result<Self> {
@@ -114,10 +114,6 @@ impl<'a> NpyFile<'a> {
         }
         Ok(bytes)
     }
-}
-
-fn unreadable(path: &Path, cause: &io::Error) -> InputError {
-    InputError::new(format!("cannot read {}: {cause}", path.display()))
 }
 
 /// Refuses a header on which npyz would spend unbounded memory or time.

@@ -75,7 +75,8 @@ fn a_name_cannot_end_the_data() {
 /// Opens `page.html` with `probe.js` after it, and returns what that saw.
 fn in_chromium(folder: &Folder) -> Value {
     let page = std::fs::read_to_string(folder.path("page.html")).unwrap();
-    let watch = "<script>var errors = []; onerror = (it) => errors.push(it);</script><body>";
+    let watch = "<script>var errors = [], paints = []; onerror = (it) => errors.push(it);\
+                 requestAnimationFrame = (it) => paints.push(it);</script><body>";
     let page =
         page.replacen("<body>", watch, 1) + "<script>" + include_str!("probe.js") + "</script>";
     std::fs::write(folder.path("probed.html"), page).unwrap();
@@ -100,7 +101,7 @@ fn a_browser_draws_a_run_and_zooms_and_names_what_is_pointed_at() {
     for (demo, tips) in [
         (
             "matmul",
-            &["SM 0: block 0 of matmul", "IPC", "occupancy", "warp 0: dependency", "fma"][..],
+            &["SM 0: block 0 of matmul", "IPC", "occupancy", "warp 0: dependency", "%r"][..],
         ),
         (
             "frames --set preemption=instruction",

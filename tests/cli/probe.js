@@ -1,4 +1,5 @@
 // Uses a page as a reader would, and leaves what it saw in the document for `html.rs`.
+// That collects `errors`, and the `paints` that wait for a frame, from before the page starts.
 
 /** @type {() => string[]} */
 function pointEverywhere() {
@@ -20,15 +21,15 @@ function zoomIn() {
   const pictures = () => Array.from(document.querySelectorAll("canvas"), (it) => it.toDataURL()).join();
   const [before, fillRect] = [pictures(), CanvasRenderingContext2D.prototype.fillRect];
   let rectangles = 0;
-  CanvasRenderingContext2D.prototype.fillRect = function (x, y, width, height) {
+  /** @param {[number, number, number, number]} place */
+  CanvasRenderingContext2D.prototype.fillRect = function (...place) {
     rectangles++;
-    fillRect.call(this, x, y, width, height);
+    fillRect.apply(this, place);
   };
-  /** @type {FrameRequestCallback[]} */
-  const frames = [];
-  window.requestAnimationFrame = (paint) => frames.push(paint);
   Array.from(document.querySelectorAll("button")).slice(0, 1).forEach((it) => it.click());
-  frames.forEach((paint) => paint(0));
+  /** @type {(() => void)[]} */
+  const paints = Reflect.get(window, "paints");
+  paints.forEach((paint) => paint());
   return { rectangles, zoom_redraws: pictures() !== before };
 }
 

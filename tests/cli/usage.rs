@@ -67,12 +67,50 @@ fn options_are_checked_against_the_chip_and_the_workload() {
      = help: give a unit such as `scoreboard`, or a path such as `front_end.runlist` or `sm1.partition1.arbiter`; `warpwright list` names the units
     error: unknown kernel `j`
      |
-     = help: choose from k
+     = help: the only one is `k`
     error: --from (cycle 2000) is not before --to (cycle 100)
     error: --waves would write a VCD over w.toml
      |
      = help: give it a name that ends in .vcd
     ");
+}
+
+#[test]
+fn a_slip_in_ptx_gets_the_nearest_word_that_works() {
+    for (body, meant) in [
+        ("ad.f32 %f1, %f1, %f1;", "add.f32"),
+        ("ld.glboal.u32 %r1, [%out];", "ld.global.u32"),
+        ("mov.u32 %r1, %tdi.x;", "%tid.x"),
+        ("add.u32 %rr1, %t, 1;", "%r1"),
+        ("ld.shared.u32 %r1, [tiles];", "tile"),
+        ("again: bra agian;", "again"),
+    ] {
+        let said = refusal(&Folder::with_kernel("grid = 1, block = 1", body), "");
+        assert!(
+            said.contains("k.ptx:10") && said.contains(&format!("nearest is `{meant}`")),
+            "{said}"
+        );
+    }
+}
+
+#[test]
+fn a_missing_file_gets_its_nearest_neighbour_and_another_encoding_its_line() {
+    let folder = Folder::with_kernel("grid = 1, block = 1", "");
+    assert!(folder.run_file("ww.toml", "").stderr.contains("the nearest is `w.toml`"));
+    std::fs::write(folder.path("k.ptx"), b"\n\n// caf\xe9").unwrap();
+    assert!(refusal(&folder, "").contains("k.ptx:3: this is not UTF-8"));
+}
+
+#[test]
+fn windows_line_ends_a_byte_order_mark_and_accents_change_nothing() {
+    let folder = Folder::new();
+    folder.warpwright(&["demo", "vecadd", "--write", "mes données"]);
+    for name in ["mes données/workload.toml", "mes données/vecadd.ptx"] {
+        let text = std::fs::read_to_string(folder.path(name)).unwrap().replace('\n', "\r\n");
+        std::fs::write(folder.path(name), format!("\u{feff}{text}")).unwrap();
+    }
+    let report = folder.run_file("mes données/workload.toml", "--json").json();
+    assert_eq!(report, folder.command("demo vecadd --json").json());
 }
 
 #[test]
@@ -82,4 +120,7 @@ fn a_full_disk_is_an_error() {
     std::os::unix::fs::symlink("/dev/full", folder.path("full.vcd")).unwrap();
     assert!(refusal(&folder, "--waves full.vcd").contains("cannot write full.vcd: No space left"));
     assert!(!folder.path("full.gtkw").exists());
+    for option in ["--html", "--timeline"] {
+        assert!(refusal(&folder, &format!("{option} /dev/full")).contains("No space left"));
+    }
 }

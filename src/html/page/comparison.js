@@ -43,7 +43,8 @@ function speedups({ workloads, arbiters, runs }, point, means) {
       cells === undefined ? "-" : count(cells),
     ];
   });
-  const made = element("div", "", table(["arbiter", "geometric mean", ...workloads, "longest wait", "cells"], rows));
+  const gains = ["geometric mean", ...workloads];
+  const made = element("div", "", table(["arbiter", ...gains, "longest wait", "cells"], rows, gains.map((_, i) => i + 1)));
   made.style.overflowX = "auto";
   return made;
 }
@@ -78,14 +79,15 @@ function speedAgainstArea(designs) {
   plot.append(shape("text", { x: (left + right) / 2, y: bottom + 40, "text-anchor": "middle" }, "cells in one arbiter"));
   plot.append(shape("text", { transform: `translate(12 ${(top + bottom) / 2}) rotate(-90)`, "text-anchor": "middle" }, "speed-up"));
 
-  /** @type {number[][]} */
-  const labels = [];
+  // What a label must keep clear of: each one's left, right and middle.
+  const taken = designs.map((it) => [x(it.cells) - 5, x(it.cells) + 5, y(it.speedup)]);
   for (const { name, cells, speedup } of [...designs].sort((a, b) => b.speedup - a.speedup)) {
     const beats = (/** @type {Design} */ it) =>
       it.cells <= cells && it.speedup >= speedup && (it.cells < cells || it.speedup > speedup);
     const [start, end] = [x(cells) + 10, x(cells) + 14 + 7 * name.length];
-    const level = Math.max(y(speedup), ...labels.filter((it) => it[0] < end && start < it[1]).map((it) => it[2] + 14));
-    labels.push([start, end, level]);
+    const isClear = (/** @type {number} */ at) => taken.every((it) => it[0] > end || it[1] < start || Math.abs(it[2] - at) > 12);
+    const level = [0, -14, 14, -28, 28, 42].map((it) => y(speedup) + it).find(isClear) || y(speedup);
+    taken.push([start, end, level]);
     const fill = designs.some(beats) ? "#fff" : GOOD;
     plot.append(
       shape("path", { d: `M${x(cells)} ${y(speedup)}L${start} ${level}`, stroke: FAINT }),

@@ -121,5 +121,5 @@ class Panel {
 function write(pen, text, x, y, width) {
   const fits = Math.floor((text.length * width) / pen.measureText(text).width);
   if (fits >= text.length) pen.fillText(text, x, y);
-  else if (fits >= 4) pen.fillText(`${text.slice(0, fits - 2)}…`, x, y, width);
+  else if (fits >= 8) pen.fillText(`${text.slice(0, fits - 2)}…`, x, y, width);
 }

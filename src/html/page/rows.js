@@ -7,12 +7,15 @@
  * @property {(bar: Bar) => string} colour
  * @property {(bar: Bar) => string} label
  * @property {(bar: Bar) => string} describe
- * @property {string} [ink] For labels.
+ * @property {(bar: Bar) => string} [ink] For its label.
  */
 
-/** @type {(lane: Lane, cycle: number, least?: number) => number} */
-function firstEndingAfter(lane, cycle, least) {
-  let low = least || 0;
+/**
+ * @param {Lane} lane
+ * @param {number} cycle
+ * @param {number} low Where the search starts.
+ */
+function firstEndingAfter(lane, cycle, low = 0) {
   for (let high = lane.length; low < high; ) {
     const middle = (low + high) >> 1;
     if (lane[middle][1] > cycle) high = middle;
@@ -32,7 +35,7 @@ function paintLane({ pen, view, width, x }, lane, look, top, height) {
     pen.fillStyle = look.colour(bar);
     pen.fillRect(left, top, length > 5 ? length - 1 : length, height);
     if (length > 20 && height >= TEXT_HEIGHT - 1) {
-      pen.fillStyle = look.ink || "#fff";
+      pen.fillStyle = look.ink ? look.ink(bar) : "#fff";
       write(pen, look.label(bar), left + 3, top + height / 2 + 0.5, length - 6);
     }
     index = firstEndingAfter(lane, view.from + (left + length - GUTTER + 0.5) * pixel, index + 1);

@@ -2,13 +2,13 @@
 
 /** @type {Record<string, string>} */
 const STATE_COLOURS = {
-  issued: "#3fb56b",
+  issued: "#14713a",
   memory: "#7fb2e5",
   dependency: "#f2c46d",
   barrier: "#c5a3e0",
   async: "#7fd6d6",
   fetch: "#f0a1b5",
-  "unit busy": "#e58c5a",
+  "unit busy": "#eda57d",
   "not selected": "#c4dd9a",
   draining: "#c9ced6",
   switching: "#8f98a5",
@@ -49,14 +49,15 @@ function showWarps(run) {
   const view = new View(first, most(lanes.map((lane) => lane[lane.length - 1][1])), run.clock_mhz);
   /** @type {Look} */
   const look = {
-    ink: INK,
+    ink: (bar) => (bar[2] === 0 ? "#fff" : INK),
     colour: (bar) => STATE_COLOURS[run.states[bar[2]]],
     label: (bar) => (bar[2] === 0 ? code[bar[3]] : run.states[bar[2]]),
     describe: (bar) => `${look.label(bar)}\n${span(view, bar)}`,
   };
   const cut = until < run.cycles ? ` The record is full at cycle ${count(until)}; --html-from starts it later.` : "";
-  const about = `Each warp slot's state in each cycle, opened where the most issue. Zoom in to read the instructions.${cut}`;
-  const panel = new Panel(view, rows.map((row) => barRow(row.name, [row.bars], look, 16)));
+  const timed = run.issued.length === 0 ? " A timed kernel's warps wait out their time at a barrier." : "";
+  const about = `Each warp slot's state in each cycle, opened where the most issue. Zoom in to read the instructions.${timed}${cut}`;
+  const panel = new Panel(view, rows.map((row) => barRow(row.name, [row.bars], look, 15)));
   section(title, about).append(view.controls(), stateLegend(run), new Panel(view, [view.axis(true)]).box, panel.box);
   const start = busiest(lanes);
   view.show(start, start + CYCLES_AT_FIRST);

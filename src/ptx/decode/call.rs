@@ -9,6 +9,7 @@ use crate::ptx::op::{Action, Space, Type};
 use crate::ptx::program::Unit;
 use crate::ptx::special::Service;
 use crate::ptx::tokens::Token;
+use crate::source::nearest;
 
 impl Decoder<'_, '_, '_> {
     /// Records the call, for the linker to give it its flow and action.
@@ -68,7 +69,8 @@ impl Decoder<'_, '_, '_> {
             }
             _ => Err(self
                 .refuse(name, "is not a function of this file, and is not supported")
-                .help("of external functions, only `printf` and `assert` are")),
+                .help("of external functions, only `printf` and `assert` are")
+                .nearest(nearest(name.text, self.module.functions.keys().map(String::as_str)))),
         }
     }
 

@@ -6,6 +6,7 @@ use super::operands::Fit;
 use super::{Decoded, Decoder, returning};
 use crate::ptx::op::{Action, Collective, Operand, Shuffle, Type};
 use crate::ptx::program::{Flow, NO_JOIN, Unit};
+use crate::ptx::slip;
 use crate::ptx::special::{Async, Tally};
 use crate::ptx::tokens::{Kind, Token, Tokens};
 
@@ -50,8 +51,9 @@ impl Decoder<'_, '_, '_> {
     }
 
     fn label(&self, name: Token) -> Decoded<u32> {
-        let target = self.routine.body.label(self.scope, name.text);
-        target.ok_or_else(|| self.refuse(name, "is not a label in scope"))
+        let find = |text: &str| self.routine.body.label(self.scope, text);
+        let meant = || slip::mend(name.text, |text| find(text).is_some());
+        find(name.text).ok_or_else(|| self.refuse(name, "is not a label in scope").nearest(meant()))
     }
 
     pub fn barrier(&mut self) -> Decoded<Action> {

@@ -22,6 +22,7 @@ use super::module::{Function, Module};
 use super::op::{Action, Op, Register, Type};
 use super::origin::Origin;
 use super::program::{Flow, Instruction, Unit};
+use super::slip;
 use super::tokens::{Kind, Tokens};
 use super::variables::{Globals, SharedLayout};
 use crate::lanes::GlobalMemory;
@@ -79,30 +80,37 @@ pub fn decode<'a>(
         let mut tokens = Tokens::new(source, statement.span.clone());
         let guard = tokens.eat("@").then(|| (tokens.eat("!"), tokens.take()));
         let opcode = tokens.word("an instruction")?;
-        let mut decoder = Decoder {
-            module,
-            routine: &mut routine,
-            storage,
-            numbers: &mut numbers,
-            scope: statement.scope,
-            modifiers: Modifiers::new(opcode.text, tokens.place(opcode)),
-            tokens,
-            op: Op::default(),
-            flow: Flow::Next,
-            unit: Unit::Int,
-            operands: 0,
-            results: 0,
-            needs_comma: false,
-        };
-        if let Some((negated, name)) = guard {
-            decoder.op.guard = Some(decoder.register_operand(name, Type::PREDICATE, negated)?);
-        }
         let place = source.place(statement.span);
-        let decoded = match (decoder.finish(place.clone(), statement.origin), &mut storage.refusals)
-        {
+        let mut decode_as = |spelling: &str, storage: &mut Storage| {
+            let mut decoder = Decoder {
+                module,
+                routine: &mut routine,
+                storage,
+                numbers: &mut numbers,
+                scope: statement.scope,
+                modifiers: Modifiers::new(spelling, tokens.place(opcode)),
+                tokens: tokens.clone(),
+                op: Op::default(),
+                flow: Flow::Next,
+                unit: Unit::Int,
+                operands: 0,
+                results: 0,
+                needs_comma: false,
+            };
+            if let Some((negated, name)) = guard {
+                decoder.op.guard =
+                    Some(decoder.register_operand(name, Type::PREDICATE, negated)?);
+            }
+            decoder.finish(place.clone(), statement.origin.clone())
+        };
+        let decoded = match (decode_as(opcode.text, storage), &mut storage.refusals) {
             (Err(error), Some(refusals)) => {
                 refusals.push((error.subject().unwrap_or(opcode.text).into(), error));
                 instruction(Op::default(), Flow::Next, Unit::Control, place, None)
+            }
+            (Err(error), None) if error.subject() == Some(opcode.text) => {
+                let meant = slip::mend(opcode.text, |other| decode_as(other, storage).is_ok());
+                return Err(error.nearest(meant));
             }
             (decoded, _) => decoded?,
         };
@@ -170,7 +178,7 @@ struct Decoder<'a, 'r, 's> {
     /// Virtual registers, by symbol and number within it.
     numbers: &'r mut FxHashMap<(usize, u64), Register>,
     scope: usize,
-    modifiers: Modifiers<'a>,
+    modifiers: Modifiers<'r>,
     tokens: Tokens<'a>,
     op: Op,
     flow: Flow,

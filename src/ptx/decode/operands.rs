@@ -4,6 +4,7 @@ use super::{Decoded, Decoder};
 use crate::ptx::op::{
     Base, DISCARD, EQUAL, GREATER, LESS, OfCluster, Operand, Register, Space, Special, Type,
 };
+use crate::ptx::slip;
 use crate::ptx::tokens::{Kind, Token};
 use crate::source::InputError;
 
@@ -127,7 +128,7 @@ impl Decoder<'_, '_, '_> {
         let found = body.symbol(self.scope, name);
         let Some(key) = found.filter(|&(index, _)| body.symbols[index].declaration.space.is_none())
         else {
-            return Err(self.refuse(name, "is not a declared register"));
+            return Err(self.unknown(name, "is not a declared register"));
         };
         let declaration = &body.symbols[key.0].declaration;
         if !declaration.dimensions.is_empty() {
@@ -159,6 +160,16 @@ impl Decoder<'_, '_, '_> {
         self.tokens.place(name).error(format!("`{}` {cause}", name.text))
     }
 
+    fn unknown(&self, name: Token, cause: &str) -> InputError {
+        let is_known = |text: &str| {
+            self.routine.body.symbol(self.scope, Token { text, ..name }).is_some()
+                || self.module.variables.contains_key(text)
+                || special_named(text).is_some()
+        };
+        let is_mistyped = !is_known(name.text);
+        self.refuse(name, cause).nearest(slip::mend(name.text, is_known).filter(|_| is_mistyped))
+    }
+
     /// Takes a special register, if one comes next.
     pub fn special(&mut self) -> Decoded<Option<Special>> {
         let name = self.tokens.peek();
@@ -166,7 +177,7 @@ impl Decoder<'_, '_, '_> {
             return Ok(None);
         }
         let special = special_named(name.text).ok_or_else(|| {
-            self.refuse(name, "is not a declared register, nor a special one that is supported")
+            self.unknown(name, "is not a declared register, nor a special one that is supported")
         })?;
         self.tokens.take();
         Ok(Some(special))
@@ -212,7 +223,7 @@ impl Decoder<'_, '_, '_> {
                 return Ok(Space::Global);
             }
             None => (self.module.variables.get(name.text))
-                .ok_or_else(|| self.refuse(name, "is not a declared register or variable"))?,
+                .ok_or_else(|| self.unknown(name, "is not a declared register or variable"))?,
         };
         let storage = &mut *self.storage;
         let (space, offset) = match (declaration.space, symbol) {
