@@ -1,6 +1,6 @@
 //! From a chip file's keys to the parameters of the netlist.
 
-use warpwright_hdl::Design;
+use warpwright_hdl::{BuildErrors, Design};
 use warpwright_rtl::{Config, MAX_POOLS, Placement, Timing, UNITS};
 
 use crate::chip::{Chip, WARP_SIZE};
@@ -32,7 +32,11 @@ pub fn unit(name: &str) -> Result<&'static str, InputError> {
 /// The netlist of one of [`UNITS`].
 pub fn design(unit: &str, config: Config) -> Result<Design, InputError> {
     let built = warpwright_rtl::design(unit, config).expect("the unit's name was checked");
-    built.map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
+    built.map_err(unbuildable)
+}
+
+pub fn unbuildable(errors: BuildErrors) -> InputError {
+    InputError::new(format!("the hardware does not build:\n{errors}"))
 }
 
 /// The hardware for `chip` when no workload says what it needs.

@@ -1,4 +1,4 @@
-//! Files that a run writes.
+//! Files that commands write.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::source::InputError;
 
-/// A file being written. Unless it is finished it is removed, so none is left half written.
+/// A file being written. It is removed if it is dropped unfinished, as after an error.
 pub struct Output {
     path: PathBuf,
     finished: bool,
@@ -20,18 +20,23 @@ impl Output {
         Ok((Output { path: path.into(), finished: false }, BufWriter::with_capacity(1 << 16, file)))
     }
 
-    /// Creates the file that an `option` names. A slip that names a file of another kind is refused.
-    pub fn for_option(
-        option: &str,
-        extension: &str,
-        path: &Option<PathBuf>,
-    ) -> Result<Option<(Output, BufWriter<File>)>, InputError> {
-        let Some(path) = path else { return Ok(None) };
+    /// Checks before a run that the file which an `option` names can be written after it. It
+    /// changes no file, and refuses a slip that names one of another kind.
+    pub fn foresee(option: &str, extension: &str, path: &Path) -> Result<(), InputError> {
         if path.extension().is_none_or(|it| it != extension) && path.is_file() {
             let error = InputError::new(format!("{option} would write over {}", path.display()));
             return Err(error.help(format!("give it a name that ends in .{extension}")));
         }
-        Self::create(path).map(Some)
+        path.parent().into_iter().try_for_each(Self::create_folder)?;
+        let probe = match path.symlink_metadata() {
+            Err(_) => File::create_new(path).and_then(|_| fs::remove_file(path)),
+            Ok(_) if path.is_file() || path.is_dir() => {
+                File::options().append(true).open(path).map(drop)
+            }
+            // To open a pipe would wake its reader.
+            Ok(_) => Ok(()),
+        };
+        probe.map_err(|cause| cannot_write(path, cause))
     }
 
     /// Writes a whole file.

@@ -31,7 +31,7 @@ pub enum Verdict {
         /// How many cycles after reset.
         cycles: usize,
     },
-    /// It fails, in the prover and in the simulator.
+    /// It fails. Unless only proofs have it, the simulator confirms that.
     Refuted {
         /// In this cycle of the witness.
         cycle: usize,

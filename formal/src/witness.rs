@@ -27,7 +27,7 @@ pub struct Witness {
 
 impl Witness {
     /// Its length.
-    pub fn cycles(&self) -> usize {
+    fn cycles(&self) -> usize {
         self.trace.inputs.len()
     }
 

@@ -12,6 +12,38 @@ use crate::wave::{self, Vcd};
 use crate::{Bits, Design, In, Module, Ports};
 
 /// Drives one module a cycle at a time, checking every property and recording every signal.
+///
+/// ```
+/// # use warpwright_hdl::*;
+/// /// Holds one word of a stream.
+/// #[derive(PartialEq)]
+/// struct Stage;
+///
+/// ports! {
+///     struct StagePorts { push: Sink, pop: Source }
+/// }
+///
+/// impl Module for Stage {
+///     type Ports = StagePorts;
+///
+///     fn build(&self, m: &Scope) -> StagePorts {
+///         let (word, full) = (m.reg("word", 8), m.flag("full", false));
+///         let (push, pop) = (m.sink("push", 8, !full), m.source("pop", full, *word));
+///         when(push.fire(), || word.next(push.data));
+///         when(push.fire() | pop.fire(), || full.next(!full));
+///         m.assert("offers_what_it_took").given(push.fire()).holds_next(pop.valid);
+///         StagePorts { push, pop }
+///     }
+/// }
+///
+/// let (mut tb, stage) = Bench::new(Stage);
+/// tb.set(stage.push.valid, 1).set(stage.push.data, 42).run(2);
+/// assert_eq!(tb.get(stage.pop.data), 42);
+/// assert!(tb.wave(["full"]).ends_with("full  ___/‾‾"));
+/// // The stream's own rule: an offer may not be withdrawn.
+/// let failure = tb.set(stage.push.valid, 0).try_run(1).err().unwrap();
+/// assert_eq!(failure.name, "top.push_holds_until_taken");
+/// ```
 pub struct Bench {
     design: Design,
     at_reset: Simulator,
@@ -105,7 +137,7 @@ impl Bench {
     /// A port's path from the module, and `words` as a value of that port.
     pub fn describe(&self, port: Bits, words: &[u64]) -> (String, String) {
         let modules = &self.design.modules;
-        let (mut module, mut node) = (&modules[self.design.top.frames[0].module], port.node);
+        let (mut module, mut node) = (&modules[self.design.top_module()], port.node);
         let mut path = String::new();
         while let Op::Child { instance, node: inner } = module.nodes[node].op {
             let instance = &module.instances[instance];

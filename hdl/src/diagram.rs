@@ -6,7 +6,7 @@ use std::fmt::Write;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Design;
-use crate::netlist::{Coupling, GuardId, ModuleDef, NodeId, Op, Role};
+use crate::netlist::{Coupling, ModuleDef, NodeId, Op, Role};
 
 const MOST_NAMES: usize = 4;
 const GREY: &str = "#5d6877";
@@ -21,7 +21,7 @@ const MODELS: &str = "models";
 /// Instances whose names differ only in a number share a box.
 pub fn dot(design: &Design) -> String {
     let modules = &*design.modules;
-    let top = &modules[design.top.frames[0].module];
+    let top = &modules[design.top_module()];
     let mut text = String::from("digraph {\n");
     let mut line = |line: String| writeln!(text, "  {line}").expect("a string has room");
     line(format!(
@@ -120,30 +120,17 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    fn follow_guard(&mut self, guard: Option<GuardId>, to: &'a str) {
-        let guards = std::iter::successors(guard, |&it| self.top.guards[it].parent);
-        self.pending.extend(guards.map(|it| (self.top.guards[it].condition, to)));
-    }
-
     /// The first so many of a store's writes.
     fn follow_writes(&mut self, store: usize, count: usize, to: &'a str) {
         for write in self.top.writes.iter().filter(|it| it.store == store).take(count) {
-            self.pending.extend(write.address.into_iter().chain([write.value]).map(|it| (it, to)));
-            self.follow_guard(write.guard, to);
+            self.pending.extend(self.top.operands(write).map(|it| (it, to)));
         }
     }
 
     fn start(&mut self) {
         for instance in &self.top.instances {
             let to = without_number(&instance.name);
-            self.pending.extend(instance.drivers.values().map(|&node| (node, to)));
-            if let Coupling::Inline { enable: Some(enable) } = instance.coupling {
-                self.pending.push((enable, to));
-            }
-            for send in &instance.sends {
-                self.pending.push((send.value, to));
-                self.follow_guard(send.guard, to);
-            }
+            self.pending.extend(self.top.drivers(instance).into_iter().map(|it| (it, to)));
         }
         for (id, node) in self.top.nodes.iter().enumerate() {
             match node.op {

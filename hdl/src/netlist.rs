@@ -1,4 +1,4 @@
-//! The hierarchical netlist: what the builder makes and every back end reads.
+//! The hierarchical netlist: what the builder makes, and what `flat`, `system` and `verilog` lower.
 
 use std::panic::Location;
 
@@ -90,6 +90,11 @@ pub struct Guard {
     pub parent: Option<GuardId>,
     pub condition: NodeId,
     pub polarity: bool,
+}
+
+/// From the `innermost` arm out.
+pub fn arms(guards: &[Guard], innermost: Option<GuardId>) -> impl Iterator<Item = Guard> {
+    std::iter::successors(innermost.map(|it| guards[it]), |arm| Some(guards[arm.parent?]))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -256,6 +261,30 @@ pub struct ModuleDef {
 impl ModuleDef {
     pub fn name_of(&self, node: NodeId) -> Option<&str> {
         self.signals.iter().find(|signal| signal.node == node).map(|signal| signal.name.as_str())
+    }
+
+    /// All that decides whether a write happens, where, and of what.
+    pub fn operands(&self, write: &Write) -> impl Iterator<Item = NodeId> {
+        arms(&self.guards, write.guard)
+            .map(|it| it.condition)
+            .chain(write.address)
+            .chain([write.value])
+    }
+
+    /// All that decides what an instance is given.
+    pub fn drivers(&self, instance: &Instance) -> Vec<NodeId> {
+        let sent =
+            |send: &Send| arms(&self.guards, send.guard).map(|it| it.condition).chain([send.value]);
+        let mut drivers: Vec<_> = instance
+            .drivers
+            .values()
+            .copied()
+            .chain(instance.sends.iter().flat_map(sent))
+            .collect();
+        if let Coupling::Inline { enable } = instance.coupling {
+            drivers.extend(enable);
+        }
+        drivers
     }
 
     /// The nodes whose operation passes `wanted`.

@@ -2,15 +2,15 @@
 
 use warpwright_hdl::*;
 
-/// The order in which some slots were last renewed, as n(n-1)/2 flip-flops. A plain struct: it adds no level of hierarchy. After reset a
-/// lower slot is older.
+/// The order in which some slots were last renewed, as n(n-1)/2 flip-flops. After reset a lower slot
+/// is older. A plain struct: it adds no level of hierarchy.
 pub struct AgeMatrix {
     /// Row `j - 1` has a bit for each slot below `j`, set if that slot is younger than `j`.
     rows: Vec<Reg>,
 }
 
 impl AgeMatrix {
-    /// For `n` slots. A module can have one.
+    /// For `n` slots. A module can have only one, since its registers' names are fixed.
     pub fn new(m: &Scope, n: usize) -> Self {
         let age = Self { rows: (1..n).map(|j| m.reg(format!("younger_than_{j}"), j)).collect() };
 

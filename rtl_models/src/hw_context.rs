@@ -174,7 +174,7 @@ impl Module for HwContext {
         when(popped.valid, || dispatched.stream.next(stream));
         map.popped.drive(popped);
         events.started.drive(popped);
-        let ends = [marker, grids.finished, job_finished.map(|_, field| *field)];
+        let ends = [marker, grids.finished, job_finished.bits()];
         events.finished.iter().zip(ends).for_each(|(input, end)| input.drive(end));
 
         when(new_job.valid, || job.next(Job { valid: new_job.valid, stream, pool }))

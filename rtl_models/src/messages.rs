@@ -24,7 +24,7 @@ pub const URGENCY: Shape = Shape::number(12);
 pub const TIE_BITS: usize = 8;
 
 /// A context's number under its front end.
-pub const CONTEXT: Shape = Shape::number(6);
+pub(crate) const CONTEXT: Shape = Shape::number(6);
 
 const VALID: Shape = Shape::bits(1);
 
@@ -221,8 +221,7 @@ impl Block<Shape> {
 impl Block {
     /// In the same place, but as block `index` of `kernel`.
     pub(crate) fn of_kernel(self, kernel: Kernel<Reg>, index: Bits) -> Self {
-        let Kernel { tag, entry, duration, threads, registers, shared, .. } =
-            kernel.map(|_, field| *field);
+        let Kernel { tag, entry, duration, threads, registers, shared, .. } = kernel.bits();
         Self { index, kernel: tag, entry, duration, threads, registers, shared, ..self }
     }
 }

@@ -256,8 +256,7 @@ impl Module for Partition {
         // New instructions and results decide who is ready.
         let scoreboard = m.instance("scoreboard", Scoreboard(*config));
         let falls_into_next = issue.valid & continues & next.valid;
-        scoreboard.decoded[0]
-            .drive(Decoded { valid: falls_into_next, ..next.map(|_, field| *field) });
+        scoreboard.decoded[0].drive(Decoded { valid: falls_into_next, ..next.bits() });
         scoreboard.decoded[1].drive(fetched);
         let names = ["after_next", "after_fetched"].into_iter().filter(|_| config.dual_issue);
         let seconds: Vec<_> = names.map(|name| m.model_input(name, Second::of(config))).collect();

@@ -173,7 +173,7 @@ struct Mover {
 impl Mover {
     fn burst_from(&self, offset: Bits, left: Bits) {
         let bytes = left.min(self.burst);
-        self.request.next(Request { what: Move::Data.to_bits(0), offset, bytes });
+        self.request.next(Request { what: Move::Data.bits(), offset, bytes });
         self.left.next(left - bytes);
     }
 
@@ -218,7 +218,7 @@ impl Module for Preemption {
             left: m.reg("left", shape.size),
             burst: config.burst,
         };
-        let (word, what) = (mover.word.map(|_, field| *field), mover.request.what);
+        let (word, what) = (mover.word.bits(), mover.request.what);
 
         let [is_saving, is_restoring] = [Mode::Saving, Mode::Restoring].map(|it| mode.eq(it));
         let is_calm = m.name("is_calm", (!quiet).none() & is_settled & !is_busy);
@@ -246,7 +246,7 @@ impl Module for Preemption {
                 of_warp,
                 word::either(blocks.any(), of_block, of_pipeline),
             );
-            when(last_order.verb.eq(Verb::Save), || mover.begin(next, Move::Word.to_bits(0)));
+            when(last_order.verb.eq(Verb::Save), || mover.begin(next, Move::Word.bits()));
             when(has_no_warps, || {
                 blocks.clear(blocks.lowest());
                 is_last.next(blocks.none());
@@ -262,7 +262,7 @@ impl Module for Preemption {
             when(mover.left.none(), || what.next(after_data(*words)));
         })
         .else_when(reads_word, || {
-            let loaded = loaded.map(|_, field| *field);
+            let loaded = loaded.bits();
             let to_come =
                 mux(loaded.item.eq(Item::Pipeline), loaded.words_before(config), words - 1);
             words.next(to_come);
@@ -302,7 +302,7 @@ impl Module for Preemption {
             is_last.next(false);
         });
 
-        let arriving = block.map(|_, field| *field);
+        let arriving = block.bits();
         let returning = records.read(word.slot).block(
             config,
             gets_warp & unopened.bit_at(word.slot),

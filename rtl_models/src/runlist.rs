@@ -221,7 +221,7 @@ impl Module for Runlist {
             cause.next(
                 causes
                     .into_iter()
-                    .fold(Cause::Period.to_bits(0), |other, (is_it, it)| mux(is_it, it, other)),
+                    .fold(Cause::Period.bits(), |other, (is_it, it)| mux(is_it, it, other)),
             );
             phase.next(Phase::Stopping);
             turn_is_over.next(ends_turn);
@@ -272,11 +272,11 @@ impl Module for Runlist {
             if config.migrates {
                 swapped.next(swapped ^ own);
             }
-            tell(Verb::Restore.to_bits(0));
+            tell(Verb::Restore.bits());
         })
         .else_when(has_waited | phase.eq(Phase::Restoring) & all_answered, || {
             phase.next(Phase::Running);
-            tell(Verb::Resume.to_bits(0));
+            tell(Verb::Resume.bits());
         });
 
         let ports = RunlistPorts {

@@ -92,7 +92,7 @@ impl Module for SimtStack {
 
         when(unsettled.any(), || pop(unsettled.lowest_index()));
 
-        let Executed { flow, target, reconverge, taken } = executed.map(|_, field| *field);
+        let Executed { flow, target, reconverge, taken } = executed.bits();
         let was = running.latest(warp);
         let (next, others) = (inputs.last(was.pc) + 1, was.lanes & !taken);
         when(step, || {

@@ -10,6 +10,13 @@ macro_rules! units {
         pub const UNITS: &[&str] = &[$(stringify!($name)),+];
 
         /// Builds the unit that has this name; `None` if it is not one of [`UNITS`].
+        ///
+        /// ```
+        /// let mut config = warpwright_rtl::Config::default();
+        /// config.blocks = 8;
+        /// let barrier = warpwright_rtl::design("barrier", config).unwrap().unwrap();
+        /// assert!(warpwright_hdl::verilog::export(&barrier).contains("[7:0] hold"));
+        /// ```
         pub fn design(unit: &str, config: Config) -> Option<Result<Design, BuildErrors>> {
             match unit {
                 $(stringify!($name) => {

@@ -90,7 +90,7 @@ fn mistakes_in_files_point_at_their_line() {
     1 | extends = 'h200'
       |           ^^^^^^
       |
-      = help: the nearest is `b200`; choose from fermi, k40, p100, v100, a100, h100, b200, tx2, tiny
+      = help: the nearest is `h100`; choose from fermi, k40, p100, v100, a100, h100, b200, tx2, tiny
 
     error: chip `a` has no `sms`
      |

@@ -1,6 +1,5 @@
 //! `warpwright compare`
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -53,13 +52,11 @@ pub struct Compare {
 
 impl Compare {
     pub fn run(&self) -> Result<ExitCode, InputError> {
-        let page = Output::for_option("--html", "html", &self.html)?;
+        self.html.iter().try_for_each(|path| Output::foresee("--html", "html", path))?;
         let comparison =
             if self.merge.is_empty() { self.sweep()? } else { Comparison::merge(&self.merge)? };
-        if let Some((output, mut file)) = page {
-            output.finish(
-                html::write_comparison(&comparison, &mut file).and_then(|()| file.flush()),
-            )?;
+        if let Some(path) = &self.html {
+            Output::write(path, |file| html::write_comparison(&comparison, file))?;
         }
         if self.json {
             print_json(&comparison)?;

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use clap::Arg;
 use clap::builder::{PossibleValue, PossibleValuesParser};
 
 use super::run::Options;
@@ -15,7 +16,7 @@ use crate::shelf::Shelf;
 use crate::source::InputError;
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
+#[command(mut_args = only_for_a_run, after_help = "Examples:
   warpwright demo
   warpwright demo matmul --waves --html matmul.html
   warpwright demo frames --set preemption=instruction
@@ -29,6 +30,14 @@ pub struct Args {
     write: Option<PathBuf>,
     #[command(flatten)]
     options: Options,
+}
+
+fn only_for_a_run(option: Arg) -> Arg {
+    match option.get_id().as_str() {
+        "name" | "write" => option,
+        "json" => option.conflicts_with("write"),
+        _ => option.conflicts_with("write").requires("name"),
+    }
 }
 
 fn names() -> PossibleValuesParser {

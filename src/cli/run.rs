@@ -1,7 +1,6 @@
 //! `warpwright run`
 
 use std::ffi::OsStr;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -129,7 +128,8 @@ fn interrupt_flag() -> Arc<AtomicBool> {
 impl Run {
     pub fn run(&self) -> Result<ExitCode, InputError> {
         // It is named after its file, or after its folder if the file is just `workload.toml`.
-        let folder = self.workload.parent().and_then(Path::file_name);
+        let whole = std::path::absolute(&self.workload).unwrap_or_default();
+        let folder = whole.parent().and_then(Path::file_name);
         let stem = self.workload.file_stem().unwrap_or_default();
         let name = folder.filter(|_| stem == "workload").unwrap_or(stem);
         self.options.run(name, &self.workload, Shelf::Disk)
@@ -150,6 +150,30 @@ impl Options {
         }
         let from = self.html_from.map_or(0, |it| it.cycle(plan));
         Ok(self.html.as_ref().map(|_| Follow { sm, from }))
+    }
+
+    /// So that a mistaken name does not cost a run.
+    fn foresee_files(&self, waves: Option<&WaveOptions>) -> Result<(), InputError> {
+        let files = [
+            ("--timeline", "json", self.timeline.clone()),
+            ("--html", "html", self.html.clone()),
+            ("--waves", "gtkw", waves.map(|it| it.path.with_extension("gtkw"))),
+            ("--waves", "vcd", waves.map(|it| it.path.clone())),
+        ];
+        let mut seen = Vec::new();
+        for (option, extension, path) in files {
+            let Some(path) = path else { continue };
+            let whole = std::path::absolute(&path).ok();
+            if seen.contains(&whole) {
+                return Err(InputError::new(format!("two options would write {}", path.display())));
+            }
+            seen.push(whole);
+            // A waveform's folder is made only once its scopes have been found.
+            if option != "--waves" || path.exists() {
+                Output::foresee(option, extension, &path)?;
+            }
+        }
+        self.save.iter().try_for_each(|folder| Output::create_folder(folder))
     }
 
     /// Runs again, for a waveform of the cycles up to a failure. Returns what to tell the user.
@@ -185,17 +209,18 @@ impl Options {
             threads: self.threads.into(),
             max_cycles: self.max_cycles,
             preempt_every: self.preempt_every,
-            spans: self.blocks || self.timeline.is_some() || self.html.is_some(),
+            spans: match self.html {
+                _ if self.blocks || self.timeline.is_some() => usize::MAX,
+                Some(_) => html::MOST_SPANS,
+                None => 0,
+            },
             contention: false,
             lines: self.lines || self.html.is_some(),
             follow: self.follow(&plan)?,
             waves: self.waves.options(name, &plan)?,
             interrupt: interrupt_flag(),
         };
-        // Before the run, so that a mistaken folder does not cost one.
-        self.save.iter().try_for_each(|folder| Output::create_folder(folder))?;
-        let timeline = Output::for_option("--timeline", "json", &self.timeline)?;
-        let page = Output::for_option("--html", "html", &self.html)?;
+        self.foresee_files(options.waves.as_ref())?;
         let mut outcome = run::run(&plan, memory, &options, progress_bar(&plan))?;
         if self.preempt_every.is_some() && outcome.switches.iter().all(|it| it.saved_bytes == 0) {
             let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
@@ -209,17 +234,16 @@ impl Options {
 
         if let Some(folder) = &self.save {
             for (buffer, &address) in plan.workload.buffers.iter().zip(&plan.addresses) {
-                let path = folder.join(&buffer.name).with_added_extension("npy");
+                let path = folder.join(format!("{}.npy", buffer.name));
                 Output::write(&path, |file| buffer.write_npy(outcome.memory.bytes(address), file))?;
             }
         }
-        if let Some((output, mut file)) = timeline {
-            output
-                .finish(write_timeline(&plan, &outcome, &mut file).and_then(|()| file.flush()))?;
+        if let Some(path) = &self.timeline {
+            Output::write(path, |file| write_timeline(&plan, &outcome, file))?;
         }
-        if let Some((output, mut file)) = page {
-            let written = html::write_run(&name.to_string_lossy(), &plan, &outcome, &mut file);
-            output.finish(written.and_then(|()| file.flush()))?;
+        if let Some(path) = &self.html {
+            let title = name.to_string_lossy();
+            Output::write(path, |file| html::write_run(&title, &plan, &outcome, file))?;
         }
         if !self.lines {
             outcome.lines.clear();

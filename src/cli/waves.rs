@@ -76,11 +76,9 @@ impl WaveArgs {
             )));
         }
         let path = waves.clone().flatten().unwrap_or_else(|| default_vcd(name));
-        let extension = path.extension().unwrap_or_default();
-        if extension == "gtkw" || extension != "vcd" && path.exists() {
-            let error =
-                InputError::new(format!("--waves would write a VCD over {}", path.display()));
-            return Err(error.help("give it a name that ends in .vcd"));
+        if path.extension().is_some_and(|it| it == "gtkw") {
+            let error = InputError::new(format!("{} is the name of the save file", path.display()));
+            return Err(error.help("give --waves a name that ends in .vcd"));
         }
         let window = if trigger.is_some() {
             Window::Around((*around).into())
@@ -92,5 +90,5 @@ impl WaveArgs {
 }
 
 pub fn default_vcd(name: &OsStr) -> PathBuf {
-    Path::new("waves").join(name).with_added_extension("vcd")
+    Path::new("waves").join([name, ".vcd".as_ref()].join(OsStr::new("")))
 }

@@ -120,8 +120,9 @@ impl<'a> Sweep<'a> {
             .chain([self.subjects.len(), self.arbiters.len()]);
         if sizes.fold(1, usize::saturating_mul) > MAX_RUNS {
             return Err(InputError::new(format!("a sweep has at most {MAX_RUNS} runs")));
-        } else if let Some(name) =
-            repeated(&self.arbiters).or(repeated(self.axes.iter().map(|axis| &axis.key)))
+        } else if let Some(name) = repeated(&self.arbiters)
+            .or(repeated(self.axes.iter().map(|axis| &axis.key)))
+            .or(self.axes.iter().find_map(|axis| repeated(&axis.values)))
         {
             return Err(InputError::new(format!("`{name}` is given twice")));
         }

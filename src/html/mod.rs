@@ -6,7 +6,7 @@ mod warps;
 
 use std::io::{self, Write};
 
-pub use run::write_run;
+pub use run::{MOST_SPANS, write_run};
 use serde::Serialize;
 
 use crate::compare::Comparison;

@@ -11,12 +11,15 @@ use crate::plan::Plan;
 use crate::report::{duration, percent, ratio};
 use crate::run::Outcome;
 
-const SCRIPTS: [&str; 6] = [
+/// A page with this many takes about 30 MB.
+pub const MOST_SPANS: usize = 1_000_000;
+const SCRIPTS: [&str; 7] = [
     include_str!("page/view.js"),
     include_str!("page/panel.js"),
     include_str!("page/rows.js"),
     include_str!("page/timeline.js"),
     include_str!("page/warps.js"),
+    include_str!("page/stalls.js"),
     include_str!("page/run.js"),
 ];
 
@@ -49,7 +52,9 @@ fn figures(plan: &Plan, outcome: &Outcome) -> Vec<(&'static str, String)> {
     if !outcome.switches.is_empty() {
         figures.push(("context switches", count(outcome.switches.len() as u64)));
     }
-    let due = || (0..plan.op_count()).filter(|&op| outcome.deadline(plan, op).is_some());
+    let due = || {
+        (0..plan.op_count()).filter(|&op| matches!(outcome.deadline(plan, op), Some((Some(_), _))))
+    };
     if let all @ 1.. = due().count() {
         let missed = due().filter(|&op| outcome.missed_deadline(plan, op)).count();
         figures.push(("deadlines missed", format!("{missed} of {all}")));
@@ -64,10 +69,17 @@ pub fn write_run(
     outcome: &Outcome,
     out: &mut dyn Write,
 ) -> io::Result<()> {
+    let is_cut = outcome.ops.iter().map(|op| op.spans.len()).sum::<usize>() == MOST_SPANS;
+    let cut = is_cut.then(|| "Occupancy and the SMs show only the first million blocks.".into());
     let run = Run {
         title: format!("{name} on {} with {}", plan.chip.name, plan.config.arbiter.name()),
         figures: figures(plan, outcome),
-        messages: outcome.diagnosis(plan).into_iter().chain(outcome.warnings.clone()).collect(),
+        messages: outcome
+            .diagnosis(plan)
+            .into_iter()
+            .chain(outcome.warnings.clone())
+            .chain(cut)
+            .collect(),
         cycles: outcome.cycles,
         clock_mhz: plan.chip.clock_mhz,
         timeline: Timeline::new(plan, outcome),

@@ -1,5 +1,8 @@
 //! The bars of a page's timeline.
 
+use std::cmp::Reverse;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
+
 use indicatif::HumanBytes;
 use serde::Serialize;
 
@@ -11,9 +14,10 @@ use crate::run::{Outcome, Switch};
 pub type Lane<const N: usize> = Vec<[u64; N]>;
 
 #[derive(Serialize)]
-pub struct Track<Bar> {
-    pub name: String,
-    pub bars: Vec<Bar>,
+struct Track {
+    name: String,
+    /// A graph's bar lies beside those of its nodes.
+    lanes: Vec<Lane<3>>,
 }
 
 #[derive(Serialize)]
@@ -44,7 +48,7 @@ pub struct Timeline<'a> {
     warp_slots: usize,
     contexts: Vec<&'a str>,
     ops: Vec<Op<'a>>,
-    tracks: Vec<Track<[u64; 3]>>,
+    tracks: Vec<Track>,
     deadlines: Vec<Lane<4>>,
     runlists: Vec<Runlist>,
     sms: Vec<Vec<Lane<4>>>,
@@ -60,13 +64,10 @@ impl<'a> Timeline<'a> {
             waited_for: waits_in_words(plan, outcome, &[op]),
         };
         let tracks = tracks(plan, outcome).into_iter().map(|(track, ops)| {
-            let mut bars: Lane<3> =
-                ops.into_iter().map(|(op, cycles)| [cycles.start, cycles.end, op as u64]).collect();
-            bars.sort_unstable();
-            Track { name: track.name(plan), bars }
+            let bars = ops.into_iter().map(|(op, cycles)| [cycles.start, cycles.end, op as u64]);
+            Track { name: track.name(plan), lanes: lanes(bars.collect()) }
         });
-        let is_shared = plan.sharing.tenants.len() > 1 || !outcome.switches.is_empty();
-        let instances = plan.sharing.instances.iter().filter(|_| is_shared);
+        let instances = plan.sharing.instances.iter().filter(|_| outcome.is_shared(plan));
         Self {
             warp_slots: plan.sms() * plan.chip.warps_per_sm as usize,
             contexts: plan.sharing.tenants.iter().map(|it| &*it.name).collect(),
@@ -102,23 +103,31 @@ impl Runlist {
     }
 }
 
-/// From each submission to its deadline, in as few lanes as keep them apart.
+/// As few lanes as keep the bars apart.
+fn lanes<const N: usize>(mut bars: Lane<N>) -> Vec<Lane<N>> {
+    let (mut lanes, mut ends) = (Vec::new(), BinaryHeap::<Reverse<(u64, usize)>>::new());
+    bars.sort_unstable();
+    for bar in bars {
+        let free = ends.peek_mut().filter(|it| it.0.0 <= bar[0]).map(|it| PeekMut::pop(it).0.1);
+        let lane = free.unwrap_or(lanes.len());
+        lanes.resize_with(lanes.len().max(lane + 1), Vec::new);
+        lanes[lane].push(bar);
+        ends.push(Reverse((bar[1], lane)));
+    }
+    lanes
+}
+
+/// From each submission to its deadline.
 fn deadlines(plan: &Plan, outcome: &Outcome) -> Vec<Lane<4>> {
     let bar = |op: usize| {
         let (submitted, allowed) = outcome.deadline(plan, op)?;
-        let missed = outcome.missed_deadline(plan, op);
-        Some([submitted?, submitted?.saturating_add(allowed), op as u64, missed.into()])
+        let verdict = match outcome.missed_deadline(plan, op) {
+            false if !outcome.ops[op].is_finished => 2,
+            missed => missed.into(),
+        };
+        Some([submitted?, submitted?.saturating_add(allowed), op as u64, verdict])
     };
-    let mut bars: Vec<_> = (0..plan.op_count()).filter_map(bar).collect();
-    bars.sort_unstable();
-    let mut lanes = Vec::<Lane<4>>::new();
-    for bar in bars {
-        match lanes.iter_mut().find(|lane| lane.last().is_some_and(|last| last[1] <= bar[0])) {
-            Some(lane) => lane.push(bar),
-            None => lanes.push(vec![bar]),
-        }
-    }
-    lanes
+    lanes((0..plan.op_count()).filter_map(bar).collect())
 }
 
 /// By SM and block slot.

@@ -4,18 +4,25 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::timeline::Track;
+use super::timeline::Lane;
 use crate::plan::Plan;
 use crate::report::{Lines, grouped, ratio};
 use crate::run::{Outcome, Stall, Tally, WarpState};
 
-const MOST_LINES: usize = 100;
+/// One more than the page shows, so that it knows when there are others.
+const MOST_LINES: usize = 41;
+
+#[derive(Serialize)]
+struct Row {
+    name: String,
+    bars: Lane<4>,
+}
 
 #[derive(Serialize)]
 struct States {
     sm: usize,
     until: u64,
-    rows: Vec<Track<[u64; 4]>>,
+    rows: Vec<Row>,
     /// By PC.
     code: BTreeMap<u32, String>,
 }
@@ -99,7 +106,7 @@ impl States {
                     WarpState::Stalled(stall) => [cycles.start, cycles.end, 1 + stall as u64, 0],
                 });
                 let name = format!("partition {partition} warp {warp}");
-                rows.push(Track { name, bars: bars.collect() });
+                rows.push(Row { name, bars: bars.collect() });
             }
         }
         rows.retain(|row| !row.bars.is_empty());

@@ -52,11 +52,17 @@ impl Curve {
             }
         };
         let mut steps = Vec::<Step>::new();
-        for (value, answer) in values.map(|value| (value.into(), at(value))) {
+        // Shared memory comes in units, and is the same all through one.
+        let unit = if matches!(axis, Axis::Shared) { chip.shared_unit } else { 1 };
+        let ends_a_unit = |&value: &u32| (value + chip.shared_reserved).is_multiple_of(unit);
+        let (mut from, last) = (u64::from(*values.start()), *values.end());
+        for to in values.filter(|value| ends_a_unit(value) || *value == last) {
+            let (answer, to) = (at(to), u64::from(to));
             match steps.last_mut() {
-                Some(step) if step.answer == answer => step.to = value,
-                _ => steps.push(Step { from: value, to: value, answer }),
+                Some(step) if step.answer == answer => step.to = to,
+                _ => steps.push(Step { from, to, answer }),
             }
+            from = to + 1;
         }
         Self { axis, given, steps }
     }

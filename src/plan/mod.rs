@@ -20,7 +20,7 @@ use crate::lanes::GlobalMemory;
 use crate::memory::code_offset;
 use crate::ptx::{Loader, Program};
 use crate::run::InstructionMemory;
-use crate::source::{InputError, Source};
+use crate::source::{InputError, Place, Source};
 use crate::workload::{Action, Task, Workload};
 
 /// Everything that a run reads and never changes.
@@ -44,7 +44,16 @@ enum Prepared {
     Job(Job),
 }
 
+/// What stands for a file's name in the timed kernel's PTX.
+const TIMED_FILE: &str = "(timed kernel)";
+
 impl Plan {
+    /// The instruction is one of those that we give a timed kernel, and none of the user's.
+    pub fn is_timed_code(&self, pc: u32) -> bool {
+        let place = &self.program.instructions[pc as usize].place;
+        matches!(place, Place::Text { source, .. } if source.path() == TIMED_FILE)
+    }
+
     /// Also returns the device's and the host's memory as the run finds it.
     pub fn new(mut workload: Workload, chip: Chip) -> Result<(Plan, GlobalMemory), InputError> {
         let (sharing, owners) = (Sharing::new(&workload, &chip)?, Owners::of(&workload)?);
@@ -54,7 +63,7 @@ impl Plan {
         let mut sources = workload.ptx.clone();
         let is_timed = |task: &Task| matches!(task, Task::Launch(it) if it.duration.is_some());
         let any_timed = workload.tasks.iter().any(is_timed);
-        sources.extend(any_timed.then(|| Source::new("(timed kernel)", TIMED_PTX)));
+        sources.extend(any_timed.then(|| Source::new(TIMED_FILE, TIMED_PTX)));
         let (mut loader, mut tasks) = (Loader::new(&sources)?, Vec::new());
         // A task that is never submitted is still checked, as one more context's.
         for owner in (0..workload.contexts.len()).map(Some).chain([None]) {

@@ -74,8 +74,7 @@ pub fn write_timeline(plan: &Plan, outcome: &Outcome, out: impl Write) -> io::Re
         let args = json!({ "cause": cause_name(it.cause), "saved_bytes": it.saved_bytes, "restored_bytes": it.restored_bytes });
         named(runlist(it.to), "switch", "switch", &(it.stopped..it.done), args)
     });
-    let is_shared = tenants.len() > 1 || !outcome.switches.is_empty();
-    let contexts = runlists.chain(turns).chain(switches).filter(|_| is_shared);
+    let contexts = runlists.chain(turns).chain(switches).filter(|_| outcome.is_shared(plan));
 
     let tracks = tracks(plan, outcome);
     let ops = tracks.iter().flat_map(|(&track, ops)| {

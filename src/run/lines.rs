@@ -45,6 +45,18 @@ impl LineMeter {
         }
     }
 
+    /// The run stops in `cycle`. A warp that is still held is charged to what it `last` issued.
+    pub fn stop(&mut self, cycle: u64, last: impl Fn(usize) -> u32) {
+        self.update(cycle, Default::default());
+        for (warp, stalls) in self.unclaimed.drain() {
+            for stall in [Stall::Barrier, Stall::Asynchronous].map(|it| it as usize) {
+                if stalls[stall] > 0 {
+                    self.by_pc.entry(last(warp)).or_default().stalls[stall] += stalls[stall];
+                }
+            }
+        }
+    }
+
     /// A warp issues at `pc`, with the next too if it `is_pair`. It last did at `before`.
     pub fn issued(&mut self, warp: usize, [before, pc]: [u32; 2], is_pair: bool) {
         let stalls = self.unclaimed.remove(&warp).unwrap_or_default();

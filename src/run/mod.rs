@@ -12,6 +12,7 @@ mod history;
 mod host;
 mod instructions;
 mod lines;
+mod outcome;
 mod paths;
 mod record;
 mod sm;
@@ -20,6 +21,7 @@ mod tally;
 mod trips;
 mod verdict;
 mod waves;
+mod window;
 mod wiring;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,6 +35,7 @@ pub use history::{Follow, History, WarpState};
 pub use host::{Reason, Wait};
 pub use instructions::InstructionMemory;
 pub use lines::Spent;
+pub use outcome::Outcome;
 pub use record::{OpRecord, Switch, Turn};
 use rustc_hash::FxHashMap;
 pub use tally::{Stall, Tally};
@@ -52,6 +55,7 @@ use self::sm::{BlockName, Images, Sm};
 use self::trips::ClusterBarrier;
 use self::waves::Waves;
 use self::wiring::SmWires;
+use crate::hardware;
 use crate::lanes::GlobalMemory;
 use crate::memory::L2;
 use crate::plan::Plan;
@@ -71,8 +75,8 @@ pub struct Options {
     pub max_cycles: Option<u64>,
     /// A context is switched out and in again whenever it has run for this many cycles.
     pub preempt_every: Option<u64>,
-    /// Keeps every block's span.
-    pub spans: bool,
+    /// Keeps the spans of so many stays of blocks.
+    pub spans: usize,
     /// Measures how warps fare with their arbiter, which takes time.
     pub contention: bool,
     /// Counts stalls by instruction, which does too.
@@ -82,62 +86,6 @@ pub struct Options {
     pub waves: Option<WaveOptions>,
     /// Once this is set, the run ends with its current window.
     pub interrupt: Arc<AtomicBool>,
-}
-
-pub struct Outcome {
-    pub ending: Ending,
-    /// What else went wrong, in other contexts.
-    pub further: Vec<Ending>,
-    /// The tenants that hang.
-    pub hung: Vec<usize>,
-    pub cycles: u64,
-    /// In order of request.
-    pub switches: Vec<Switch>,
-    pub turns: Vec<Turn>,
-    /// By op. The host may not have submitted them all.
-    pub ops: Vec<OpRecord>,
-    /// Cycles in which an SM held a block, over all SMs.
-    pub active_sm_cycles: u128,
-    /// Zeros unless it was measured.
-    pub contention: Contention,
-    /// By pc, if they were counted.
-    pub lines: BTreeMap<u32, Spent>,
-    /// Empty unless it was kept.
-    pub history: History,
-    /// What kernels printed, in order of (cycle, SM, lane).
-    pub printed: String,
-    pub memory: GlobalMemory,
-    /// Why the results may not be a GPU's.
-    pub warnings: Vec<String>,
-    /// What to tell the user about the waveform.
-    pub notes: Vec<String>,
-}
-
-impl Outcome {
-    /// Everything that went wrong, if anything did.
-    pub fn diagnosis(&self, plan: &Plan) -> Option<String> {
-        let further = self.further.iter().filter_map(|it| {
-            Some(format!("\n{}: {}", it.status(), it.diagnosis(plan, self.cycles)?))
-        });
-        Some(self.ending.diagnosis(plan, self.cycles)? + &further.collect::<String>())
-    }
-
-    /// By context: `finished`, or else what kept it from that.
-    pub fn statuses(&self, plan: &Plan) -> Vec<&'static str> {
-        let is_reset = |tenant: usize| {
-            let mut endings = std::iter::once(&self.ending).chain(&self.further);
-            endings.any(|it| matches!(it, Ending::Fault(resets) if resets.iter().any(|it| it.tenant == tenant)))
-        };
-        let mut statuses = vec![Ending::Finished.status(); plan.workload.contexts.len()];
-        for op in (0..plan.op_count()).filter(|&op| !self.ops[op].is_finished) {
-            statuses[plan.workload.context_of(op)] = match &self.ending {
-                _ if is_reset(plan.tenant_of(op)) => "fault",
-                Ending::Fault(_) if !self.hung.is_empty() => "deadlock",
-                ending => ending.status(),
-            };
-        }
-        statuses
-    }
 }
 
 /// Runs the workload. `progress` is told the blocks that have ended and the cycle, as they grow.
@@ -200,7 +148,7 @@ impl Options {
 
 fn build(plan: &Plan) -> Result<(Design, ChipPorts), InputError> {
     Design::build("chip", partitioned::Chip(plan.sharing.configs(plan.config)))
-        .map_err(|errors| InputError::new(format!("the hardware does not build:\n{errors}")))
+        .map_err(hardware::unbuildable)
 }
 
 /// `after_window` is given the blocks that have ended and the cycle.
@@ -236,7 +184,7 @@ fn simulate(
         hung: Vec::new(),
         waiters: Vec::new(),
         ops: vec![OpRecord::default(); plan.op_count()],
-        keep_spans: options.spans,
+        spans_to_keep: options.spans,
         blocks_ended: 0,
         now: 0,
     };
@@ -297,6 +245,7 @@ fn simulate(
     let meters = run.sms.iter().flat_map(|sm| &sm.partitions).filter_map(|it| it.lines.as_ref());
     meters
         .flat_map(|it| &it.by_pc)
+        .filter(|it| !plan.is_timed_code(*it.0))
         .for_each(|(&pc, &spent)| *lines.entry(pc).or_default() += spent);
     if run.printed.len() > MAX_PRINTED_BYTES {
         warnings.push(format!(
@@ -325,14 +274,6 @@ fn simulate(
     })
 }
 
-/// What an SM has asked for in a window.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Queue {
-    Access,
-    Burst,
-    Trip,
-}
-
 struct Run<'a> {
     plan: &'a Plan,
     simulator: Simulator,
@@ -356,102 +297,8 @@ struct Run<'a> {
     hung: Vec<usize>,
     waiters: Vec<Waiter>,
     ops: Vec<OpRecord>,
-    keep_spans: bool,
+    spans_to_keep: usize,
     blocks_ended: u64,
     /// The end of the last window.
     now: u64,
-}
-
-impl Run<'_> {
-    /// Runs the next window in which anything happens. If the run ends, says when, and what cut it
-    /// short if anything did.
-    fn window(&mut self, limit: u64) -> Option<(Option<Ending>, u64)> {
-        let length = self.simulator.lookahead();
-        let (front_end, domains) =
-            self.simulator.domains_mut().split_first_mut().expect("there is a top");
-        let events = self.sms.iter().zip(&*domains).map(|(sm, domain)| sm.next_event(domain));
-        let next = events.fold(self.host.next_event(front_end), u64::min);
-        if next == NEVER {
-            return Some(self.standstill());
-        }
-        if next >= limit {
-            return Some((Some(Ending::Limit), limit));
-        }
-        // Windows lie on a fixed grid, so what an SM sees does not depend on when others are busy.
-        self.now = (next + 1).next_multiple_of(length).min(limit);
-        self.host.run(front_end, self.now, &mut self.ops, &mut self.memory);
-        let start = next - next % length;
-        for (instance, l2) in self.l2s.iter_mut().enumerate() {
-            l2.share_dram(self.host.engines.dram_bytes(instance, length), &(start..start + length));
-        }
-        let (end, memory) = (self.now, &self.memory);
-        let awake =
-            self.sms.iter_mut().zip(domains).filter(|(sm, domain)| sm.next_event(domain) < end);
-        let mut awake: Vec<_> = awake.collect();
-        self.crew.for_each(&mut awake, |(sm, domain)| sm.run_until(domain, end, memory));
-        self.active.clear();
-        self.active.extend(awake.iter().map(|(sm, _)| sm.index));
-        self.simulator.exchange();
-        self.serve_l2();
-        self.verdict()
-    }
-
-    fn serve_l2(&mut self) {
-        let (mut order, mut trips, mut printed) = (Vec::new(), Vec::new(), Vec::new());
-        for &sm in &self.active {
-            let Sm { for_l2, bursts, errands, .. } = &mut self.sms[sm];
-            order.extend(
-                for_l2.iter().enumerate().map(|(index, it)| (it.cycle, sm, Queue::Access, index)),
-            );
-            order.extend(
-                bursts.iter().enumerate().map(|(index, it)| (it.cycle, sm, Queue::Burst, index)),
-            );
-            for trip in errands.trips.drain(..) {
-                order.push((trip.cycle, sm, Queue::Trip, trips.len()));
-                trips.push(trip);
-            }
-            printed.append(&mut errands.printed);
-        }
-        printed.sort_by_key(|it| it.0);
-        for (_, text) in printed {
-            self.printed += if self.printed.len() > MAX_PRINTED_BYTES { "" } else { &text };
-        }
-        order.sort_unstable();
-        for (_, sm, queue, index) in order {
-            if queue == Queue::Trip {
-                self.serve_trip(sm, &trips[index]);
-                continue;
-            }
-            let sm = &mut self.sms[sm];
-            let instance = self.plan.sharing.tenants[sm.instance.tenants.start].instance;
-            let l2 = &mut self.l2s[instance];
-            if queue == Queue::Access {
-                let traffic = &mut self.ops[sm.for_l2[index].op].tally.traffic;
-                sm.serve(index, l2, &mut self.memory, traffic);
-                continue;
-            }
-            sm.serve_burst(index, l2);
-            let switch = self.host.fronts[instance].runlist.switch.as_mut();
-            let Switch { saved_bytes, restored_bytes, .. } =
-                switch.expect("an SM obeys its runlist");
-            *(if sm.bursts[index].is_restored { restored_bytes } else { saved_bytes }) +=
-                sm.bursts[index].bytes;
-        }
-        self.active.iter().for_each(|&sm| self.sms[sm].all_served());
-    }
-
-    /// Takes the figures of the SMs on which a block has ended.
-    fn collect(&mut self) {
-        for sm in self.sms.iter_mut().filter(|sm| !sm.ended.is_empty()) {
-            for span in sm.ended.drain(..) {
-                let OpRecord { active, blocks, spans, .. } = &mut self.ops[span.op];
-                let active = active.get_or_insert(span.start..span.end);
-                *active = active.start.min(span.start)..active.end.max(span.end);
-                spans.extend(self.keep_spans.then_some(span));
-                *blocks += u64::from(span.is_first);
-                self.blocks_ended += u64::from(span.is_last);
-            }
-            sm.take_tallies(|op, tally| self.ops[op].tally += tally);
-        }
-    }
 }

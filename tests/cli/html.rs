@@ -68,6 +68,45 @@ fn the_warps_are_those_of_the_chosen_sm_and_time() {
 }
 
 #[test]
+fn no_bar_hides_another_and_an_undecided_deadline_is_not_met() {
+    let folder = Folder::new();
+    folder.command("demo launches --html page.html");
+    for lane in list(&data(&folder)["tracks"]).flat_map(|it| list(&it["lanes"])) {
+        assert!(
+            lane.as_array().unwrap().windows(2).all(|it| number(&it[0][1]) <= number(&it[1][0]))
+        );
+    }
+    folder.command("demo frames --max-cycles 9000 --html page.html");
+    assert_eq!(data(&folder)["deadlines"][0][0][3], 2);
+}
+
+#[test]
+fn a_barrier_that_never_opens_is_charged_to_its_line_and_a_timed_kernel_has_none() {
+    let body = "setp.lt.u32 %p1, %t, 32;\nspin: @%p1 bra spin;\nbar.sync 0;";
+    let report = Folder::with_kernel("grid = 1, block = 128", body).report("--lines");
+    assert_eq!(report["lines"][0]["source"], "k.ptx:12");
+    assert_eq!(report["lines"][0]["stalls"]["barrier"], report["stalls"]["barrier"]);
+    assert!(Folder::new().command("demo hyper_q --lines --json").json()["lines"].is_null());
+}
+
+#[test]
+fn a_mistake_leaves_an_earlier_page_alone() {
+    let folder = hostile_run();
+    for mistake in [
+        "run w.toml --html page.html --trace absent",
+        "run w.toml --html page.html --timeline w.toml",
+        "run w.toml --html same.vcd --waves same.vcd",
+        "compare absent.toml --html page.html",
+        "compare reduce --sweep sms=1,1 --html page.html",
+        "demo --html page.html",
+        "demo tail --write mine --html page.html",
+    ] {
+        assert_eq!(folder.command(mistake).code, 2, "{mistake}");
+        assert_eq!(data(&folder)["ops"][0]["name"], HOSTILE);
+    }
+}
+
+#[test]
 fn a_name_cannot_end_the_data() {
     assert_eq!(data(&hostile_run())["ops"][0]["name"], HOSTILE);
 }

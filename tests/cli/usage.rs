@@ -69,7 +69,7 @@ fn options_are_checked_against_the_chip_and_the_workload() {
      |
      = help: the only one is `k`
     error: --from (cycle 2000) is not before --to (cycle 100)
-    error: --waves would write a VCD over w.toml
+    error: --waves would write over w.toml
      |
      = help: give it a name that ends in .vcd
     ");

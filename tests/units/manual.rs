@@ -38,10 +38,11 @@ fn fields(sources: &str, name: &str) -> Vec<[String; 3]> {
 
 /// Without rustdoc's links.
 fn plain(comment: &str) -> String {
-    let pieces = comment.replace("[`", "`").replace("`]", "`");
-    let mut pieces = pieces.split("(crate::");
-    let first = pieces.next().unwrap().to_owned();
-    pieces.fold(first, |text, piece| text + piece.split_once(')').unwrap().1)
+    if let Some((before, after)) = comment.split_once("](") {
+        let (before, words) = before.rsplit_once('[').unwrap();
+        return plain(&[before, words, after.split_once(')').unwrap().1].concat());
+    }
+    comment.replace("[`", "`").replace("`]", "`")
 }
 
 fn port_rows(sources: &str, ports: &str, prefix: &str, page: &mut String) {

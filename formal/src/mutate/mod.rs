@@ -63,7 +63,7 @@ pub struct Mutant {
 }
 
 /// Tries mutants of the top module's logic and of its connections to instances, on all cores.
-/// `progress` is called with their number as each is decided.
+/// `progress` is called once for each mutant, with the number of them all.
 pub fn mutate(
     design: &Design,
     options: &MutationOptions,

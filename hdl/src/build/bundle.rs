@@ -12,6 +12,14 @@ pub trait Bundle: Copy {
     /// Converts each field, given its name. A lone signal's name is empty.
     fn map<U: Copy>(self, convert: impl FnMut(&str, Self::Leaf) -> U) -> Self::With<U>;
 
+    /// Each field as a plain value, to compute with.
+    fn bits(self) -> Self::With<Bits>
+    where
+        Self::Leaf: Into<Bits>,
+    {
+        self.map(|_, leaf| leaf.into())
+    }
+
     /// The fields in order.
     fn leaves(self) -> Vec<Self::Leaf> {
         let mut leaves = Vec::new();

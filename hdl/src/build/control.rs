@@ -62,9 +62,9 @@ pub fn under(guard: Option<GuardId>, body: impl FnOnce()) {
 pub fn enclosing_condition() -> Bit {
     let arms = arena::with(|arena| {
         let arena::Open { def, guard, .. } = arena.current();
-        let chain = std::iter::successors(*guard, |&guard| def.guards[guard].parent);
+        let chain = crate::netlist::arms(&def.guards, *guard);
         let handle = |node: NodeId| Bits { stamp: def.stamp, node, shape: def.nodes[node].shape };
-        chain.map(|g| (handle(def.guards[g].condition), def.guards[g].polarity)).collect::<Vec<_>>()
+        chain.map(|arm| (handle(arm.condition), arm.polarity)).collect::<Vec<_>>()
     });
     crate::all(arms.into_iter().map(|(bit, polarity)| if polarity { bit } else { !bit }))
 }

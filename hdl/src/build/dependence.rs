@@ -1,8 +1,6 @@
 //! Rules about what may depend on what, checked when a module is finished.
 
-use crate::netlist::{
-    Coupling, GuardId, Instance, ModuleDef, NodeId, Op, Property, SourceLine, Write,
-};
+use crate::netlist::{ModuleDef, NodeId, Op, Property, SourceLine};
 
 /// Each broken rule, with where it is broken.
 pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, String)> {
@@ -16,7 +14,7 @@ pub fn complaints(def: &ModuleDef, modules: &[ModuleDef]) -> Vec<(SourceLine, St
         let properties = def.properties.iter().filter(|property| property.simulated);
         let simulated = (def.signals.iter().map(|signal| signal.node))
             .chain(properties.flat_map(|property| [property.trigger, property.holds]))
-            .chain(def.instances.iter().flat_map(|instance| drivers(def, instance)));
+            .chain(def.instances.iter().flat_map(|instance| def.drivers(instance)));
         let peek = find_behind(def, simulated.collect(), None, is_peek);
         let rule = "only properties with `only_in_proofs` may depend on a `peek`";
         complaints.extend(peek.map(|peek| (def.nodes[peek].line, rule.into())));
@@ -43,8 +41,8 @@ fn misused_index(def: &ModuleDef, property: &Property) -> Option<&'static str> {
     let argument = property.for_each?;
     let index = def.nodes[argument].args[0];
     let reach = |roots, cut, node| find_behind(def, roots, cut, |it| it == node).is_some();
-    let kept = (def.writes.iter().flat_map(|write| operands(def, write)))
-        .chain(def.instances.iter().flat_map(|instance| drivers(def, instance)));
+    let kept = (def.writes.iter().flat_map(|write| def.operands(write)))
+        .chain(def.instances.iter().flat_map(|instance| def.drivers(instance)));
     if reach(vec![property.trigger, property.goal], Some(argument), index) {
         Some("`holds_for_each` may depend on its index only through the closure's argument")
     } else if reach(kept.collect(), None, argument) {
@@ -54,25 +52,6 @@ fn misused_index(def: &ModuleDef, property: &Property) -> Option<&'static str> {
     } else {
         None
     }
-}
-
-fn operands(def: &ModuleDef, write: &Write) -> impl Iterator<Item = NodeId> {
-    conditions(def, write.guard).chain(write.address).chain([write.value])
-}
-
-fn conditions(def: &ModuleDef, guard: Option<GuardId>) -> impl Iterator<Item = NodeId> {
-    let arms = std::iter::successors(guard, |&guard| def.guards[guard].parent);
-    arms.map(|guard| def.guards[guard].condition)
-}
-
-fn drivers(def: &ModuleDef, instance: &Instance) -> Vec<NodeId> {
-    let sent =
-        instance.sends.iter().flat_map(|send| conditions(def, send.guard).chain([send.value]));
-    let mut drivers: Vec<_> = instance.drivers.values().copied().chain(sent).collect();
-    if let Coupling::Inline { enable } = instance.coupling {
-        drivers.extend(enable);
-    }
-    drivers
 }
 
 /// A node that passes `wanted` and that `waiting` depend on in any cycle, other than through `cut`.
@@ -91,15 +70,15 @@ fn find_behind(
         }
         waiting.extend(&def.nodes[id].args);
         if let Op::Remaining { guard, .. } = def.nodes[id].op {
-            waiting.extend(conditions(def, guard));
+            waiting.extend(crate::netlist::arms(&def.guards, guard).map(|it| it.condition));
         }
         match def.nodes[id].op {
-            Op::Child { instance, .. } => waiting.extend(drivers(def, &def.instances[instance])),
+            Op::Child { instance, .. } => waiting.extend(def.drivers(&def.instances[instance])),
             Op::Read { store, .. } | Op::Expired { store } | Op::Remaining { store, .. }
                 if !std::mem::replace(&mut stores_seen[store], true) =>
             {
                 let writes = def.writes.iter().filter(|write| write.store == store);
-                waiting.extend(writes.flat_map(|write| operands(def, write)));
+                waiting.extend(writes.flat_map(|write| def.operands(write)));
             }
             _ => {}
         }

@@ -28,6 +28,10 @@ impl Design {
         Ok((Design { name: name.into(), modules: arena.modules.into(), top }, ports))
     }
 
+    pub(crate) fn top_module(&self) -> usize {
+        self.top.frames[0].module
+    }
+
     /// The top module's name.
     pub fn name(&self) -> &str {
         &self.name

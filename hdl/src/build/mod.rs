@@ -1,5 +1,6 @@
 //! The builder: `Copy` handles into a thread-local arena that becomes the netlist.
 
+mod advice;
 mod arena;
 pub mod bits;
 pub mod bundle;

@@ -6,12 +6,11 @@ use super::arena;
 use super::bits::sized;
 use super::control::{enclosing_condition, under};
 use super::state::{store, store_of};
-use crate::netlist::{
-    Hints, ModuleDef, Node, NodeId, Op, Property, PropertyKind, SourceLine, StoreKind,
-};
+use crate::netlist::{Hints, Node, NodeId, Op, Property, PropertyKind, SourceLine, StoreKind};
 use crate::{Bit, Bits, Bundle, Operand, Reg, Scope, Shape, all, mux, past};
 
-/// A property being stated. It applies under the enclosing `when`.
+/// A property being stated. It applies under the enclosing `when`. [`Bench`](crate::Bench) has an
+/// example.
 #[must_use = "a property does nothing until it ends in `holds` or one of its kin"]
 pub struct Claim {
     kind: PropertyKind,
@@ -61,20 +60,6 @@ impl Scope {
     #[track_caller]
     pub fn any_index(&self, name: impl Into<String>, count: usize) -> Bits {
         self.name(name, store(StoreKind::Picked { below: count }, Shape::below(count)))
-    }
-
-    /// Advises the JIT that each of `signals` is zero in nearly every cycle. Logic that matters only
-    /// otherwise is then kept out of the way. It changes nothing but speed.
-    #[track_caller]
-    pub fn rarely(&self, signals: impl IntoIterator<Item = Bits>) {
-        hint(signals, |def| &mut def.rare);
-    }
-
-    /// Advises the JIT that much of the logic depends on which of `signals`, all inputs or registers,
-    /// are zero. Each case that keeps coming up then gets its own code. It changes nothing but speed.
-    #[track_caller]
-    pub fn by_cases(&self, signals: impl IntoIterator<Item = Bits>) {
-        hint(signals, |def| &mut def.cases);
     }
 
     /// These `outputs` mean something only in cycles with `valid`. A change to them in other
@@ -245,15 +230,4 @@ impl Claim {
         under(None, || waited.next(mux(owed & unmet, waited + 1, 0)));
         Self { trigger: owed, ..self }.holds(!(unmet & waited.ge(cycles)));
     }
-}
-
-#[track_caller]
-fn hint(signals: impl IntoIterator<Item = Bits>, list: fn(&mut ModuleDef) -> &mut Vec<NodeId>) {
-    let (signals, line) = (Vec::from_iter(signals), Location::caller());
-    arena::with(|arena| {
-        for signal in signals {
-            let node = arena.operand(signal, line);
-            list(&mut arena.current().def).push(node);
-        }
-    });
 }

@@ -64,12 +64,18 @@ macro_rules! states {
         impl $name {
             /// The shape of a signal that holds one of these.
             pub const SHAPE: $crate::Shape = $crate::Shape::one_of(&[$(stringify!($variant)),+]);
+
+            /// This one as a constant signal.
+            #[track_caller]
+            pub fn bits(self) -> $crate::Bits {
+                $crate::Bits::lit(Self::SHAPE, self as u64)
+            }
         }
 
         impl $crate::Operand for $name {
             #[track_caller]
             fn to_bits(self, _: usize) -> $crate::Bits {
-                $crate::Bits::lit(Self::SHAPE, self as u64)
+                self.bits()
             }
 
             fn own_width(self) -> Option<usize> {

@@ -42,8 +42,7 @@ pub fn step(program: &Program, block: &mut [u64], now: u64) -> u64 {
 
 /// The address that `write` writes in this cycle, if it writes at all.
 fn target(program: &Program, write: &FlatWrite, values: &[Value]) -> Option<usize> {
-    let mut arms = std::iter::successors(write.guard, |&guard| program.guards[guard].parent)
-        .map(|guard| program.guards[guard]);
+    let mut arms = crate::netlist::arms(&program.guards, write.guard);
     let taken = arms.all(|arm| (values[arm.condition].index() != 0) == arm.polarity);
     let address = write.address.map_or(0, |address| values[address].index());
     (taken && address < program.cells[write.cell].depth).then_some(address)

@@ -28,6 +28,7 @@ pub struct Options {
     /// Evaluates every property on every cycle.
     pub check: bool,
     /// Records the signals of each scope whose path has one of these in it, such as `sm0.barrier`.
+    /// Names match whole, and `sm` stands for `sm0`, `sm1` and so on.
     pub trace: Vec<String>,
     /// Draws the values of [`Scope::any_index`](crate::Scope::any_index).
     pub seed: u64,

@@ -8,7 +8,7 @@ impl System {
     pub fn of(design: &Design) -> Self {
         let mut system = System::default();
         let always = system.constant(1, 1);
-        let (module, path, instances) = (design.top.frames[0].module, String::new(), Vec::new());
+        let (module, path, instances) = (design.top_module(), String::new(), Vec::new());
         Frame::lower(&mut system, &design.modules, module, path, instances, always);
         system.sort();
         system
@@ -34,7 +34,7 @@ impl System {
             });
             bits.push(stores.sum::<usize>() as u64 + instances.sum::<u64>());
         }
-        bits[design.top.frames[0].module]
+        bits[design.top_module()]
     }
 }
 

@@ -16,6 +16,7 @@ mod lower;
 mod module;
 mod names;
 mod peek;
+mod probe;
 mod recorder;
 mod signals;
 mod simplify;
@@ -44,7 +45,7 @@ const PREAMBLE: &str = "\
 
 /// The text of a Verilog file with every module of `design`, the top one first.
 pub fn export(design: &Design) -> String {
-    file(&Hierarchy::new(design, design.top.frames[0].module), "")
+    file(&Hierarchy::new(design, design.top_module()), "")
 }
 
 fn file(hierarchy: &Hierarchy, bench: &str) -> String {

@@ -4,12 +4,11 @@ use std::fmt;
 
 use rustc_hash::FxHashMap;
 
-use super::interface::{Hierarchy, Port};
+use super::interface::Hierarchy;
+use super::probe::{Probe, descend, first_instance, tracing};
 use super::testbench::{self, Entry, HALVES};
 use crate::Design;
-use crate::flat::flatten;
-use crate::netlist::{Coupling, ModuleDef, NodeId, Role, Signal};
-use crate::sim::{Change, Options, Simulator, Traced};
+use crate::sim::{Change, Options, Simulator};
 
 /// Why there is no bench.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,13 +59,6 @@ pub struct Recorder {
     cycle: u64,
 }
 
-/// A node of one instance.
-pub(super) struct Probe {
-    scope: String,
-    module: usize,
-    node: NodeId,
-}
-
 impl Recorder {
     /// The most changes that a bench holds, each to 32 bits of one port.
     pub const MAX_CHANGES: usize = 4_000_000;
@@ -81,7 +73,7 @@ impl Recorder {
         options: &Options,
     ) -> Result<(Recorder, Simulator), RecordError> {
         let modules = &design.modules;
-        let top = design.top.frames[0].module;
+        let top = design.top_module();
         let path = first_instance(modules, top, module);
         let path = path.ok_or_else(|| RecordError::NoSuchModule(module.into()))?;
         let (instance, module, mut probes) = descend(modules, design.name.clone(), top, &path);
@@ -156,75 +148,4 @@ impl Recorder {
         let bench = testbench::text(&hierarchy, &self.instance, self.gates, &self.entries);
         super::file(&hierarchy, &bench)
     }
-}
-
-/// A simulation that traces `probes`, which lie under `scope`, and each one's signal.
-pub(super) fn tracing(
-    design: &Design,
-    scope: &str,
-    probes: &[Probe],
-    options: &Options,
-) -> (Simulator, Vec<Traced>) {
-    let options = Options { trace: vec![scope.into()], ..options.clone() };
-    let simulator = Simulator::new(&with_only(design, probes), &options);
-    let traced = simulator.traced().iter();
-    let traced: FxHashMap<_, _> = traced.map(|it| ((&it.scope, it.name.clone()), it)).collect();
-    let signals = probes.iter().map(|it| traced[&(&it.scope, it.name())].clone()).collect();
-    (simulator, signals)
-}
-
-impl Probe {
-    /// For a port of `module`, whose instance is `scope`.
-    pub(super) fn of(design: &Design, scope: String, module: usize, port: &Port) -> Self {
-        let (scope, module, _) = descend(&design.modules, scope, module, &port.instances);
-        Self { scope, module, node: port.node }
-    }
-
-    fn name(&self) -> String {
-        format!("{}_{}", self.module, self.node)
-    }
-}
-
-/// The instances on the way from `from` down to a module of that name.
-fn first_instance(modules: &[ModuleDef], from: usize, name: &str) -> Option<Vec<usize>> {
-    if modules[from].name == name {
-        return Some(Vec::new());
-    }
-    modules[from].instances.iter().enumerate().find_map(|(index, instance)| {
-        Some([vec![index], first_instance(modules, instance.module, name)?].concat())
-    })
-}
-
-/// The scope and the module at the end of `path`, and the enables of the gates on the way.
-fn descend(
-    modules: &[ModuleDef],
-    mut scope: String,
-    mut module: usize,
-    path: &[usize],
-) -> (String, usize, Vec<Probe>) {
-    let mut gates = Vec::new();
-    for &index in path {
-        let instance = &modules[module].instances[index];
-        if let Coupling::Inline { enable: Some(node) } = instance.coupling {
-            gates.push(Probe { scope: scope.clone(), module, node });
-        }
-        (scope, module) = (format!("{scope}.{}", instance.name), instance.module);
-    }
-    (scope, module, gates)
-}
-
-/// `design` with signals for `probes` and no others. A gate's enable has no name of its own, and
-/// tracing every signal would slow the run many times.
-fn with_only(design: &Design, probes: &[Probe]) -> Design {
-    let mut modules = design.modules.to_vec();
-    modules.iter_mut().for_each(|module| module.signals.clear());
-    for probe in probes {
-        let signals = &mut modules[probe.module].signals;
-        if signals.iter().all(|signal| signal.node != probe.node) {
-            signals.push(Signal { name: probe.name(), node: probe.node, role: Role::Port });
-        }
-    }
-    let top = flatten(&modules, design.top.frames[0].module, &design.name);
-    let top = top.unwrap_or_else(|_| unreachable!("the design was flattened with other names"));
-    Design { modules: modules.into(), top, ..design.clone() }
 }

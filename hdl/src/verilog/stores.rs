@@ -120,8 +120,7 @@ impl Lowering<'_> {
     }
 
     fn assign(&mut self, write: &Write) {
-        let arms = std::iter::successors(write.guard, |&guard| self.def.guards[guard].parent);
-        let arms = arms.map(|guard| self.def.guards[guard]);
+        let arms = crate::netlist::arms(&self.def.guards, write.guard);
         let mut conditions: Vec<_> =
             arms.map(|it| (self.nodes[it.condition], it.polarity)).collect();
         conditions.reverse();

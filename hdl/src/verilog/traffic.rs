@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::interface::Hierarchy;
-use super::recorder::{Probe, tracing};
+use super::probe::{Probe, tracing};
 use crate::Design;
 use crate::sim::{Change, Options, Simulator, Slot};
 
@@ -37,7 +37,7 @@ pub struct Traffic {
 impl Traffic {
     /// Also returns the simulation to run for it. Every output of `design` must be a register.
     pub fn new(design: &Design) -> (Self, Simulator) {
-        let top = design.top.frames[0].module;
+        let top = design.top_module();
         let hierarchy = Hierarchy::new(design, top);
         let ports = &hierarchy.interfaces[&top].ports;
         let probes: Vec<_> =

@@ -55,7 +55,7 @@ pub(super) fn state(
     next: &Next,
 ) {
     let (slots, count, sm) = (config.blocks, config.warp_count(), Bits::lit(1, 0));
-    let (block, launch, adopted) = (ports.block.map(|_, field| *field), next.launch, ports.adopted);
+    let (block, launch, adopted) = (ports.block.bits(), next.launch, ports.adopted);
     let blocks = Blocks {
         slot: m.any_index("slot", slots),
         ledger: Ledger::new(m, config, 1),

@@ -30,6 +30,30 @@ use crate::Config;
 pub const BLOCK_SLOT_BITS: usize = 5;
 
 /// A way of choosing among warps.
+///
+/// ```
+/// use warpwright_hdl::{Bench, Bits, Scope};
+/// use warpwright_rtl::Config;
+/// use warpwright_rtl::arbiter::{Arbiter, Policy, Warps};
+///
+/// struct LowestSlot;
+///
+/// impl Policy for LowestSlot {
+///     fn name(&self) -> &str {
+///         "lowest_slot"
+///     }
+///
+///     fn build(&self, _: &Scope, warps: &Warps) -> Bits {
+///         warps.request.lowest()
+///     }
+/// }
+///
+/// let mut config = Config::default();
+/// (config.warps, config.arbiter) = (4, &LowestSlot);
+/// let (mut tb, arbiter) = Bench::new(Arbiter(config));
+/// tb.set(arbiter.resident, 0b1111).set(arbiter.request, 0b0110);
+/// assert_eq!(tb.get(arbiter.grant), 0b0010);
+/// ```
 pub trait Policy: Send + Sync {
     /// Its name in commands and reports. Policies with equal names are taken to be the same hardware.
     fn name(&self) -> &str;

@@ -18,7 +18,7 @@ pub(super) fn state(
     seen: &Seen,
 ) {
     let Inputs { spill, spill_warp, launch, step, fill, .. } = ports.inputs;
-    let (fill, top) = (fill.map(|_, field| *field), ports.top);
+    let (fill, top) = (fill.bits(), ports.top);
     let is_still = !launch.valid & !step & seen.unsettled.none();
     m.require("only_a_settled_warp_is_spilled")
         .given(spill)

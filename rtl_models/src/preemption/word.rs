@@ -57,7 +57,9 @@ record! {
 }
 
 impl<T: Copy> Record<T> {
-    pub fn of(Block { kernel, index, threads, registers, shared, spread, .. }: Block<T>) -> Self {
+    pub(crate) fn of(
+        Block { kernel, index, threads, registers, shared, spread, .. }: Block<T>,
+    ) -> Self {
         Self { kernel, index, threads, registers, shared, spread }
     }
 }
@@ -93,7 +95,7 @@ impl BlockState<Shape> {
 impl BlockState {
     pub fn new(record: Record, shown: Shown<In>) -> Self {
         let Record { kernel, index, threads, registers, shared, spread } = record;
-        let Shown { threads: live, arrived, named, duration } = shown.map(|_, field| *field);
+        let Shown { threads: live, arrived, named, duration } = shown.bits();
         Self { kernel, index, threads, registers, shared, spread, live, arrived, named, duration }
     }
 
@@ -179,12 +181,12 @@ impl Word {
     }
 
     pub(super) fn of_block(config: &Config, slot: Bits, block: BlockState) -> Self {
-        Self { slot, ..Self::new(config, Item::Block.to_bits(0), block.shared, block.leaves()) }
+        Self { slot, ..Self::new(config, Item::Block.bits(), block.shared, block.leaves()) }
     }
 
     pub(super) fn of_pipeline(config: &Config, is_graphics: Bit, words_before: Bits) -> Self {
         let bytes = Bits::lit(Word::of(config).size, config.pipeline_bytes as u64);
-        Self::new(config, Item::Pipeline.to_bits(0), mux(is_graphics, bytes, 0), vec![words_before])
+        Self::new(config, Item::Pipeline.bits(), mux(is_graphics, bytes, 0), vec![words_before])
     }
 
     pub(super) fn piece(self, config: &Config, valid: Bit) -> Piece {

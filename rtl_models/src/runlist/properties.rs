@@ -131,10 +131,10 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &RunlistPorts, state: &St
     let restores = has_waited & state.saved.bit_at(current);
     let resumes = has_waited & !restores | is(Phase::Restoring) & all_answered;
     let steps = [
-        (saves, Phase::Saving.to_bits(0)),
+        (saves, Phase::Saving.bits()),
         (is_vacant, mux(rests, Phase::Idle, mux(is_first, Phase::Running, Phase::Switching))),
-        (restores, Phase::Restoring.to_bits(0)),
-        (resumes, Phase::Running.to_bits(0)),
+        (restores, Phase::Restoring.bits()),
+        (resumes, Phase::Running.bits()),
     ];
     m.assert("a_switch_takes_its_steps_as_soon_as_it_can").given(!is(Phase::Running)).holds_next(
         phase.eq(past(steps.into_iter().fold(phase, |next, (step, to)| mux(step, to, next)))),
@@ -145,8 +145,8 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &RunlistPorts, state: &St
 
     let verbs = [
         (saves, mux(is_dead, Verb::Discard, Verb::Save)),
-        (restores, Verb::Restore.to_bits(0)),
-        (resumes, Verb::Resume.to_bits(0)),
+        (restores, Verb::Restore.bits()),
+        (resumes, Verb::Resume.bits()),
     ];
     let (sm, owes) = (m.any_index("sm", config.sms), m.flag("owes", false));
     when(saves | restores, || owes.next(true)).else_when(answered.bit_at(sm), || owes.next(false));

@@ -106,7 +106,7 @@ pub(super) fn state(
         launches: launch.valid & launch.warp.eq(index),
         steps: step & step_warp.eq(index),
         moves: ports.spill & ports.spill_warp.eq(index) | fill.valid & fill.warp.eq(index),
-        executed: executed.map(|_, field| *field),
+        executed: executed.bits(),
     };
     m.lemma("only_a_live_warp_has_a_state").holds(
         (warp.unsettled | !warp.sound).implies(warp.live.any())
@@ -254,9 +254,9 @@ fn follow_a_split(m: &Scope, warp: &Warp, alive: Bit) {
             .given(depth.gt(level))
             .holds(same(state.entries.read(warp.at(level)), whole));
         let left = whole.lanes & warp.live & !state.returned.read(index);
-        m.assert("split_lanes_reconverge").given(depth.le(level)).holds(
-            depth.eq(level) & same(path, Path { lanes: left, ..whole.map(|_, field| *field) }),
-        );
+        m.assert("split_lanes_reconverge")
+            .given(depth.le(level))
+            .holds(depth.eq(level) & same(path, Path { lanes: left, ..whole.bits() }));
     });
 }
 

@@ -24,7 +24,7 @@ pub(super) fn state(
 ) {
     let Inputs { spill, spill_warp, fill, launch, step, .. } = ports.inputs;
     let top = ports.top;
-    let (fill, most) = (fill.map(|_, field| *field), config.stack_depth);
+    let (fill, most) = (fill.bits(), config.stack_depth);
     let is_still = !launch.valid & !step & unsettled.none();
     m.require("only_a_settled_warp_is_spilled")
         .given(spill)

@@ -69,7 +69,7 @@ fn blocks(m: &Scope, config: &Config, ports: &SmPorts, was_halted: Bit) {
         .for_each(|output| m.only_when(launch.valid, output));
     let shares = m.mem("shares", config.blocks, Holding::of(Block::of(config)));
     let (ledger, sm, arriving) =
-        (Ledger::new(m, config, 1), Bits::lit(1, 0), Holding::of(block.map(|_, field| *field)));
+        (Ledger::new(m, config, 1), Bits::lit(1, 0), Holding::of(block.bits()));
     let was_saved = m.flag("was_saved", false);
     was_saved.set(ports.answered);
     m.require("a_bounded_check_ends_with_a_save")
@@ -129,7 +129,7 @@ fn blocks(m: &Scope, config: &Config, ports: &SmPorts, was_halted: Bit) {
         timer.load(block.duration);
     });
 
-    let started = earlier(Started::of(block.map(|_, field| *field)));
+    let started = earlier(Started::of(block.bits()));
     m.assert("tells_the_models_of_each_block").holds(
         ports.started.valid.eq(started.valid) & started.valid.implies(same(ports.started, started)),
     );

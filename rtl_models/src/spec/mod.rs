@@ -1,4 +1,5 @@
-//! Parts for stating properties. No logic reads them, so they are not in the hardware.
+//! Parts for stating properties. They favour being plain over being small, so logic uses only the
+//! comparisons.
 
 mod circle;
 mod total;

@@ -140,7 +140,7 @@ impl Trial {
             check: true,
             max_cycles,
             preempt_every: self.preempt_every,
-            spans: true,
+            spans: usize::MAX,
             waves,
             ..Default::default()
         };

@@ -2,7 +2,6 @@
 
 /**
  * @typedef {{name: string, kind: string, warps: number, waited_for: string}} Op
- * @typedef {{name: string, bars: Lane}} Track
  * @typedef {object} Run Times are in cycles.
  * @property {string} title
  * @property {[string, string][]} figures
@@ -13,12 +12,12 @@
  * @property {string[]} states Issuing is the first, and the stalls follow.
  * @property {string[]} contexts
  * @property {Op[]} ops
- * @property {Track[]} tracks A bar has its op.
- * @property {Lane[]} deadlines A bar has its op, and 1 if it missed.
+ * @property {{name: string, lanes: Lane[]}[]} tracks A bar has its op.
+ * @property {Lane[]} deadlines A bar has its op, and 0 if it was met, 1 if missed, or 2 if the run ended first.
  * @property {{name: string, turns: Lane, switches: {request: number, done: number, text: string}[]}[]} runlists
  * @property {Lane[][]} sms For each block slot. A bar has its op and its block.
  * @property {Lane} issued A bar has its instructions.
- * @property {{sm: number, until: number, rows: Track[], code: Record<number, string>}} warps A bar has its state and PC.
+ * @property {{sm: number, until: number, rows: {name: string, bars: Lane}[], code: Record<number, string>}} warps A bar has its state and PC.
  * @property {{name: string, launches: number, cycles: number, instructions: number, occupancy: number, warp_cycles: number[]}[]} kernels
  * @property {{source: string, instruction: string, share: number, warp_cycles: number[]}[]} lines
  */

@@ -59,11 +59,11 @@ function scheduleRows({ ops, tracks, deadlines, runlists, contexts }, view, colo
   };
   /** @type {Look} */
   const asDeadline = {
-    colour: (bar) => (bar[3] ? BAD : GOOD),
-    label: (bar) => `${bar[3] ? "missed" : "met"}: ${ops[bar[2]].name}`,
+    colour: (bar) => [GOOD, BAD, FAINT][bar[3]],
+    label: (bar) => `${["met", "missed", "unfinished"][bar[3]]}: ${ops[bar[2]].name}`,
     describe: (bar) => `${asDeadline.label(bar)}\nits time ran ${span(view, bar)}`,
   };
-  const rows = tracks.map(({ name, bars }) => barRow(name, [bars], asOp, ROW_HEIGHT));
+  const rows = tracks.map(({ name, lanes }) => barRow(name, lanes, asOp, 3 + (ROW_HEIGHT - 3) * lanes.length));
   for (const { name, turns, switches } of runlists) {
     /** @type {Look} */
     const asTurn = {

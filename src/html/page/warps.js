@@ -1,4 +1,4 @@
-// What warps did: cycle by cycle on one SM, and in total by kernel and by line.
+// What one SM's warps did, cycle by cycle.
 
 /** @type {Record<string, string>} */
 const STATE_COLOURS = {
@@ -14,7 +14,6 @@ const STATE_COLOURS = {
   switching: "#8f98a5",
 };
 const CYCLES_AT_FIRST = 100;
-const MOST_ROWS = 40;
 
 /** @type {(run: Run) => HTMLElement} */
 function stateLegend({ states }) {
@@ -62,56 +61,4 @@ function showWarps(run) {
   const start = busiest(lanes);
   view.show(start, start + CYCLES_AT_FIRST);
   view.paint();
-}
-
-/** @type {(run: Run, cycles: number[], whole: number) => HTMLElement} */
-function stack({ states }, cycles, whole) {
-  const parts = states.map((name, i) => {
-    const part = patch(STATE_COLOURS[name], { width: `${(100 * cycles[i]) / (whole || 1)}%` });
-    return Object.assign(part, { title: `${name}: ${percent(cycles[i] / sum(cycles))}` });
-  });
-  return element("div", "stack", ...parts);
-}
-
-/** @type {(run: Run, cycles: number[]) => string} */
-function mostly({ states }, cycles) {
-  const worst = most(cycles);
-  return worst > 0 ? `${states[cycles.indexOf(worst)]} ${percent(worst / sum(cycles))}` : "timed";
-}
-
-/** @type {(rows: unknown[], things: string) => string} */
-function cutShort(rows, things) {
-  return rows.length > MOST_ROWS ? ` These are the first ${MOST_ROWS} ${things}; --json --lines has more.` : "";
-}
-
-/** @type {(run: Run) => void} */
-function showStalls(run) {
-  const { kernels, lines } = run;
-  if (kernels.length === 0) return;
-  const byKernel = kernels.slice(0, MOST_ROWS).map((it) => [
-    it.name,
-    count(it.launches),
-    count(it.cycles),
-    count(it.instructions),
-    (it.instructions / (it.cycles || 1)).toFixed(2),
-    percent(it.occupancy),
-    stack(run, it.warp_cycles, sum(it.warp_cycles)),
-    mostly(run, it.warp_cycles),
-  ]);
-  const header = ["kernel", "launches", "cycles", "instructions", "IPC", "occupancy", "warp cycles", "mostly"];
-  section("Stalls by kernel", `What resident warps did in each of their cycles.${cutShort(kernels, "kernels")}`)
-    .append(stateLegend(run), table(header, byKernel, [6, 7]));
-
-  if (lines.length === 0) return;
-  const totals = lines.map((it) => sum(it.warp_cycles));
-  const byLine = lines.slice(0, MOST_ROWS).map((it) => [
-    it.source,
-    element("code", "", it.instruction),
-    percent(it.share),
-    stack(run, it.warp_cycles, totals[0]),
-    mostly(run, it.warp_cycles),
-  ]);
-  const about = "The costliest first. A stall counts for the instruction that waited to issue, or for the barrier that held it.";
-  section("Stalls by line", about + cutShort(lines, "lines"))
-    .append(table(["line", "instruction", "share", "warp cycles", "mostly"], byLine, [1, 3, 4]));
 }

@@ -178,6 +178,9 @@ impl Sm<'_> {
             partition
                 .meter
                 .update(end_here, Default::default(), &mut self.guests, |it| &mut it.tally);
+            if let Some(lines) = &mut partition.lines {
+                lines.stop(end_here, |warp| partition.warps[warp].last_pc);
+            }
         }
         (0..self.blocks.len()).for_each(|slot| self.close(slot, end_here, false));
     }

@@ -61,8 +61,7 @@ impl Regions {
     pub fn of(program: &Program, odds: &[Odds], restarts: &[bool]) -> Self {
         let mut this = Self { all: vec![Region::default()], of_write: Vec::new() };
         for (index, write) in program.writes.iter().enumerate() {
-            let chain = std::iter::successors(write.guard, |&guard| program.guards[guard].parent);
-            let arms: Vec<_> = chain.map(|guard| program.guards[guard]).collect();
+            let arms: Vec<_> = crate::netlist::arms(&program.guards, write.guard).collect();
             let item = |branch| Item { first_write: index, last_write: index, branch };
             let mut region = 0;
             for arm in arms.iter().rev() {

@@ -1,112 +1,14 @@
-//! A user's text files, and errors that point into them.
+//! Errors in what a user gave, with their place and the nearest valid name.
 
-use std::fmt;
-use std::io::{self, Read};
-use std::ops::Range;
-use std::panic::Location;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::{fmt, io};
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 
-use crate::shelf::Shelf;
+use super::Place;
 
-/// The largest workload, chip or PTX file.
-const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// Comparing two names takes the square of this.
 const COMPARED_LETTERS: usize = 200;
-
-/// A text file, held whole so that errors can quote it. Cheap to clone.
-#[derive(Clone, Debug)]
-pub struct Source {
-    path: Arc<PathBuf>,
-    text: Arc<str>,
-}
-
-impl Source {
-    pub fn new(path: impl Into<PathBuf>, text: &str) -> Self {
-        Self { path: Arc::new(path.into()), text: text.trim_start_matches('\u{feff}').into() }
-    }
-
-    pub fn read(path: &Path) -> Result<Self, InputError> {
-        Self::read_from(Shelf::Disk, path)
-    }
-
-    pub fn read_from(shelf: Shelf, path: &Path) -> Result<Self, InputError> {
-        let (mut bytes, refuse) = (Vec::new(), |cause| InputError::unreadable(path, &cause));
-        let file = shelf.open(path).map_err(refuse)?;
-        if file.take(MAX_TEXT_BYTES + 1).read_to_end(&mut bytes).map_err(refuse)? as u64
-            > MAX_TEXT_BYTES
-        {
-            return Err(refuse(io::Error::other(format!(
-                "the limit is {} MiB",
-                MAX_TEXT_BYTES >> 20
-            ))));
-        }
-        let text = str::from_utf8(&bytes).map_err(|cause| {
-            let line = bytes[..cause.valid_up_to()].split(|&byte| byte == b'\n').count();
-            let error =
-                InputError::new(format!("{}:{line}: this is not UTF-8 text", path.display()));
-            error.help("save the file as UTF-8")
-        })?;
-        Ok(Self::new(path, text))
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    pub fn place(&self, span: Range<usize>) -> Place {
-        Place::Text { source: self.clone(), span }
-    }
-}
-
-/// Where something was written: in a user's text file, or in their program. It displays as
-/// `file:line`.
-#[derive(Clone, Debug)]
-pub enum Place {
-    Text { source: Source, span: Range<usize> },
-    Call(&'static Location<'static>),
-}
-
-impl Place {
-    #[track_caller]
-    pub fn caller() -> Self {
-        Self::Call(Location::caller())
-    }
-
-    pub fn error(&self, message: impl Into<String>) -> InputError {
-        InputError::new(message).at(self)
-    }
-
-    /// Empty for a call.
-    pub fn text(&self) -> &str {
-        match self {
-            Self::Text { source, span } => &source.text[span.clone()],
-            Self::Call(_) => "",
-        }
-    }
-
-    pub fn line(&self) -> usize {
-        match self {
-            Self::Text { source, span } => 1 + source.text[..span.start].matches('\n').count(),
-            Self::Call(location) => location.line() as usize,
-        }
-    }
-}
-
-impl fmt::Display for Place {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Text { source, .. } => write!(f, "{}:{}", source.path.display(), self.line()),
-            Self::Call(location) => write!(f, "{}:{}", location.file(), self.line()),
-        }
-    }
-}
 
 /// Bad input or usage. It displays with the offending line, when it has one.
 #[derive(Clone)]

@@ -1,0 +1,68 @@
+//! All that a run leaves behind.
+
+use std::collections::BTreeMap;
+
+use super::{Contention, Ending, History, OpRecord, Spent, Switch, Turn};
+use crate::lanes::GlobalMemory;
+use crate::plan::Plan;
+
+pub struct Outcome {
+    pub ending: Ending,
+    /// What else went wrong, in other contexts.
+    pub further: Vec<Ending>,
+    /// The tenants that hang.
+    pub hung: Vec<usize>,
+    pub cycles: u64,
+    /// In order of request.
+    pub switches: Vec<Switch>,
+    pub turns: Vec<Turn>,
+    /// By op. The host may not have submitted them all.
+    pub ops: Vec<OpRecord>,
+    /// Cycles in which an SM held a block, over all SMs.
+    pub active_sm_cycles: u128,
+    /// Zeros unless it was measured.
+    pub contention: Contention,
+    /// By pc, if they were counted.
+    pub lines: BTreeMap<u32, Spent>,
+    /// Empty unless it was kept.
+    pub history: History,
+    /// What kernels printed, in order of (cycle, SM, lane).
+    pub printed: String,
+    pub memory: GlobalMemory,
+    /// Why the results may not be a GPU's.
+    pub warnings: Vec<String>,
+    /// What to tell the user about the waveform.
+    pub notes: Vec<String>,
+}
+
+impl Outcome {
+    /// The SMs had more than one context, or one was switched out.
+    pub fn is_shared(&self, plan: &Plan) -> bool {
+        plan.sharing.tenants.len() > 1 || !self.switches.is_empty()
+    }
+
+    /// Everything that went wrong, if anything did.
+    pub fn diagnosis(&self, plan: &Plan) -> Option<String> {
+        let further = self.further.iter().filter_map(|it| {
+            Some(format!("\n{}: {}", it.status(), it.diagnosis(plan, self.cycles)?))
+        });
+        Some(self.ending.diagnosis(plan, self.cycles)? + &further.collect::<String>())
+    }
+
+    /// By context: `finished`, or else what kept it from that.
+    pub fn statuses(&self, plan: &Plan) -> Vec<&'static str> {
+        let is_reset = |tenant: usize| {
+            let mut endings = std::iter::once(&self.ending).chain(&self.further);
+            endings.any(|it| matches!(it, Ending::Fault(resets) if resets.iter().any(|it| it.tenant == tenant)))
+        };
+        let mut statuses = vec![Ending::Finished.status(); plan.workload.contexts.len()];
+        for op in (0..plan.op_count()).filter(|&op| !self.ops[op].is_finished) {
+            statuses[plan.workload.context_of(op)] = match &self.ending {
+                _ if is_reset(plan.tenant_of(op)) => "fault",
+                Ending::Fault(_) if !self.hung.is_empty() => "deadlock",
+                ending => ending.status(),
+            };
+        }
+        statuses
+    }
+}
