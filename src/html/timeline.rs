@@ -1,7 +1,6 @@
 //! The bars of a page's timeline.
 
-use std::cmp::Reverse;
-use std::collections::binary_heap::{BinaryHeap, PeekMut};
+use std::collections::BTreeSet;
 
 use indicatif::HumanBytes;
 use serde::Serialize;
@@ -105,14 +104,14 @@ impl Runlist {
 
 /// As few lanes as keep the bars apart.
 fn lanes<const N: usize>(mut bars: Lane<N>) -> Vec<Lane<N>> {
-    let (mut lanes, mut ends) = (Vec::new(), BinaryHeap::<Reverse<(u64, usize)>>::new());
+    let (mut lanes, mut ends, mut free) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
     bars.sort_unstable();
     for bar in bars {
-        let free = ends.peek_mut().filter(|it| it.0.0 <= bar[0]).map(|it| PeekMut::pop(it).0.1);
-        let lane = free.unwrap_or(lanes.len());
+        free.extend(ends.extract_if(..=(bar[0], usize::MAX), |_| true).map(|(_, lane)| lane));
+        let lane = free.pop_first().unwrap_or(lanes.len());
         lanes.resize_with(lanes.len().max(lane + 1), Vec::new);
         lanes[lane].push(bar);
-        ends.push(Reverse((bar[1], lane)));
+        ends.insert((bar[1], lane));
     }
     lanes
 }

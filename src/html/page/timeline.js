@@ -39,7 +39,9 @@ function occupancy({ sms, ops, warp_slots }) {
 
 /** @type {(run: Run) => Row[]} */
 function activityRows(run) {
-  const rows = [levelRow("occupancy", occupancy(run), { top: 1, colour: "#7f9cc0", format: (it) => `${+(100 * it).toFixed(1)}%` })];
+  const held = occupancy(run);
+  const peak = most(held.map((it) => it[2]));
+  const rows = [levelRow("occupancy", held, { top: peak > 0 && peak < 0.25 ? peak : 1, colour: "#7f9cc0", format: (it) => `${+(100 * it).toFixed(1)}%` })];
   const steps = run.issued.map(([start, end, issued]) => [start, end, issued / (end - start)]);
   const top = most(steps.map((it) => it[2]));
   const ipc = levelRow("IPC", steps, { top, colour: "#58a67a", format: (it) => `${+it.toPrecision(3)}` });
@@ -93,11 +95,12 @@ function smRows({ sms, ops }, view, colour, isTall) {
     describe: (bar) => `block ${bar[3]} of ${ops[bar[2]].name}\n${span(view, bar)}`,
   };
   const slots = Math.max(most(sms.map((lanes) => lanes.length)), 1);
+  const used = sms.map((lanes, sm) => ({ lanes, sm })).filter((it) => it.lanes.length > 0);
   const tall = 15 * slots + 3;
-  const height = isTall ? tall : Math.min(tall, Math.max(Math.floor(TALLEST_PANEL / sms.length), 4));
+  const height = isTall ? tall : Math.min(tall, Math.max(Math.floor(TALLEST_PANEL / used.length), 4));
   /** @type {(lanes: Lane[]) => Lane[]} */
   const padded = (lanes) => Array.from({ length: slots }, (_, slot) => lanes[slot] || []);
-  return sms.map((lanes, sm) => barRow(`SM ${sm}`, padded(lanes), look, height));
+  return used.map(({ lanes, sm }) => barRow(`SM ${sm}`, padded(lanes), look, height));
 }
 
 /** @type {(run: Run) => void} */
@@ -120,6 +123,7 @@ function showTimeline(run) {
   };
   const controls = view.controls();
   controls.insertBefore(element("label", "", tall, " A line for each block slot"), controls.lastChild);
+  const idle = run.sms.length - sms.rows.length;
   const help = "Drag to move, and hold Ctrl and scroll to zoom. Point at a bar to read it, or double-click to zoom to it.";
   section("Timeline", help).append(
     controls,
@@ -128,7 +132,7 @@ function showTimeline(run) {
     new Panel(view, activityRows(run)).box,
     element("h3", "", "Threads, streams and contexts"),
     new Panel(view, scheduleRows(run, view, colour)).box,
-    element("h3", "", "Blocks on SMs"),
+    element("h3", "", idle > 0 ? `Blocks on SMs, without the ${idle} that had none` : "Blocks on SMs"),
     sms.box
   );
   view.paint();
