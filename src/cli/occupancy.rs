@@ -3,8 +3,6 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use serde::Serialize;
-
 use super::{Hardware, print, print_json};
 use crate::chip::Chip;
 use crate::occupancy::Occupancy;
@@ -35,40 +33,29 @@ pub struct Query {
     json: bool,
 }
 
-#[derive(Serialize)]
-struct Answer {
-    #[serde(flatten)]
-    occupancy: Occupancy,
-    curves: [Curve; 3],
-}
-
 impl Query {
     pub fn run(&self) -> Result<ExitCode, InputError> {
         let chip = self.hardware.chip(None)?;
-        let curve = |axis| Curve::of(&chip, axis, self.block, self.registers, self.shared);
-        let answer = Answer {
-            occupancy: Occupancy::of(&chip, self.block, self.registers, self.shared),
-            curves: [Axis::Block, Axis::Registers, Axis::Shared].map(curve),
-        };
+        let answer = Occupancy::of(&chip, self.block, self.registers, self.shared);
         match self.json {
             true => print_json(&answer)?,
-            false => print(|out| answer.write(&chip, out))?,
+            false => print(|out| self.write(&chip, &answer, out))?,
         }
         Ok(ExitCode::SUCCESS)
     }
-}
 
-impl Answer {
-    fn write(&self, chip: &Chip, out: &mut dyn Write) -> io::Result<()> {
-        let Occupancy { blocks_per_sm, warps_per_sm, occupancy, limiters, never_fits } =
-            &self.occupancy;
+    fn write(&self, chip: &Chip, answer: &Occupancy, out: &mut dyn Write) -> io::Result<()> {
+        let Occupancy { blocks_per_sm, warps_per_sm, occupancy, limiters, never_fits } = answer;
         let limiters: Vec<_> = limiters.iter().map(|limiter| limiter.name()).collect();
         writeln!(out, "blocks per SM: {blocks_per_sm}")?;
         writeln!(out, "warps per SM:  {warps_per_sm} of {} on {}", chip.warps_per_sm, chip.name)?;
         writeln!(out, "occupancy:     {}", percent(*occupancy))?;
         writeln!(out, "limited by:    {}", limiters.join(", "))?;
         never_fits.iter().try_for_each(|reason| writeln!(out, "it can never run: {reason}"))?;
-        self.curves.iter().try_for_each(|curve| writeln!(out, "\n{}", plot(curve)))
+        [Axis::Block, Axis::Registers, Axis::Shared].into_iter().try_for_each(|axis| {
+            let curve = Curve::of(chip, axis, self.block, self.registers, self.shared);
+            writeln!(out, "\n{}", plot(&curve))
+        })
     }
 }
 

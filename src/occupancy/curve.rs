@@ -1,12 +1,9 @@
 //! Occupancy as one of a launch's three figures varies.
 
-use serde::Serialize;
-
 use super::Occupancy;
 use crate::chip::Chip;
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy)]
 pub enum Axis {
     Block,
     Registers,
@@ -20,15 +17,12 @@ impl Axis {
 }
 
 /// The values from one to another, inclusive, that have one answer.
-#[derive(Serialize)]
 pub struct Step {
     pub from: u64,
     pub to: u64,
-    #[serde(flatten)]
     pub answer: Occupancy,
 }
 
-#[derive(Serialize)]
 pub struct Curve {
     pub axis: Axis,
     pub given: u64,

@@ -165,7 +165,8 @@ impl<'a> Waves<'a> {
         {
             save.group(&format!("{property} fails here"), true, |save| save.scope(scope));
         }
-        if sms.iter().any(|sm| sm.switching.halted_at > 0) {
+        let has_switched = sms.iter().any(|sm| sm.switching.halted_at > 0);
+        if has_switched {
             show_switching(&mut save, simulator);
         }
         arrange(
@@ -173,6 +174,9 @@ impl<'a> Waves<'a> {
             &self.labels,
             sms.iter().map(|sm| sm.warp_slots_used).max().unwrap_or(0),
         );
+        let is_bare =
+            self.labels.is_empty() && !has_switched && !matches!(ending, Ending::PropertyFailed(_));
+        save.all_scopes(is_bare.into());
 
         Output::write(&save_path, |file| write!(file, "{save}"))?;
         Ok(notes)
@@ -196,7 +200,7 @@ fn show_switching(save: &mut SaveFile, simulator: &Simulator) {
     });
 }
 
-/// For each partition what it issues and what its first `warps` do; then every unit, folded.
+/// For each partition what it issues and what its first `warps` do.
 fn arrange(save: &mut SaveFile, labels: &[(String, String)], warps: usize) {
     let partitions = labels.iter().filter(|(_, name)| name == "instruction");
     for (index, (scope, _)) in partitions.enumerate() {
@@ -206,7 +210,6 @@ fn arrange(save: &mut SaveFile, labels: &[(String, String)], warps: usize) {
             (0..warps).for_each(|warp| save.signal(scope, &format!("warp{warp}")));
         });
     }
-    save.all_scopes(usize::from(labels.is_empty()));
 }
 
 /// For each traced partition: the instruction that it issued, and each warp's state at the time.

@@ -110,11 +110,11 @@ fn mistakes_are_refused_and_leave_no_file() {
      = help: the nearest is `arbiter`
     error: cannot tell what to write to a.txt
      |
-     = help: end its name in .v for Verilog, or in .aig for AIGER
+     = help: end its name in .v for Verilog, .aig for AIGER or .dot for Graphviz
     error: cannot tell what to write to a
      |
-     = help: end its name in .v for Verilog, or in .aig for AIGER
-    error: an AIGER file cannot hold a bench
+     = help: end its name in .v for Verilog, .aig for AIGER or .dot for Graphviz
+    error: only Verilog can hold a bench
      |
      = help: leave out --testbench, or write FILE.v
     error: cannot make the folder w.toml: File exists (os error 17)
