@@ -94,9 +94,8 @@ pub fn page(unit: &str, wave: &str) -> (PathBuf, String) {
     let ports = source.split_once("type Ports = ").unwrap().1.split_once(';').unwrap().0;
     port_rows(&(source.clone() + &all_sources()), ports, "", &mut page);
     let help = format!("`gtkwave waves/unit_{unit}.gtkw` has every signal");
-    let story =
-        std::thread::current().name().unwrap().rsplit(':').next().unwrap().replace('_', " ");
-    writeln!(page, "\n## Timing\n\nA test in which {story}. {help}.\n\n```text\n{wave}\n```\n")
+    let story = std::thread::current().name().unwrap().rsplit(':').next().unwrap().to_owned();
+    writeln!(page, "\n## Timing\n\nFrom the test `{story}`.\n{help}.\n\n```text\n{wave}\n```\n")
         .unwrap();
 
     let path = repository(&format!("docs/units/{unit}.md"));

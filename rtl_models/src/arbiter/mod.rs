@@ -116,15 +116,21 @@ impl Warps {
 pub struct Arbiter(pub Config);
 
 ports! {
-    /// The ports of [`Arbiter`]. [`Warps`] describes the inputs.
-    #[expect(missing_docs)]
+    /// The ports of [`Arbiter`].
     pub struct ArbiterPorts {
+        /// Warps that can issue now.
         pub request: In,
+        /// One-hot or zero: the slot that gets a new warp.
         pub launch: In,
+        /// Slots that hold a warp.
         pub resident: In,
+        /// Warps that wait on global memory.
         pub long_stall: In,
+        /// Warps that wait at a barrier.
         pub at_barrier: In,
+        /// Each warp's block slot, five bits a warp.
         pub block_slot: In,
+        /// The grant is taken this cycle.
         pub accept: In,
         /// One requester if there is any, else zero.
         pub grant: Bits,
