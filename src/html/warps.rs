@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::timeline::Lane;
 use crate::plan::Plan;
-use crate::report::{Lines, grouped, ratio};
-use crate::run::{Outcome, Stall, Tally, WarpState};
+use crate::report::{Lines, ratio};
+use crate::run::{Outcome, Stall, WarpState};
 
 /// One more than the page shows, so that it knows when there are others.
 const MOST_LINES: usize = 41;
@@ -60,8 +60,7 @@ fn by_state(issued: u64, stalls: [u64; Stall::COUNT]) -> Vec<u64> {
 impl<'a> Warps<'a> {
     pub fn new(plan: &'a Plan, outcome: &Outcome) -> Self {
         let kernel = |ops: Vec<usize>| {
-            let mut total = Tally::default();
-            ops.iter().for_each(|&op| total += outcome.ops[op].tally);
+            let total = outcome.tally_of(&ops);
             Kernel {
                 name: plan.name(ops[0]),
                 launches: ops.len(),
@@ -71,7 +70,6 @@ impl<'a> Warps<'a> {
                 warp_cycles: by_state(total.issue_cycles(), total.stalls),
             }
         };
-        let started = (0..plan.op_count()).filter(|&op| outcome.ops[op].blocks > 0);
         let lines = Lines { plan, outcome };
         let whole = lines.warp_cycles();
         let lines = lines.costliest(MOST_LINES).into_iter().map(|line| {
@@ -83,7 +81,7 @@ impl<'a> Warps<'a> {
         Self {
             states: ["issued".into()].into_iter().chain(stalls).collect(),
             warps: States::new(plan, outcome),
-            kernels: grouped(started, |op| plan.name(op)).into_iter().map(kernel).collect(),
+            kernels: outcome.kernels(plan).into_iter().map(kernel).collect(),
             lines: lines.collect(),
         }
     }

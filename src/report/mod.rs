@@ -134,6 +134,19 @@ impl Outcome {
         Tally { active_sm_cycles: self.active_sm_cycles, ..total }
     }
 
+    /// The launches that started, in groups that share a name.
+    pub fn kernels(&self, plan: &Plan) -> Vec<Vec<usize>> {
+        let started = self.in_order(plan).into_iter().filter(|&op| self.ops[op].blocks > 0);
+        grouped(started, |op| plan.name(op))
+    }
+
+    pub fn tally_of(&self, ops: &[usize]) -> Tally {
+        let mut tally = Tally::default();
+        ops.iter().for_each(|&op| tally += self.ops[op].tally);
+        // Launches that share an SM each count its cycles.
+        Tally { active_sm_cycles: tally.active_sm_cycles.min(self.active_sm_cycles), ..tally }
+    }
+
     /// The ops in order of submission, and then those that were never submitted. Within a cycle,
     /// threads make their calls one after another.
     fn in_order(&self, plan: &Plan) -> Vec<usize> {
@@ -171,7 +184,7 @@ impl Outcome {
 }
 
 /// The items that share a key, in the order in which each key first comes.
-pub fn grouped<K: Hash + Eq>(
+fn grouped<K: Hash + Eq>(
     items: impl IntoIterator<Item = usize>,
     key: impl Fn(usize) -> K,
 ) -> Vec<Vec<usize>> {

@@ -8,9 +8,9 @@ use super::chart::Chart;
 use super::lines::Lines;
 use super::schedule::Schedule;
 use super::sharing::Sharing;
-use super::{Figures, duration, grouped, percent, ratio, table};
+use super::{Figures, duration, percent, ratio, table};
 use crate::plan::Plan;
-use crate::run::{Ending, Outcome, Stall, Tally};
+use crate::run::{Ending, Outcome, Stall};
 
 pub struct Summary<'a> {
     pub plan: &'a Plan,
@@ -32,12 +32,8 @@ impl Summary<'_> {
     /// A row for each kernel that started, and one for the whole run if that is more.
     fn rows(&self) -> Vec<Row> {
         let Self { plan, outcome, .. } = self;
-        let started = outcome.in_order(plan).into_iter().filter(|&op| outcome.ops[op].blocks > 0);
-        let groups = grouped(started, |op| plan.name(op));
+        let groups = outcome.kernels(plan);
         let row = |name: &str, ops: &[usize], cycles: u64| {
-            let mut tally = Tally::default();
-            ops.iter().for_each(|&op| tally += outcome.ops[op].tally);
-            tally.active_sm_cycles = tally.active_sm_cycles.min(outcome.active_sm_cycles);
             let limits =
                 ops.iter().filter_map(|&op| plan.kernel(op)).map(|op| op.occupancy.occupancy);
             Row {
@@ -45,7 +41,7 @@ impl Summary<'_> {
                 launches: ops.len() as u64,
                 blocks: ops.iter().map(|&op| outcome.ops[op].blocks).sum(),
                 limit: limits.fold(0.0, f64::max),
-                figures: Figures::new(&tally, cycles, plan),
+                figures: Figures::new(&outcome.tally_of(ops), cycles, plan),
             }
         };
         let cycles = |ops: &[usize]| ops.iter().map(|&op| outcome.ops[op].cycles()).sum();

@@ -54,6 +54,20 @@ fn a_pages_data_adds_up_to_the_report_which_it_leaves_unchanged() {
 }
 
 #[test]
+fn launches_of_one_name_that_share_an_sm_have_the_summarys_occupancy() {
+    let launch = |stream| {
+        format!("{{ launch = 'k', stream = '{stream}', grid = 1, block = 1024, duration = '1ms' }}")
+    };
+    let folder = Folder::with_workload(&format!(
+        "streams = {{ a = {{}}, b = {{}} }}\ncommands = [{}, {}]",
+        launch('a'),
+        launch('b')
+    ));
+    let report = folder.run("--set sms=1 --json --html page.html").json();
+    assert_eq!(data(&folder)["kernels"][0]["occupancy"], report["achieved_occupancy"]);
+}
+
+#[test]
 fn the_warps_are_those_of_the_chosen_sm_and_time() {
     let folder = Folder::new();
     folder.command("demo matmul --html page.html --html-sm 3 --html-from 9000");
