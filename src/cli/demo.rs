@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Arg;
-use clap::builder::{PossibleValue, PossibleValuesParser};
+use clap::builder::PossibleValuesParser;
 
 use super::run::Options;
 use super::{print, print_json, tell};
@@ -41,7 +41,7 @@ fn only_for_a_run(option: Arg) -> Arg {
 }
 
 fn names() -> PossibleValuesParser {
-    PossibleValuesParser::new(DEMOS.iter().map(|it| PossibleValue::new(it.name)))
+    PossibleValuesParser::new(DEMOS.iter().map(|it| it.name))
 }
 
 impl Args {

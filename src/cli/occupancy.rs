@@ -10,8 +10,6 @@ use crate::occupancy::curve::{Axis, Curve, Step};
 use crate::report::{percent, text_table};
 use crate::source::InputError;
 
-const LONGEST_BAR: u32 = 32;
-
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   warpwright occupancy --block 256 --registers 40 --shared 16384
@@ -61,10 +59,9 @@ impl Query {
 
 /// A bar for each range of values that gives the same answer.
 fn plot(curve: &Curve) -> String {
-    let most = curve.steps.iter().map(|it| it.answer.blocks_per_sm).fold(LONGEST_BAR, u32::max);
     let row = |Step { from, to, answer }: &Step| {
         let mark = if (*from..=*to).contains(&curve.given) { '>' } else { ' ' };
-        let bar = "#".repeat((answer.blocks_per_sm * LONGEST_BAR).div_ceil(most) as usize);
+        let bar = "#".repeat(answer.blocks_per_sm as usize);
         let limiters: Vec<_> = answer.limiters.iter().map(|it| it.resource()).collect();
         [
             format!("{mark} {from} to {to}"),

@@ -97,7 +97,10 @@ fn residents<'a>(sm: &'a Sm, domain: &'a Domain, now: u64) -> impl Iterator<Item
             partition,
             slot,
             warp,
-            stall: Stall::of(slot, Status { halted: 0, ..status }, issue.valid << issue.warp),
+            stall: Stall::of(
+                slot,
+                &Stall::masks(Status { halted: 0, ..status }, issue.valid << issue.warp),
+            ),
             idle: now.saturating_sub(warp.last_issue),
             is_parted: here.wires.paths.syncing(domain, slot).next().is_some(),
             is_watched: warp.watched_in == sm.watched,

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::tally::Stall;
 
 const MOST_STRETCHES: usize = 8192;
-/// For each partition. On a busy one this is about 10,000 cycles.
+/// For each partition. On a busy one this is a few thousand cycles.
 const MOST_CHANGES: usize = 40_000;
 
 /// Which SM's warps to follow, and from which cycle.
@@ -85,9 +85,8 @@ impl WarpLog {
             return;
         }
         for (warp, changes) in self.changes.iter_mut().enumerate() {
-            let stall = Stall::ALL.into_iter().find(|&it| masks[it as usize] >> warp & 1 != 0);
             let issue = (issued >> warp & 1 != 0).then_some(WarpState::Issued(pc));
-            let state = issue.or(stall.map(WarpState::Stalled));
+            let state = issue.or(Stall::of(warp, &masks).map(WarpState::Stalled));
             if cycle <= self.from {
                 *changes = vec![(self.from, state)];
             } else if changes.last().and_then(|it| it.1) != state {

@@ -245,8 +245,8 @@ fn simulate(
     let meters = run.sms.iter().flat_map(|sm| &sm.partitions).filter_map(|it| it.lines.as_ref());
     meters
         .flat_map(|it| &it.by_pc)
-        .filter(|it| !plan.is_timed_code(*it.0))
         .for_each(|(&pc, &spent)| *lines.entry(pc).or_default() += spent);
+    lines.retain(|&pc, _| !plan.is_timed_code(pc));
     if run.printed.len() > MAX_PRINTED_BYTES {
         warnings.push(format!(
             "only the first {} MiB that kernels printed is kept",

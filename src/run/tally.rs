@@ -81,8 +81,7 @@ impl Stall {
     }
 
     /// The stall of one warp; `None` if it issued or is not there.
-    pub fn of(warp: usize, status: Status<u64>, issued: u64) -> Option<Stall> {
-        let masks = Self::masks(status, issued);
+    pub fn of(warp: usize, masks: &[u64; Stall::COUNT]) -> Option<Stall> {
         Self::ALL.into_iter().find(|&stall| masks[stall as usize] >> warp & 1 != 0)
     }
 }

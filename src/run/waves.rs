@@ -247,7 +247,7 @@ fn labels(plan: &Plan, simulator: &Simulator) -> Vec<Label> {
                 let (issued, mut fields) = (values[0] << values[1], values[2..].iter().copied());
                 let status = status.map(|_, _| fields.next().unwrap_or(0));
                 let otherwise = if issued >> warp & 1 != 0 { "ISSUE" } else { "" };
-                Stall::of(warp, status, issued).map_or(otherwise, Stall::name).into()
+                Stall::of(warp, &Stall::masks(status, issued)).map_or(otherwise, Stall::name).into()
             }),
         }));
     }

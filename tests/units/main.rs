@@ -10,7 +10,7 @@ mod preemption;
 mod proofs;
 mod sm;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use warpwright_hdl::wave::SaveFile;
 use warpwright_hdl::{Bench, Bundle, In};
@@ -33,8 +33,12 @@ fn set<B: Bundle<Leaf = In, With<u64>: Bundle<Leaf = u64>>>(
     }
 }
 
-fn reference_trace(name: &str, extension: &str) -> std::path::PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("waves/{name}.{extension}"))
+fn repository(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+fn reference_trace(name: &str, extension: &str) -> PathBuf {
+    repository(&format!("waves/{name}.{extension}"))
 }
 
 /// Keeps this run as the unit's trace, and these `signals` as its page's timing diagram.

@@ -166,8 +166,8 @@ impl Decoder<'_, '_, '_> {
                 || self.module.variables.contains_key(text)
                 || special_named(text).is_some()
         };
-        let is_mistyped = !is_known(name.text);
-        self.refuse(name, cause).nearest(slip::mend(name.text, is_known).filter(|_| is_mistyped))
+        let meant = if is_known(name.text) { None } else { slip::mend(name.text, is_known) };
+        self.refuse(name, cause).nearest(meant)
     }
 
     /// Takes a special register, if one comes next.
