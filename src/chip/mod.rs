@@ -129,7 +129,7 @@ chip_keys! {
     /// For each of a graph's nodes after the first.
     graph_overhead: Time = time(),
     preemption: Granularity = one_of(&GRANULARITIES),
-    time_slice: Time = time(),
+    time_slice: Time = nonzero_time(),
     /// The fixed part of a context switch.
     switch_overhead: Time = time(),
     /// Zero for none.
@@ -196,6 +196,11 @@ impl Item {
         let (text, names) = (self.text()?, choices.iter().map(|choice| choice.0));
         let known = choices.iter().find(|(name, _)| *name == text).map(|known| known.1);
         known.ok_or_else(|| InputError::unknown(&self.key, text, names).at(&self.place))
+    }
+
+    fn nonzero_time(&self) -> Result<Time, InputError> {
+        let time = self.time()?;
+        if time == Time::ZERO { Err(self.must_be("more than zero")) } else { Ok(time) }
     }
 
     fn watchdog(&self) -> Result<Time, InputError> {

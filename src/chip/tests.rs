@@ -116,6 +116,7 @@ fn bad_settings_name_their_cause() {
         "reconvergence=independant",
         "features=['mma', 'tma']",
         "time_slice=2",
+        "time_slice=0us",
         "warps_per_sm=260",
         "registers_per_sm=65537",
         "l1_bytes=233472",
@@ -135,6 +136,7 @@ fn bad_settings_name_their_cause() {
     error: unknown reconvergence `independant`
     error: `features` must be a list
     error: `time_slice` must be a time with its unit, such as "200us"
+    error: `time_slice` must be more than zero
     error: `warps_per_sm` (260) must be at most 64 times `partitions` (4)
     error: `registers_per_sm` (65537) must be a multiple of `partitions` (4)
     error: `l1_bytes` (233472) must be at least 1024 more, with `l1_holds_shared`, than `shared_per_sm` (233472)
