@@ -122,6 +122,7 @@ fn contexts_keep_their_own_things_and_the_urgent_one_preempts() -> Result<(), Er
 
     let results = gpu.run()?;
     assert_eq!(results.elapsed(start, drawn).map(|time| time.as_micros()), Some(32));
-    assert_eq!(results.time().as_micros(), 83);
+    // The slices in turn on one SM, the frame, and two switches of about 1.35 µs.
+    assert_eq!(results.time().as_micros(), 2 * 40 + 1 + 2);
     Ok(())
 }
