@@ -2,6 +2,8 @@
 //!
 //! That a pointer is one-hot, or that a matrix is a total order, is a set of such combinations.
 
+use std::time::Instant;
+
 use fastrand::Rng;
 use rustc_hash::FxHashSet;
 
@@ -77,8 +79,14 @@ fn samples(circuit: &Circuit, legal: Lit, widths: &[usize]) -> Vec<Vec<u64>> {
     samples
 }
 
-/// Sorted sets of literals that were never all set at once. No set contains another.
-pub fn unseen_cubes(circuit: &Circuit, legal: Lit, widths: &[usize]) -> Vec<Vec<Lit>> {
+/// Sorted sets of literals that were never all set at once. No set contains another. Some are
+/// missing if `deadline` comes first.
+pub fn unseen_cubes(
+    circuit: &Circuit,
+    legal: Lit,
+    widths: &[usize],
+    deadline: Instant,
+) -> Vec<Vec<Lit>> {
     let (mut cubes, mut distinct) = (Vec::new(), Vec::<[(Lit, Vec<u64>); 2]>::new());
     for (&(latch, _), set) in circuit.latches.iter().zip(samples(circuit, legal, widths)) {
         if set.iter().all(|&it| it == 0) {
@@ -101,6 +109,7 @@ pub fn unseen_cubes(circuit: &Circuit, legal: Lit, widths: &[usize]) -> Vec<Vec<
     let pairs: Vec<_> = all_pairs().filter(|pair| is_unseen(pair)).collect();
     let is_pair: FxHashSet<_> = pairs.iter().collect();
     let triples = all_pairs().filter(|pair| has_triples && !is_pair.contains(pair));
+    let triples = triples.take_while(|_| Instant::now() < deadline);
     let triples = triples.flat_map(|[a, b]| after(b).map(move |c| [a, b, c]));
     let triples = triples.filter(|&[a, b, c]| {
         !is_pair.contains(&[a, c]) && !is_pair.contains(&[b, c]) && is_unseen(&[a, b, c])

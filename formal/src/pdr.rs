@@ -117,7 +117,7 @@ impl Pdr {
         // Equal roots give equal gates.
         let circuit = Circuit::of(model, roots(model, term, proved));
         let widths: Vec<_> = model.system.inputs.iter().map(|input| input.width).collect();
-        let mut cubes = unseen_cubes(&circuit, self.legal, &widths);
+        let mut cubes = unseen_cubes(&circuit, self.legal, &widths, self.deadline);
         circuit.next.iter().for_each(|&lit| _ = self.solver.load(lit));
         loop {
             let (count, is_on) = (cubes.len(), self.solver.gates.free());

@@ -130,9 +130,8 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
     let bounded = &Model { small_values: options.small_values, ..restricted.clone() };
     let mut prover = Prover { model: &model, restricted, bounded, options, deadline, queries };
     let restrictions = properties.iter().filter(|it| it.is_restriction()).map(|it| it.name.clone());
-    let has_time = !options.time_limit.is_zero();
-    let contradictory = has_time && prover.assumptions_contradict();
-    if has_time && !contradictory {
+    let contradictory = prover.has_time() && prover.assumptions_contradict();
+    if !contradictory {
         prover.decide(&asked);
     }
 
@@ -220,6 +219,11 @@ impl Prover<'_> {
         self.explore(&events, LAST_WALKS);
     }
 
+    /// Each stage asks first, since setting one up takes long on a large design.
+    fn has_time(&self) -> bool {
+        Instant::now() < self.deadline
+    }
+
     fn open(&self, among: &[usize]) -> Vec<usize> {
         let is_open =
             |&i: &usize| self.queries[i].proved.is_none() && self.queries[i].found.is_none();
@@ -234,7 +238,7 @@ impl Prover<'_> {
     fn derive(&mut self, query: usize) {
         let (goal, proved) = (self.queries[query].invariant.goal_fails, self.proved());
         for model in self.model.relaxed().iter().chain([self.model]) {
-            if Instant::now() >= self.deadline {
+            if !self.has_time() {
                 return;
             }
             let deadline = share(self.deadline, 4);
@@ -272,6 +276,9 @@ impl Prover<'_> {
 
     /// The bounded check.
     fn search(&mut self, among: &[usize], effort: Effort, deadline: Instant) {
+        if !self.has_time() {
+            return;
+        }
         let depth = self.options.depth;
         // Finding an event is much cheaper than ruling one out, so that search can go further.
         let cycles = match effort {
@@ -300,6 +307,9 @@ impl Prover<'_> {
     }
 
     fn explore(&mut self, among: &[usize], seeds: Range<u64>) {
+        if !self.has_time() {
+            return;
+        }
         let open = self.open(among);
         let traces =
             walk::explore(self.restricted, &self.terms(&open), seeds, share(self.deadline, 2));
@@ -307,6 +317,9 @@ impl Prover<'_> {
     }
 
     fn induct(&mut self, among: &[usize], k: usize) {
+        if !self.has_time() {
+            return;
+        }
         let (model, deadline) = (self.model, share(self.deadline, 2));
         let base = Search { model, start: Start::Reset, cycles: k, deadline, effort: Effort::Tidy };
         let mut open = self.run(Search { model: self.restricted, ..base }, among);

@@ -110,14 +110,19 @@ impl Score {
         }
     }
 
+    fn caught(&self) -> f64 {
+        share_killed(self.killed, self.mutants - self.equivalent)
+    }
+
     fn cells(&self) -> Vec<String> {
         let Self { mutants, killed, equivalent, survivors, .. } = self;
         let changing = survivors.iter().filter(|it| it.changes_behaviour).count();
         let counts = [*mutants, *equivalent, *killed, changing, survivors.len() - changing];
         // Rounded down, so that a score with a survivor never shows as 100%.
-        let caught = (1000 * killed).checked_div(killed + survivors.len());
-        let caught =
-            caught.map_or("-".into(), |caught| format!("{}.{}%", caught / 10, caught % 10));
+        let caught = match mutants == equivalent {
+            true => "-".into(),
+            false => format!("{:.1}%", (1000.0 * self.caught() + 1e-9).floor() / 10.0),
+        };
         counts.iter().map(usize::to_string).chain([caught]).collect()
     }
 }
@@ -155,14 +160,13 @@ impl Mutate {
                     continue;
                 }
             };
-            if pass_mark.is_some_and(|mark| share_killed(mutants.iter().map(|it| it.fate)) < mark) {
-                below.push(unit);
-            }
             let mut score = Score::default();
             for mutant in &mutants {
-                [&mut score, &mut document.total]
-                    .into_iter()
-                    .for_each(|score| score.count(unit, mutant));
+                score.count(unit, mutant);
+                document.total.count(unit, mutant);
+            }
+            if pass_mark.is_some_and(|mark| score.caught() < mark) {
+                below.push(unit);
             }
             document.units.push(Unit { unit, size: size.describe(unit), score });
         }

@@ -210,6 +210,7 @@ impl Options {
             follow: self.follow(&plan)?,
             waves: self.waves.options(name, &plan)?,
             notify: Some(warpwright_io::terminal::note),
+            is_replayed: false,
             interrupt: signals::interrupt_flag(),
         };
         self.check_output_paths(options.waves.as_ref())?;

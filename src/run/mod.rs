@@ -55,6 +55,8 @@ pub struct Options {
     pub waves: Option<WaveOptions>,
     /// Called with the warps' locations when no block has ended for a long time.
     pub notify: Option<fn(String)>,
+    /// A test bench will replay the run from a single reset.
+    pub is_replayed: bool,
     /// Once this is set, the run ends with its current window.
     pub interrupt: Arc<AtomicBool>,
 }
@@ -85,7 +87,7 @@ pub fn record(
         InputError::new(error.to_string())
             .help("choose a shorter workload, or a smaller chip or unit")
     };
-    let options = Options::default();
+    let options = Options { is_replayed: true, ..Options::default() };
     let (design, ports) = plan.layout().build()?;
     let (mut recorder, simulator) =
         Recorder::new(&design, unit, &options.simulation()).map_err(refuse)?;
@@ -100,7 +102,7 @@ pub fn record(
 pub fn traffic(plan: &Plan, memory: GlobalMemory, cycles: u64) -> Result<Traffic, InputError> {
     let (design, ports) = plan.layout().build()?;
     let (mut traffic, simulator) = Traffic::new(&design);
-    let options = Options { max_cycles: Some(cycles), ..Options::default() };
+    let options = Options { max_cycles: Some(cycles), is_replayed: true, ..Options::default() };
     simulate(plan, memory, &options, simulator, &ports, |simulator, _, now| {
         traffic.record(simulator, now);
         Ok(())
@@ -138,6 +140,10 @@ fn simulate(
         let now = run.end.as_ref().map_or(run.driver.device.now(), |(_, cycles)| *cycles);
         if let Some(waves) = &mut waves {
             waves.record(&mut run, now);
+        }
+        if options.is_replayed && run.driver.has_reset_the_gpu() {
+            let error = InputError::new("a test bench cannot replay a run that resets the GPU");
+            return Err(error.help("raise the chip key `contexts`"));
         }
         let blocks_ended = run.driver.device.blocks_ended();
         after_window(run.driver.device.simulator_mut(), blocks_ended, now)?;

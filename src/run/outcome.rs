@@ -20,7 +20,7 @@ pub struct Outcome {
     pub other_failures: Vec<Ending>,
     /// The time-slice groups that hang.
     pub hung: Vec<usize>,
-    /// How a shortage of hardware contexts or stream slots added to a failure.
+    /// What a shortage of hardware contexts or stream slots did after a failure.
     shortages: Vec<String>,
     pub cycles: u64,
     /// The context switches, in order of request.
@@ -110,22 +110,13 @@ impl Run {
 }
 
 fn shortages(plan: &Plan, failures: &Failures) -> Vec<String> {
-    let line = |tsgs: &[usize], lack: &str| {
-        let name = |&tsg: &usize| format!("`{}`", plan.sharing.tsgs[tsg].name.escape_debug());
-        let names: Vec<_> = tsgs.iter().map(name).collect();
-        (!names.is_empty()).then(|| format!("\n{} {lack}", names.join(", ")))
-    };
-    let lines = [
-        line(
-            &failures.without_context,
-            "could not go on, since failed contexts keep their hardware: raise the chip key `contexts`",
-        ),
-        line(
-            &failures.without_stream_slot,
-            "had a call that waited for a stream slot: raise the chip key `streams`",
-        ),
-    ];
-    lines.into_iter().flatten().collect()
+    let name = |&tsg: &usize| format!("`{}`", plan.sharing.tsgs[tsg].name.escape_debug());
+    let names: Vec<_> = failures.without_stream_slot.iter().map(name).collect();
+    let lack = "had a call that waited for a stream slot: raise the chip key `streams`";
+    let resets = failures.gpu_resets.iter().map(|cycle| {
+        format!("\nthe driver reset the GPU in cycle {cycle} to recover its hardware contexts")
+    });
+    resets.chain((!names.is_empty()).then(|| format!("\n{} {lack}", names.join(", ")))).collect()
 }
 
 /// The buffers that are not as expected, in the contexts that finished all their work.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use warpwright_device::{PerfCounters, Span, Switch, TimeSlice};
+use warpwright_device::{Observation, PerfCounters, Span, Switch, TimeSlice};
 use warpwright_driver::{Event, StreamId, Waits};
 use warpwright_lanes::MAX_PRINTED_BYTES;
 
@@ -48,10 +48,12 @@ impl Records {
     pub fn add(&mut self, event: Event) {
         let ops = &mut self.ops;
         match event {
-            Event::Printed(text) if self.printed.len() <= MAX_PRINTED_BYTES => {
+            Event::Observed(Observation::Printed { text, .. })
+                if self.printed.len() <= MAX_PRINTED_BYTES =>
+            {
                 self.printed.extend(text)
             }
-            Event::Printed(_) => {}
+            Event::Observed(Observation::Printed { .. }) => {}
             _ if self.is_off => {}
             Event::Called { op, cycle } => ops[op].submitted = Some(cycle),
             Event::Returned { op, cycle } => ops[op].returned = Some(cycle),
@@ -73,7 +75,7 @@ impl Records {
                 let start = starts.map(|active| active.start).min().unwrap_or(cycle);
                 (ops[op].active, ops[op].is_finished) = (Some(start..cycle), true);
             }
-            Event::Span(span) => {
+            Event::Observed(Observation::Span(span)) => {
                 let OpRecord { active, blocks, spans, .. } = &mut ops[span.op];
                 let active = active.get_or_insert(span.start..span.end);
                 *active = active.start.min(span.start)..active.end.max(span.end);
@@ -81,9 +83,11 @@ impl Records {
                 self.spans_to_keep = self.spans_to_keep.saturating_sub(1);
                 *blocks += u64::from(span.is_first);
             }
-            Event::Counters { op, counters } => ops[op].counters += *counters,
-            Event::TimeSlice(slice) => self.time_slices.push(slice),
-            Event::Switch(switch) => self.switches.push(switch),
+            Event::Observed(Observation::Counters { op, counters }) => {
+                ops[op].counters += *counters
+            }
+            Event::Observed(Observation::TimeSlice(slice)) => self.time_slices.push(slice),
+            Event::Observed(Observation::Switch(switch)) => self.switches.push(switch),
         }
     }
 }

@@ -121,20 +121,29 @@ fn processes_take_turns_in_the_hardware_contexts() {
 }
 
 #[test]
-fn processes_that_hang_in_every_hardware_context_end_the_run() {
-    let folder = Folder::with_kernel("grid = 1, block = 32", "again: bra again;");
-    let commands =
-        repeated(3, "{ launch = 'k', args = [0], grid = 1, block = 32, context = 'c#' },");
-    let workload = format!(
-        "chip = 'tiny'\nptx = ['k.ptx']\ncommands = [{commands}]\n{}",
-        repeated(3, "contexts.c# = {}\n")
-    );
-    std::fs::write(folder.path("w.toml"), workload).unwrap();
-    let report = folder.report("--set contexts=2 --set time_slice=20us");
-    assert_eq!(report["status"], "deadlock");
-    assert!(waited_for(&report["ops"][2], "context"), "{}", report["ops"][2]);
-    let diagnosis = report["diagnosis"].as_str().unwrap();
-    assert!(diagnosis.contains("\n`c2` could not go on") && diagnosis.ends_with("`contexts`"));
+fn a_reset_of_the_gpu_recovers_the_contexts_of_failed_processes() {
+    let body = "setp.ne.u64 %p0, %out, 0; @%p0 bra good; FAIL good: st.global.u32 [%out], 7;";
+    for (failure, status) in [("again: bra again;", "deadlock"), ("trap;", "fault")] {
+        let folder = Folder::with_kernel("grid = 1, block = 32", &body.replace("FAIL", failure));
+        let commands = repeated(
+            5,
+            "{ launch = 'k', args = [0], grid = 1, block = 32, context = 'c#' },",
+        ) + "{ launch = 'k', args = ['out'], grid = 1, block = 32, context = 'good', at = '1us' }";
+        let workload = format!(
+            "chip = 'tiny'\nptx = ['k.ptx']\ncommands = [{commands}]\n{}contexts.good = {{}}\n\
+            buffers.out = {{ type = 'u32', len = 1 }}",
+            repeated(5, "contexts.c# = {}\n")
+        );
+        std::fs::write(folder.path("w.toml"), workload).unwrap();
+        let options = "--set contexts=2 --set time_slice=20us";
+        let report = folder.report(options);
+        assert_eq!(report["status"], status);
+        assert_eq!(report["ops"][5]["status"], "finished");
+        let diagnosis = report["diagnosis"].as_str().unwrap();
+        assert_eq!(diagnosis.matches("the driver reset the GPU").count(), 2, "{diagnosis}");
+        assert_eq!(folder.run(&format!("{options} --json --save saved")).json(), report);
+        assert!(std::fs::read(folder.path("saved/out.npy")).unwrap().ends_with(&[7, 0, 0, 0]));
+    }
 }
 
 #[test]
@@ -177,7 +186,7 @@ fn busy_processes_drain_for_one_that_waits() {
 }
 
 #[test]
-fn a_compute_context_stands_in_for_a_graphics_context_that_was_reset() {
+fn a_graphics_process_runs_after_the_only_graphics_context_has_died() {
     let contexts =
         repeated(2, "contexts.g# = { graphics = true }\n") + &repeated(6, "contexts.c# = {}\n");
     let commands = repeated(6, "{ launch = 'k', TINY, duration = '1us', context = 'c#' },")

@@ -38,6 +38,8 @@ pub struct Options {
 pub struct Device {
     pub(crate) env: Env,
     pub(crate) simulator: Simulator,
+    /// By instance: the part of the chip that it sees.
+    pub(crate) instances: Vec<Chip>,
     /// By instance.
     pub(crate) front_ends: Vec<FrontEnd>,
     pub(crate) engines: Engines,
@@ -96,6 +98,7 @@ impl Device {
             ipc: IpcSeries::new(simulator.lookahead()),
             env,
             simulator,
+            instances: layout.instances.iter().map(|&chip| chip.clone()).collect(),
             front_ends,
             engines: Engines::default(),
             sms,

@@ -43,17 +43,7 @@ pub enum Event {
         had_started: bool,
         cycles: u64,
     },
-    /// A block has left an SM.
-    Span(Span),
-    /// Counts to add to a kernel's.
-    Counters {
-        op: OpId,
-        counters: Box<PerfCounters>,
-    },
-    /// What a warp printed.
-    Printed(Vec<u8>),
-    TimeSlice(TimeSlice),
-    Switch(Switch),
+    Observed(Observation),
     Fault(Fault),
     /// The runlist has reset a TSG, after a fault or a watchdog timeout, while `kernels` ran.
     Reset {
@@ -61,6 +51,24 @@ pub enum Event {
         cycle: u64,
         kernels: Vec<Arc<str>>,
     },
+}
+
+/// What the device reports that changes no command's state, so a driver only passes it on.
+pub enum Observation {
+    /// A block has left an SM.
+    Span(Span),
+    /// Counts to add to a kernel's.
+    Counters {
+        op: OpId,
+        counters: Box<PerfCounters>,
+    },
+    /// What a warp printed. `context` is the warp's address space.
+    Printed {
+        context: usize,
+        text: Vec<u8>,
+    },
+    TimeSlice(TimeSlice),
+    Switch(Switch),
 }
 
 /// Why the grid scheduler places no block of a kernel.

@@ -17,6 +17,7 @@ mod layout;
 mod measure;
 mod paths;
 mod remote;
+mod reset;
 mod sm;
 mod window;
 mod wiring;
@@ -26,7 +27,7 @@ pub use command::{
     Command, Grid, HwContext, Job, JobRun, Launch, OpId, Registers, SmMask, Tsg, TsgId, Work,
 };
 pub use device::{Device, Options};
-pub use event::{Event, Fault, GridStall, Span, Switch, TimeSlice};
+pub use event::{Event, Fault, GridStall, Observation, Span, Switch, TimeSlice};
 pub use front_end::FRONT_END_LATENCY;
 pub use hang::{Hang, Waiter};
 pub use layout::Layout;

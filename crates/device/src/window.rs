@@ -6,7 +6,7 @@
 use warpwright_hdl::sim::NEVER;
 
 use crate::sm::Sm;
-use crate::{Device, Event};
+use crate::{Device, Event, Observation};
 
 /// Why no window begins.
 pub enum Idle {
@@ -93,7 +93,11 @@ impl Device {
             async_ops.printed_bytes = 0;
         }
         printed.sort_by_key(|it| it.0);
-        self.events.extend(printed.into_iter().map(|(_, text)| Event::Printed(text)));
+        self.events.extend(
+            printed
+                .into_iter()
+                .map(|(_, context, text)| Event::Observed(Observation::Printed { context, text })),
+        );
         order.sort_unstable();
         for (_, sm, queue, index) in order {
             let l2 = &mut self.l2s[self.sms[sm].instance];
@@ -121,11 +125,12 @@ impl Device {
         for span in sm.ended.drain(..) {
             self.blocks_ended += u64::from(span.is_last);
             self.last_span_end = self.last_span_end.max(span.end);
-            self.events.push(Event::Span(span));
+            self.events.push(Event::Observed(Observation::Span(span)));
         }
         sm.flush_stores(&mut self.memory);
         sm.take_counters(|op, counters| {
-            self.events.push(Event::Counters { op, counters: counters.into() })
+            self.events
+                .push(Event::Observed(Observation::Counters { op, counters: counters.into() }))
         });
     }
 }

@@ -72,7 +72,7 @@ pub struct TsgState {
     instance: usize,
     /// The TSG's hardware context, in its instance.
     context: Option<usize>,
-    /// The TSG hangs, or has been reset. It keeps its hardware context.
+    /// The TSG hangs, or has been reset. It keeps its hardware context until the GPU is reset.
     pub is_lost: bool,
     /// The cycle in which the TSG last gave up a hardware context.
     pub unbound_at: u64,
@@ -138,14 +138,30 @@ impl Bindings {
         context.tsg.is_none_or(|it| !self.tsgs[it].is_lost)
     }
 
-    /// The hardware contexts that can serve `tsg`: those of its kind. Once every graphics context is
-    /// lost, a compute context may become one, unless it is the last.
+    /// The hardware contexts that can serve `tsg`: those of its kind.
     pub fn candidates(&self, tsg: TsgId) -> impl Iterator<Item = &Context> + Clone {
         let TsgState { entry: Tsg { is_graphics, .. }, instance, .. } = self.tsgs[tsg];
-        let all = self.contexts[instance].iter();
-        let mut alive = all.clone().filter(|it| self.is_alive(it));
-        let converts = is_graphics && alive.clone().count() > 1 && alive.all(|it| !it.is_graphics);
-        all.filter(move |it| it.is_graphics == is_graphics || converts)
+        self.contexts[instance].iter().filter(move |it| it.is_graphics == is_graphics)
+    }
+
+    pub fn contexts(&self) -> impl Iterator<Item = &Context> {
+        self.contexts.iter().flatten()
+    }
+
+    /// After a reset of the GPU, frees the contexts of lost TSGs and binds the others again.
+    pub fn rebind(&mut self, device: &mut Device) {
+        for context in self.contexts.iter_mut().flatten() {
+            context.slots.clear();
+            context.streams.fill(None);
+            context.counts.fill(0);
+            context.last_in_queue.fill(None);
+            if let Some(lost) = context.tsg.take_if(|it| self.tsgs[*it].is_lost) {
+                (self.tsgs[lost].context, context.is_fresh) = (None, false);
+            }
+            if let Some(tsg) = context.tsg {
+                device.bind(context.id, self.tsgs[tsg].entry);
+            }
+        }
     }
 
     /// A hardware context that `tsg` could be given now: one never used, or else the idle one that
@@ -154,7 +170,8 @@ impl Bindings {
         let current = device.current_context(self.tsgs[tsg].instance);
         let is_vacant = |it: &&Context| self.is_alive(it) && it.is_idle() && !it.is_fresh;
         let order = |it: &&Context| it.tsg.map(|_| (it.id == current, it.since));
-        self.candidates(tsg).filter(is_vacant).min_by_key(order).map(|it| it.id)
+        let best = self.candidates(tsg).filter(is_vacant).min_by_key(order);
+        best.filter(|_| !self.tsgs[tsg].is_lost).map(|it| it.id)
     }
 
     pub fn bind(&mut self, tsg: TsgId, id: HwContext, now: u64, device: &mut Device) {
@@ -164,7 +181,6 @@ impl Bindings {
         let is_on_the_sms = context.tsg.is_some() && id == device.current_context(id.instance);
         let overhead = if is_on_the_sms { chip.switch_overhead.cycles(chip.clock_mhz) } else { 0 };
         (context.since, context.is_fresh) = (now + overhead, true);
-        context.is_graphics = entry.is_graphics;
         if let Some(old) = context.tsg.replace(tsg) {
             (self.tsgs[old].context, self.tsgs[old].unbound_at) = (None, now);
         }

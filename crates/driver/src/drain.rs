@@ -24,11 +24,14 @@ impl Driver {
     /// The first cycle from `now` on in which `context` may take a command.
     pub(crate) fn opens_at(&self, context: &Context, now: u64) -> u64 {
         let now = now.max(context.since);
-        let Some(holder) = context.tsg.filter(|_| self.bindings.is_multiplexed) else { return now };
-        let waiters = self.threads.iter().filter_map(|thread| {
+        let may_be_held = self.bindings.is_multiplexed && !context.is_idle();
+        let Some(holder) = context.tsg.filter(|_| may_be_held) else { return now };
+        let unbound = self.threads.iter().filter(|it| {
+            self.bindings.context_of(it.tsg).is_none() && !self.bindings.tsgs[it.tsg].is_lost
+        });
+        let waiters = unbound.filter_map(|thread| {
             let arrives = thread.next_command(&self.streams)?.submission.arrives;
-            let waits = self.bindings.context_of(thread.tsg).is_none()
-                && arrives <= now
+            let waits = arrives <= now
                 && self.bindings.candidates(thread.tsg).any(|it| it.id == context.id);
             let tsg = &self.bindings.tsgs[thread.tsg];
             waits.then(|| (Reverse(tsg.entry.priority), arrives.max(tsg.unbound_at)))
@@ -38,7 +41,6 @@ impl Driver {
         let (chip, own) = (self.device.chip(), self.bindings.tsgs[holder].entry.priority);
         let slice = chip.time_slice.cycles(chip.clock_mhz).clamp(1, u32::MAX.into());
         match priority.cmp(&own) {
-            _ if context.is_idle() => now,
             std::cmp::Ordering::Less => now,
             std::cmp::Ordering::Equal => {
                 end_of_hold(since.max(context.since) + slice, FIRST_HOLD * slice, now)

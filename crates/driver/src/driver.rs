@@ -37,7 +37,7 @@ pub struct Driver {
     /// By created stream: the kernels and jobs that have yet to enter a queue, called or not.
     pub(crate) unqueued: Vec<usize>,
     /// The first cycle in which a thread has something to do.
-    due: u64,
+    pub(crate) due: u64,
     /// The front ends are part of the way through a window.
     is_in_window: bool,
     /// The last cycle in which a call returned, or a marker or a job was done.
@@ -125,6 +125,7 @@ impl Driver {
     /// Runs the next window in which anything happens, but not past cycle `limit`.
     pub fn run_window(&mut self, limit: u64) -> Status {
         if !self.is_in_window {
+            self.recover_contexts();
             match self.device.begin_window(self.due, limit) {
                 Ok(()) => self.is_in_window = true,
                 Err(Idle::UntilTheLimit) => return Status::Ended(Some(Stop::Limit), limit),

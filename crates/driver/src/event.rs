@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use warpwright_device::{OpId, PerfCounters, Span, Switch, TimeSlice};
+use warpwright_device::{Observation, OpId};
 
 use crate::{StreamId, Wait};
 
@@ -47,12 +47,5 @@ pub enum Event {
         nodes: usize,
         cycle: u64,
     },
-    Span(Span),
-    Counters {
-        op: OpId,
-        counters: Box<PerfCounters>,
-    },
-    Printed(Vec<u8>),
-    TimeSlice(TimeSlice),
-    Switch(Switch),
+    Observed(Observation),
 }

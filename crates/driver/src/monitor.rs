@@ -38,13 +38,7 @@ impl Driver {
                     self.failures.resets.push(Reset { tsg, cycle, fault: None, kernels });
                     self.kill(tsg, cycle);
                 }
-                device::Event::Span(span) => self.events.push(Event::Span(span)),
-                device::Event::Counters { op, counters } => {
-                    self.events.push(Event::Counters { op, counters })
-                }
-                device::Event::Printed(text) => self.events.push(Event::Printed(text)),
-                device::Event::TimeSlice(slice) => self.events.push(Event::TimeSlice(slice)),
-                device::Event::Switch(switch) => self.events.push(Event::Switch(switch)),
+                device::Event::Observed(it) => self.events.push(Event::Observed(it)),
             }
         }
         self.from_device = events;

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use warpwright_device::{Fault, Hang, OpId, TsgId, Waiter};
 use warpwright_hdl::sim::{Failure, NEVER};
 
+use crate::binding::Context;
+use crate::thread::Thread;
 use crate::{Driver, Status};
 
 /// Hardware that has nothing more to do has stopped stepping within this many cycles.
@@ -25,8 +27,8 @@ pub struct Failures {
     pub hung: Vec<TsgId>,
     /// What the warps of the hung TSGs wait for.
     pub waiters: Vec<Waiter>,
-    /// The TSGs that still have calls to make, while failed TSGs keep every hardware context.
-    pub without_context: Vec<TsgId>,
+    /// The cycles in which the driver reset the GPU, to recover the failed TSGs' hardware contexts.
+    pub gpu_resets: Vec<u64>,
     /// The hung TSGs with a call that waits for a stream slot.
     pub without_stream_slot: Vec<TsgId>,
 }
@@ -58,18 +60,13 @@ impl Driver {
         failures.resets.sort_by_key(|reset| reset.cycle);
         for thread in self.threads.iter().filter(|it| !it.is_done()) {
             let (tsg, command) = (thread.tsg, thread.next_command(&self.streams));
-            let list = match self.bindings.context_of(tsg) {
-                None if self.is_out(tsg) => &mut failures.without_context,
-                Some(context)
-                    if failures.hung.contains(&tsg)
-                        && command.is_some_and(|it| !context.has_slot_for(it.progress.stream)) =>
-                {
-                    &mut failures.without_stream_slot
-                }
-                _ => continue,
-            };
-            if !list.contains(&tsg) {
-                list.push(tsg);
+            let lacks_slot = (self.bindings.context_of(tsg).zip(command))
+                .is_some_and(|(context, it)| !context.has_slot_for(it.progress.stream));
+            if lacks_slot
+                && failures.hung.contains(&tsg)
+                && !failures.without_stream_slot.contains(&tsg)
+            {
+                failures.without_stream_slot.push(tsg);
             }
         }
         failures
@@ -79,6 +76,10 @@ impl Driver {
     pub fn has_failed(&self, thread: usize) -> bool {
         let tsg = self.threads[thread].tsg;
         self.is_out(tsg) || self.failures.resets.iter().any(|reset| reset.tsg == tsg)
+    }
+
+    pub fn has_reset_the_gpu(&self) -> bool {
+        !self.failures.gpu_resets.is_empty()
     }
 
     /// Whether a thread is live, and yet may never be ready for another call.
@@ -140,12 +141,39 @@ impl Driver {
 
     /// Whether a TSG can get no further.
     fn is_out(&self, tsg: TsgId) -> bool {
-        match self.bindings.context_of(tsg) {
-            _ if self.bindings.tsgs[tsg].is_lost => true,
-            Some(context) => !self.failures.hung.is_empty() && self.device.is_starved(context.id),
-            None => {
-                self.bindings.candidates(tsg).all(|it| it.tsg.is_some_and(|it| self.is_out(it)))
+        let is_starved = |context: &Context| self.device.is_starved(context.id);
+        self.bindings.tsgs[tsg].is_lost
+            || !self.failures.hung.is_empty()
+                && self.bindings.context_of(tsg).is_some_and(is_starved)
+    }
+
+    /// Resets the GPU if failed TSGs keep every hardware context that a waiting TSG could use, as
+    /// soon as no other TSG has a command in the hardware.
+    pub(crate) fn recover_contexts(&mut self) {
+        if self.failures.resets.is_empty() && self.failures.hung.is_empty() {
+            return;
+        }
+        let is_stuck = |context: &Context| context.tsg.is_some_and(|it| self.is_out(it));
+        let is_stranded = |thread: &Thread| {
+            self.bindings.context_of(thread.tsg).is_none()
+                && !self.is_out(thread.tsg)
+                && thread.next_command(&self.streams).is_some()
+                && self.bindings.candidates(thread.tsg).all(is_stuck)
+        };
+        if self.threads.iter().any(is_stranded)
+            && self.bindings.contexts().all(|it| it.is_idle() || is_stuck(it))
+            && self.device.engines_are_idle()
+        {
+            let stuck = self.bindings.contexts().filter(|it| is_stuck(it));
+            for tsg in stuck.filter_map(|it| it.tsg).collect::<Vec<_>>() {
+                self.bindings.tsgs[tsg].is_lost = true;
             }
+            let now = self.device.now();
+            self.device.reset();
+            self.monitor(now);
+            self.bindings.rebind(&mut self.device);
+            self.failures.gpu_resets.push(now);
+            self.due = now;
         }
     }
 

@@ -131,8 +131,10 @@ fn judge_all(
     let lock = || fates.lock().expect("no trial panics");
     let needs_more_time = |place: usize| {
         let fates = lock();
+        let count = |fate| fates.iter().filter(|&&it| it == fate).count();
+        let share = share_killed(count(Fate::Killed), fates.len() - count(Fate::Equivalent));
         !matches!(fates[place], Fate::Killed | Fate::Equivalent)
-            && options.pass_mark.is_some_and(|mark| share_killed(fates.iter().copied()) < mark)
+            && options.pass_mark.is_some_and(|mark| share < mark)
     };
     for (round, divisor) in (1..).zip(&rounds[1..]) {
         if (0..faults.len()).any(needs_more_time) {
@@ -155,8 +157,6 @@ fn judge_all(
 }
 
 /// The killed mutants, as a share of all that are not proved equivalent. With none, it is 1.
-pub fn share_killed(fates: impl IntoIterator<Item = Fate>) -> f64 {
-    let counted: Vec<_> = fates.into_iter().filter(|&fate| fate != Fate::Equivalent).collect();
-    let killed = counted.iter().filter(|&&fate| fate == Fate::Killed).count();
-    if counted.is_empty() { 1.0 } else { killed as f64 / counted.len() as f64 }
+pub fn share_killed(killed: usize, not_equivalent: usize) -> f64 {
+    if not_equivalent == 0 { 1.0 } else { killed as f64 / not_equivalent as f64 }
 }

@@ -177,7 +177,7 @@ impl<'a> Assembly<'a> {
             for &(cell, value) in &picked.values {
                 self.domains[domain].state[base + island.cells[cell].offset] = value;
             }
-            follower.stop();
+            follower.stop(0);
         }
         Some(follower.into())
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::follow::Follower;
 use super::{Change, NEVER, jit, reference};
-use crate::flat::{CellId, Island, Program, effect, words_for};
+use crate::flat::{CellId, Island, Program, Reset, effect, words_for};
 use crate::netlist::{ModuleDef, Property, PropertyKind};
 
 /// Where a simulation keeps an input, a register or a memory. See [`super::Simulator::slot`].
@@ -305,6 +305,30 @@ impl Domain {
             self.failure =
                 replay.failed.and_then(|it| self.failure_in(index, &replay.block, it, now));
         }
+    }
+
+    pub(super) fn reset(&mut self, cycle: u64) {
+        let mut state = vec![0; self.state.len()];
+        for (part, stepper) in self.parts.iter_mut().zip(&mut self.steppers) {
+            let offset = |cell: CellId| part.base + part.island.cells[cell].offset;
+            for (index, cell) in part.island.cells.iter().enumerate() {
+                state[offset(index)] |= match cell.reset {
+                    Reset::To(value) => value,
+                    Reset::DrawnBelow(_) => self.state[offset(index)],
+                };
+            }
+            for &cell in part.island.frames.iter().flat_map(|it| it.marks.iter().chain(&it.applied))
+            {
+                state[offset(cell)] = self.state[offset(cell)];
+            }
+            if let Some(follower) = &mut part.follower {
+                follower.stop(self.now.saturating_sub(1));
+            }
+            (stepper.wake, stepper.changed_until) = (cycle, NEVER);
+        }
+        (self.state, self.now, self.wake) = (state, cycle, cycle);
+        self.inbox.clear();
+        self.outbox.clear();
     }
 
     /// Queues what another domain has sent.

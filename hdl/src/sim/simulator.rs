@@ -221,6 +221,14 @@ impl Simulator {
         self.failure().cloned().map_or(Ok(()), Err)
     }
 
+    /// Resets the whole design just before `cycle`, which no domain may have passed. Every input
+    /// returns to zero. Picked indices, and the record of which properties have applied, are kept.
+    pub fn reset(&mut self, cycle: u64) {
+        for domain in &mut self.domains {
+            domain.reset(cycle);
+        }
+    }
+
     /// The top module's name.
     pub fn name(&self) -> &str {
         &self.design.name

@@ -30,6 +30,8 @@ pub struct FrontEnd {
     pub sms: Range<usize>,
     pub runlist: Runlist,
     pub contexts: Vec<Context>,
+    ports: ModelPorts,
+    period: Option<u64>,
     is_pinned: Option<Slot>,
     assigned: Assigned<Slot>,
     engines_done: Slot,
@@ -57,11 +59,23 @@ impl FrontEnd {
             contexts: ports.hosts.iter().enumerate().map(context).collect(),
             sms,
             runlist: Runlist::new(&env.chip, period, simulator, &ports.driver),
+            ports: ports.clone(),
+            period,
             is_pinned: ports.is_pinned.map(|port| simulator.slot(port)),
             assigned: slots(simulator, ports.assigned),
             engines_done: simulator.slot(ports.engines_done),
             job_finished: slots(simulator, ports.job_finished),
         }
+    }
+
+    /// Returns to the state of [`Self::new`], once the netlist has been reset.
+    pub fn reset(&mut self, env: &Env, simulator: &mut Simulator) {
+        let (instance, sms) = (self.contexts[0].id.instance, self.sms.clone());
+        *self = Self::new(env, instance, sms, self.period, simulator, &self.ports);
+    }
+
+    pub fn is_pinned(&self, domain: &Domain) -> bool {
+        self.is_pinned.is_some_and(|port| domain.get(port) != 0)
     }
 
     /// Reports what the front end did in the cycle that has just ended.

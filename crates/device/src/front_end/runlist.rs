@@ -10,7 +10,7 @@ use warpwright_rtl::messages::DURATION;
 use super::grid_queue::Residency;
 use crate::sm::Burst;
 use crate::wiring::slots;
-use crate::{Event, Switch, TimeSlice, Tsg, TsgId};
+use crate::{Event, Observation, Switch, TimeSlice, Tsg, TsgId};
 
 const LONGEST: u64 = (1 << DURATION.width()) - 1;
 
@@ -135,16 +135,14 @@ impl Runlist {
             self.switch = Some(begun(causes[cause as usize]));
         } else if self.is(Phase::Running) {
             if let Some(switch) = self.switch.take() {
-                events.push(Event::Switch(Switch {
-                    to: self.tsgs[self.current],
-                    done: now,
-                    ..switch
-                }));
+                let switch = Switch { to: self.tsgs[self.current], done: now, ..switch };
+                events.push(Event::Observed(Observation::Switch(switch)));
                 self.last_switch = now;
             }
             self.running_since = Some(now);
         } else if let Some(since) = self.running_since.take() {
-            events.push(Event::TimeSlice(TimeSlice { tsg: from, cycles: since..now }));
+            let slice = TimeSlice { tsg: from, cycles: since..now };
+            events.push(Event::Observed(Observation::TimeSlice(slice)));
             if let Some(switch) = &mut self.switch {
                 switch.stopped = now;
             }
@@ -169,8 +167,8 @@ impl Runlist {
     /// Reports the current TSG's time slice as ending in cycle `end`.
     pub fn end_time_slice(&mut self, end: u64, events: &mut Vec<Event>) {
         if let Some(since) = self.running_since.take().filter(|&since| since < end) {
-            let tsg = self.tsgs[self.current];
-            events.push(Event::TimeSlice(TimeSlice { tsg, cycles: since..end }));
+            let slice = TimeSlice { tsg: self.tsgs[self.current], cycles: since..end };
+            events.push(Event::Observed(Observation::TimeSlice(slice)));
         }
     }
 }

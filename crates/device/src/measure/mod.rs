@@ -38,8 +38,8 @@ impl Device {
         }
     }
 
-    /// Ends a run in cycle `end`, and reports the spans, stalls and time slices that are still open.
-    pub fn stop(&mut self, end: u64) -> Measurements {
+    /// Reports the spans, stalls and time slices that are still open, as ending in cycle `end`.
+    pub(crate) fn stop_sms_and_front_ends(&mut self, end: u64) {
         for index in 0..self.sms.len() {
             let (sm, domain) = (&mut self.sms[index], &self.simulator.domains()[1 + index]);
             // An SM that did not stop early has run to the end of the window. Its last step does
@@ -50,7 +50,11 @@ impl Device {
             self.collect(index);
         }
         self.stop_front_ends(end);
+    }
 
+    /// Ends a run in cycle `end`, with the events of all that is still in progress.
+    pub fn stop(&mut self, end: u64) -> Measurements {
+        self.stop_sms_and_front_ends(end);
         let mut measured = Measurements {
             active_sm_cycles: self.sms.iter().map(|sm| sm.resident_time.cycles).sum(),
             ..Measurements::default()

@@ -35,8 +35,8 @@ pub struct AsyncOps {
     pub is_changing_until: u64,
     /// When the bulk-copy engine is next free.
     pub bulk_engine_free_at: u64,
-    /// Text that kernels printed, with the cycle of each print.
-    pub printed: Vec<(u64, Vec<u8>)>,
+    /// Text that kernels printed, with the cycle and the context of each print.
+    pub printed: Vec<(u64, usize, Vec<u8>)>,
     /// The bytes in `printed`. Output past the limit is dropped.
     pub printed_bytes: usize,
 }
@@ -165,7 +165,8 @@ impl Sm {
                 AsyncOp::Print(_) if self.async_ops.printed_bytes > MAX_PRINTED_BYTES => {}
                 AsyncOp::Print(text) => {
                     self.async_ops.printed_bytes += text.len();
-                    self.async_ops.printed.push((cycle, text));
+                    let grid = &self.resident_kernels[self.blocks[slot].resident_kernel].grid;
+                    self.async_ops.printed.push((cycle, grid.launch.lanes.context, text));
                 }
                 AsyncOp::Product { tiles } => {
                     done += u64::from(tiles * chip.tensor_interval);

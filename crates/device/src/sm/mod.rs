@@ -211,6 +211,16 @@ impl Sm {
         }
     }
 
+    /// Returns to the state of [`Self::new`], and keeps the measurements.
+    pub fn reset(&mut self, env: &Env, chip: &Chip) {
+        let new = Self::new(env, chip, self.instance, self.instance_sms.clone(), self.index);
+        let old = std::mem::replace(self, new);
+        (self.resident_time, self.warp_slots_used) = (old.resident_time, old.warp_slots_used);
+        for (new, old) in self.partitions.iter_mut().zip(old.partitions) {
+            (new.contention, new.lines, new.log) = (old.contention, old.lines, old.log);
+        }
+    }
+
     #[inline(always)]
     pub fn next_event(&self, domain: &Domain) -> u64 {
         domain.next_event().min(self.due.max(domain.now()))

@@ -168,9 +168,9 @@ impl Follower {
         self.most_bytes = RECORD_BYTES_OF_A_PART.min(RECORD_BYTES_IN_ALL / followers);
     }
 
-    /// Freezes the indices at their current values.
-    pub fn stop(&mut self) {
-        self.full_at = Some(0);
+    /// Ends the record with cycle `last`, and freezes the indices at their current values.
+    pub fn stop(&mut self, last: u64) {
+        self.full_at.get_or_insert(last);
     }
 
     /// The part has been stepped in cycle `now`. Returns the replay that moved its indices, or in
