@@ -8,7 +8,7 @@ use warpwright_io::{ErrorKind, InputError, Place, Source, terminal};
 
 use crate::plan::Plan;
 use crate::report::to_duration;
-use crate::run::{self, Ending, OpRecord, Run};
+use crate::run::{self, Ending, Run};
 use crate::workload::{End, Storage, Task};
 use crate::{
     Buffer, Element, Event, Graph, GraphExec, Job, Launch, Results, Stream, Thread, Transfer,
@@ -72,8 +72,11 @@ impl Workload {
 impl Gpu {
     fn start(mut workload: Workload, has_report: bool) -> Result<Self, InputError> {
         let thread = workload.thread(0).index();
-        let (context, chip) = (workload.threads[thread].context, workload.load_chip(None, &[])?);
-        let (plan, memory) = Plan::with_live_context(workload, chip, Some(context))?;
+        let (context, chip) = (workload.current_context(), workload.load_chip(None, &[])?);
+        let peers = (0..workload.contexts.len())
+            .filter(|&it| workload.primary(it) == workload.primary(context));
+        let live: Vec<_> = std::iter::once(context).chain(peers).collect();
+        let (plan, memory) = Plan::with_live_contexts(workload, chip, &live)?;
         let options = run::Options { notify: Some(terminal::note), ..Default::default() };
         let mut run = Run::start(&plan, memory, &options)?;
         run.records.is_off = !has_report;
@@ -174,14 +177,14 @@ impl Gpu {
         priority: i32,
     ) -> Result<Stream, InputError> {
         let stream = self.plan.workload.stream_with_priority(name, priority)?;
-        self.add_last_stream().map(|()| stream)
+        self.plan.add_last_stream(&mut self.run.driver).map(|()| stream)
     }
 
     /// As [`Workload::non_blocking_stream`].
     #[track_caller]
     pub fn non_blocking_stream(&mut self, name: &str, priority: i32) -> Result<Stream, InputError> {
         let stream = self.plan.workload.non_blocking_stream(name, priority)?;
-        self.add_last_stream().map(|()| stream)
+        self.plan.add_last_stream(&mut self.run.driver).map(|()| stream)
     }
 
     /// As [`Workload::event`].
@@ -281,7 +284,8 @@ impl Gpu {
     pub fn finish(mut self) -> Option<Results> {
         self.run.driver.set_live(self.thread, false);
         self.run_until_the_thread_is_free();
-        let outcome = (!self.run.records.is_off).then(|| self.run.finish(&self.plan, false))?;
+        let outcome =
+            (!self.run.records.is_off).then(|| self.run.finish(&self.plan, false, None))?;
         Some(Results { plan: self.plan, outcome })
     }
 
@@ -309,14 +313,6 @@ impl Gpu {
         }
     }
 
-    fn add_last_stream(&mut self) -> Result<(), InputError> {
-        let Plan { workload, sharing, .. } = &mut self.plan;
-        let stream = workload.streams.len() - 1;
-        sharing.add_stream(&workload.streams[stream], &workload.contexts[self.context])?;
-        self.run.driver.add_stream(sharing.streams[stream].clone());
-        Ok(())
-    }
-
     /// Makes the calls that `record` adds to the thread, and runs until they have returned.
     #[track_caller]
     fn call(
@@ -338,42 +334,30 @@ impl Gpu {
             self.plan.truncate(tasks, ops);
             self.plan.modules.free_workspaces(self.run.driver.device.memory_mut());
         } else {
-            self.run.records.ops.resize(self.plan.op_count(), OpRecord::default());
+            self.run.add_ops(&self.plan);
         }
         self.run_until_the_thread_is_free();
         self.check_for_failure()
     }
 
-    /// Prepares the tasks from number `tasks` on, and the ops from `ops` on, that `added` stands
-    /// for. After an error the plan is as it was before those were added.
     fn prepare<T>(
         &mut self,
         added: Result<T, InputError>,
         tasks: usize,
         ops: usize,
     ) -> Result<T, InputError> {
-        let (plan, device) = (&mut self.plan, &mut self.run.driver.device);
-        let prepared = added.and_then(|added| {
-            plan.check_owners(self.context, ops)?;
-            let owners = vec![Some(self.context); plan.workload.tasks.len() - tasks];
-            plan.prepare_tasks(&owners, ops, device.memory_mut()).map(|()| added)
-        });
-        match prepared {
-            Ok(_) => device.load(plan.program()),
-            Err(_) => plan.truncate(tasks, ops),
-        }
-        prepared
+        self.plan.prepare_added(added, [tasks, ops], self.context, &mut self.run.driver.device)
     }
 
     /// Runs until the thread can make another call, or never will.
     fn run_until_the_thread_is_free(&mut self) {
         while self.run.end.is_none() && !self.run.driver.is_live_but_lost(self.thread) {
-            if let Some(now) = self.run.window() {
+            if let Some((_, now)) = self.run.window() {
                 self.now = now;
                 return;
             }
         }
-        self.now = self.run.end.as_ref().map_or(self.run.driver.device.now(), |end| end.1);
+        self.now = self.run.now();
     }
 
     fn check_for_failure(&self) -> Result<(), InputError> {

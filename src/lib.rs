@@ -35,6 +35,7 @@
 mod cli;
 mod compare;
 mod demos;
+mod exec;
 mod fuzz;
 mod gpu;
 mod html;

@@ -7,6 +7,7 @@ use warpwright_chip::{Setting, arbiters};
 use warpwright_io::InputError;
 use warpwright_io::output::{Output, defer_error};
 
+use super::timing::TimingArgs;
 use super::{FAILED, counting_bar, print, print_json, signals, tell};
 use crate::compare::{Axis, Comparison, Shard, Subject, Sweep, write_csv};
 use crate::html;
@@ -36,11 +37,13 @@ pub struct Compare {
     /// Stop each run after this many cycles
     #[arg(long, value_name = "N")]
     max_cycles: Option<u64>,
+    #[command(flatten)]
+    timing: TimingArgs,
     /// Make only every Nth run, starting with the Ith
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
     /// Run nothing, but join the shards in these files
-    #[arg(long, value_name = "PART.json", num_args = 1.., conflicts_with_all = ["workloads", "arbiter", "sweep", "chip", "set", "max_cycles", "shard"])]
+    #[arg(long, value_name = "PART.json", num_args = 1.., conflicts_with_all = ["workloads", "arbiter", "sweep", "chip", "set", "max_cycles", "functional", "timed", "shard"])]
     merge: Vec<PathBuf>,
     /// Print one JSON document
     #[arg(long)]
@@ -99,6 +102,7 @@ impl Compare {
             chip: self.chip.as_deref(),
             set: &self.set,
             max_cycles: self.max_cycles,
+            timed: self.timing.selections(),
             shard: self.shard,
         };
         let sweep = sweep.check()?;

@@ -3,6 +3,7 @@
 mod compare;
 mod completions;
 mod demo;
+mod exec;
 mod export;
 mod fuzz;
 mod inspect;
@@ -13,6 +14,7 @@ mod prove;
 mod run;
 mod signals;
 mod synth;
+mod timing;
 mod waves;
 
 use std::io::{self, Write};
@@ -43,6 +45,7 @@ const MOST_ERRORS: usize = 10;
     after_help = "Examples:
   warpwright demo                          list the built-in examples
   warpwright demo matmul --waves           run one, and write a waveform for GTKWave
+  warpwright exec --chip a100 -- ./app     run a program built with `nvcc -cudart shared`
   warpwright inspect kernels.ptx           see what your own PTX needs
   warpwright run work.toml --html run.html
 
@@ -59,6 +62,8 @@ enum Command {
     Demo(Box<demo::Args>),
     /// Run a workload on a chip, check its results and report how it was scheduled
     Run(Box<run::Run>),
+    /// Run a CUDA program on a simulated chip, and report how its kernels were scheduled
+    Exec(Box<exec::Exec>),
     /// List a PTX file's kernels, their parameters and anything unsupported, or print a workload for them
     Inspect(inspect::Inspect),
     /// Name the built-in chips, arbiters and units
@@ -139,6 +144,7 @@ pub fn main_with(arbiters: &[&'static dyn Policy]) -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Completions(completions) => completions.run(),
         Command::Run(run) => run.run(),
+        Command::Exec(exec) => exec.run(),
         Command::Inspect(inspect) => inspect.run(),
         Command::List(list) => list.run(),
         Command::Occupancy(query) => query.run(),

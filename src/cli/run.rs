@@ -15,6 +15,7 @@ use warpwright_io::output::{Output, defer_error};
 use warpwright_io::vfs::Vfs;
 use warpwright_isa::address_space::GlobalMemory;
 
+use super::timing::TimingArgs;
 use super::waves::{TimeOrCycle, WaveArgs, default_vcd};
 use super::{FAILED, Hardware, print, print_json, signals, tell};
 use crate::html;
@@ -45,7 +46,7 @@ pub struct Run {
 #[derive(clap::Args)]
 pub struct Options {
     #[command(flatten)]
-    hardware: Hardware,
+    pub(super) hardware: Hardware,
     /// Print the report as one JSON document, in place of the summary
     #[arg(long)]
     pub json: bool,
@@ -79,6 +80,8 @@ pub struct Options {
     /// Simulate SMs on this many threads; the report is the same
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: u16,
+    #[command(flatten)]
+    timing: TimingArgs,
     /// Stop after this many cycles
     #[arg(long, value_name = "N")]
     max_cycles: Option<u64>,
@@ -140,8 +143,13 @@ impl Options {
     }
 
     /// Checks the output paths before the run, so that a mistaken name does not waste a run.
-    fn check_output_paths(&self, waves: Option<&WaveOptions>) -> Result<(), InputError> {
+    fn check_output_paths(
+        &self,
+        waves: Option<&WaveOptions>,
+        report: Option<&Path>,
+    ) -> Result<(), InputError> {
         let files = [
+            ("--report", "json", report.map(PathBuf::from)),
             ("--timeline", "json", self.timeline.clone()),
             ("--html", "html", self.html.clone()),
             ("--waves", "gtkw", waves.and_then(WaveOptions::save_file)),
@@ -187,9 +195,14 @@ impl Options {
         Ok(run::run(&plan, memory, &options, progress_bar(&plan))?.notes)
     }
 
-    /// Files that the user does not name are called `name`.
-    pub fn run(&self, name: &OsStr, workload: &Path, vfs: Vfs) -> Result<ExitCode, InputError> {
-        let (plan, memory) = self.plan(workload, vfs)?;
+    /// The options of a run of `plan`, once its output files are known to be writable. Files that the
+    /// user does not name are called `name`.
+    pub(super) fn prepare(
+        &self,
+        name: &OsStr,
+        plan: &Plan,
+        report: Option<&Path>,
+    ) -> Result<run::Options, InputError> {
         let options = run::Options {
             engine: match self.engine {
                 Engine::Jit => sim::Engine::Jit,
@@ -200,6 +213,7 @@ impl Options {
             threads: self.threads.into(),
             max_cycles: self.max_cycles,
             preempt_every: self.preempt_every,
+            timed: self.timing.selections(),
             spans: match self.html {
                 _ if self.blocks || self.timeline.is_some() => usize::MAX,
                 Some(_) => html::MOST_SPANS,
@@ -207,51 +221,68 @@ impl Options {
             },
             contention: false,
             lines: self.lines || self.html.is_some(),
-            follow: self.follow(&plan)?,
-            waves: self.waves.options(name, &plan)?,
+            follow: self.follow(plan)?,
+            waves: self.waves.options(name, plan)?,
             notify: Some(warpwright_io::terminal::note),
+            is_open: false,
             is_replayed: false,
             interrupt: signals::interrupt_flag(),
         };
-        self.check_output_paths(options.waves.as_ref())?;
+        self.check_output_paths(options.waves.as_ref(), report)?;
         if self.check {
             super::warn_of_unchecked_statements(&plan.chip);
         }
+        Ok(options)
+    }
+
+    pub fn run(&self, name: &OsStr, workload: &Path, vfs: Vfs) -> Result<ExitCode, InputError> {
+        let (plan, memory) = self.plan(workload, vfs)?;
+        let options = self.prepare(name, &plan, None)?;
         let mut outcome = run::run(&plan, memory, &options, progress_bar(&plan))?;
-        if self.preempt_every.is_some() && outcome.switches.iter().all(|it| it.saved_bytes == 0) {
-            let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
-            outcome.warnings.push(format!("--preempt-every saved nothing: {causes}"));
-        }
         if let (Ending::PropertyFailed(failure), None) = (&outcome.ending, &options.waves) {
             let notes =
                 self.plan(workload, vfs).and_then(|it| self.trace(name, it, failure, options));
             outcome.notes = notes.unwrap_or_else(|error| vec![error.to_string()]);
         }
+        self.write_files(name, &plan, &mut outcome);
+        match self.json {
+            true => defer_error(print_json(&self.report(&plan, &outcome))),
+            false => defer_error(print(|out| self.summary(&plan, &outcome).write(out))),
+        };
+        Ok(conclude(&plan, &outcome))
+    }
 
+    /// Writes the files that the options ask for, and leaves in `outcome` what its report shows.
+    pub(super) fn write_files(&self, name: &OsStr, plan: &Plan, outcome: &mut Outcome) {
+        if self.preempt_every.is_some() && outcome.switches.iter().all(|it| it.saved_bytes == 0) {
+            let causes = "the run is too short, or the chip's `preemption` is not `instruction`";
+            outcome.warnings.push(format!("--preempt-every saved nothing: {causes}"));
+        }
         if let Some(folder) = &self.save {
             for (buffer, &address) in plan.workload.buffers.iter().zip(&plan.addresses) {
+                let Some(bytes) = buffer.contents(address, &outcome.memory) else { continue };
                 let path = folder.join(format!("{}.npy", buffer.name));
-                let bytes = outcome.memory.bytes(address);
                 defer_error(Output::write(&path, |file| buffer.write_npy(bytes, file)));
             }
         }
         if let Some(path) = &self.timeline {
-            defer_error(Output::write(path, |file| write_timeline(&plan, &outcome, file)));
+            defer_error(Output::write(path, |file| write_timeline(plan, outcome, file)));
         }
         if let Some(path) = &self.html {
             let title = name.to_string_lossy();
-            defer_error(Output::write(path, |file| html::write_run(&title, &plan, &outcome, file)));
+            defer_error(Output::write(path, |file| html::write_run(&title, plan, outcome, file)));
         }
         if !self.lines {
             outcome.lines.clear();
         }
-        if self.json {
-            defer_error(print_json(&Report::new(&plan, &outcome, self.blocks)));
-        } else {
-            let summary = Summary { plan: &plan, outcome: &outcome, with_spans: self.blocks };
-            defer_error(print(|out| summary.write(out)));
-        }
-        Ok(conclude(&plan, &outcome))
+    }
+
+    pub(super) fn report<'a>(&self, plan: &'a Plan, outcome: &'a Outcome) -> Report<'a> {
+        Report::new(plan, outcome, self.blocks)
+    }
+
+    pub(super) fn summary<'a>(&self, plan: &'a Plan, outcome: &'a Outcome) -> Summary<'a> {
+        Summary { plan, outcome, with_spans: self.blocks }
     }
 }
 

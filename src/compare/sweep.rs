@@ -17,7 +17,7 @@ use warpwright_yosys::Area;
 use super::{Comparison, Figures, Run, SweepSpec, suite};
 use crate::plan::Plan;
 use crate::run;
-use crate::run::Ending;
+use crate::run::{Ending, Selection};
 use crate::workload::Workload;
 
 const MAX_RUNS: usize = 20_000;
@@ -99,6 +99,8 @@ pub struct Sweep<'a> {
     pub chip: Option<&'a str>,
     pub set: &'a [Setting],
     pub max_cycles: Option<u64>,
+    /// The launches to time, if not all.
+    pub timed: Option<Vec<Selection>>,
     pub shard: Option<Shard>,
 }
 
@@ -162,6 +164,8 @@ impl<'a> Sweep<'a> {
             points,
             options: options
                 .chain(self.max_cycles.map(|it| format!("--max-cycles {it}")))
+                .chain(self.timed.iter().flatten().map(|it| format!("--timed {it}")))
+                .chain(self.timed.iter().filter(|it| it.is_empty()).map(|_| "--functional".into()))
                 .collect(),
         })
     }
@@ -248,6 +252,7 @@ impl Checked<'_> {
         let [point, workload, _] = self.outline.place(number);
         let options = run::Options {
             max_cycles: self.sweep.max_cycles,
+            timed: self.sweep.timed.clone(),
             contention: true,
             interrupt: interrupt.clone(),
             notify: Some(warpwright_io::terminal::note),

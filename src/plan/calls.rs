@@ -1,6 +1,6 @@
 //! A workload's calls, in the form that the driver takes.
 
-use warpwright_driver as driver;
+use warpwright_driver::{self as driver, Until};
 
 use super::Plan;
 use crate::workload::{Action, Call, Operation};
@@ -11,6 +11,19 @@ impl Plan {
         match call {
             Call::SleepUntil(time) => driver::Call::SleepUntil(time),
             Call::Round { depth, after } => driver::Call::Round { depth, after },
+            Call::Poll { until, every } => driver::Call::Poll { until, every },
+            Call::Await(semaphore) => driver::Call::Await(semaphore),
+            Call::Release(semaphore) => driver::Call::Release(semaphore),
+            Call::Malloc(buffer) => driver::Call::Allocate {
+                address: self.addresses[buffer],
+                name: self.workload.buffers[buffer].name.as_str().into(),
+                bytes: self.workload.buffers[buffer].layout.bytes(),
+                contexts: self.sharing.peers[self.buffer_owners[buffer]],
+            },
+            Call::Free(buffer) => driver::Call::Free(self.addresses[buffer]),
+            Call::Write(write) => driver::Call::Write(
+                self.route(&self.workload.writes[write]).expect("it has both ends").into(),
+            ),
             Call::Op(op) => {
                 let lock = self.workload.ops[op].lock;
                 driver::Call::Op { op: forgotten + op, lock, action: self.driver_action(op) }
@@ -19,7 +32,7 @@ impl Plan {
     }
 
     fn driver_action(&self, op: usize) -> driver::Action {
-        let Operation { action, stream, slice, .. } = self.workload.ops[op];
+        let Operation { action, context, stream, slice, .. } = self.workload.ops[op];
         match (action, stream) {
             (Action::Task(task), Some(stream)) => {
                 let (slices, task) = (self.workload.tasks[task].slices(), self.tasks[task].clone());
@@ -30,8 +43,11 @@ impl Plan {
             }
             (Action::Record(event), Some(stream)) => driver::Action::Record { stream, event },
             (Action::Wait(event), Some(stream)) => driver::Action::Wait { stream, event },
-            (Action::Sync, _) => driver::Action::Sync(stream),
-            (Action::SyncEvent(event), _) => driver::Action::SyncEvent(event),
+            (Action::Hold(semaphore), Some(stream)) => driver::Action::Hold { stream, semaphore },
+            (Action::Sync, _) => {
+                driver::Action::Sync(stream.map_or(Until::Context(context), Until::Stream))
+            }
+            (Action::SyncEvent(event), _) => driver::Action::Sync(Until::Event(event)),
             (Action::Host(time), _) => driver::Action::Host(time),
             _ => unreachable!("a node has no call, and what goes to the device has a stream"),
         }

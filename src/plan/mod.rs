@@ -1,7 +1,9 @@
 //! A workload made ready for one chip: kernels loaded, copies timed, graphs ordered, all checked.
 
+mod buffers;
 mod calls;
 mod owners;
+mod placement;
 mod tasks;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +11,7 @@ use std::sync::Arc;
 
 use warpwright_chip::{Chip, hardware};
 use warpwright_device::{Job, Launch, Layout};
-use warpwright_driver::{self as driver, Graph, Modules, Sharing, StreamId};
+use warpwright_driver::{self as driver, Driver, Graph, Modules, Sharing, StreamId};
 use warpwright_io::InputError;
 use warpwright_isa::Program;
 use warpwright_isa::address_space::GlobalMemory;
@@ -43,16 +45,20 @@ pub struct Plan {
 impl Plan {
     /// Returns the plan, and the initial contents of device and host memory.
     pub fn new(workload: Workload, chip: Chip) -> Result<(Plan, GlobalMemory), InputError> {
-        Self::with_live_context(workload, chip, None)
+        Self::with_live_contexts(workload, chip, &[])
     }
 
-    /// As [`Self::new`]. The context `live` may later submit the tasks that no call does yet.
-    pub fn with_live_context(
-        workload: Workload,
+    /// As [`Self::new`]. The contexts `live` may have calls later, and the first of them may then
+    /// submit the tasks that no call does yet.
+    pub fn with_live_contexts(
+        mut workload: Workload,
         chip: Chip,
-        live: Option<usize>,
+        live: &[usize],
     ) -> Result<(Plan, GlobalMemory), InputError> {
-        let busy: BTreeSet<_> = workload.threads.iter().map(|thread| thread.context).collect();
+        placement::place_graphs(&mut workload, &chip)?;
+        let (threads, ops) = (workload.threads.iter(), workload.ops.iter());
+        let busy = threads.map(|it| it.context).chain(ops.map(|it| it.context));
+        let busy: BTreeSet<_> = busy.chain(live.iter().copied()).collect();
         let mut sharing = Sharing::new(&chip, &workload.contexts, &busy)?;
         for spec in &workload.streams {
             sharing.add_stream(spec, &workload.contexts[spec.context])?;
@@ -65,19 +71,33 @@ impl Plan {
             workload,
             modules: Modules::default(),
             tasks: Vec::new(),
-            task_owners: owners.tasks.into_iter().map(|owner| owner.or(live)).collect(),
+            task_owners: owners
+                .tasks
+                .into_iter()
+                .map(|owner| owner.or(live.first().copied()))
+                .collect(),
             graphs: Vec::new(),
             addresses: Vec::new(),
             buffer_owners: owners.buffers,
             originals: BTreeMap::new(),
         };
         let mut memory = GlobalMemory::default();
+        memory.allows_stray_loads = plan.workload.allows_stray_loads;
         plan.allocate_buffers(&mut memory)?;
         for source in &plan.workload.ptx {
             plan.modules.load(source)?;
         }
+        plan.bind_variables(0..plan.addresses.len(), &mut memory)?;
         plan.prepare_tasks(&plan.task_owners.clone(), 0, &mut memory)?;
         Ok((plan, memory))
+    }
+
+    /// Makes the stream that a live run's workload has just gained ready for calls.
+    pub fn add_last_stream(&mut self, driver: &mut Driver) -> Result<(), InputError> {
+        let spec = self.workload.streams.last().expect("every context has a stream");
+        self.sharing.add_stream(spec, &self.workload.contexts[spec.context])?;
+        driver.add_stream(self.sharing.streams[self.workload.streams.len() - 1].clone());
+        Ok(())
     }
 
     pub fn layout(&self) -> Layout<'_> {
@@ -112,7 +132,12 @@ impl Plan {
 
     /// `None` unless the op is a launch.
     pub fn kernel(&self, op: usize) -> Option<&Launch> {
-        match &self.tasks[self.workload.task_of(op)?] {
+        self.launch_of(self.workload.task_of(op)?)
+    }
+
+    /// `None` unless the task is a launch.
+    pub fn launch_of(&self, task: usize) -> Option<&Launch> {
+        match &self.tasks[task] {
             driver::Task::Launch(launch) => Some(launch),
             driver::Task::Job(_) => None,
         }
@@ -124,6 +149,13 @@ impl Plan {
             driver::Task::Job(job) => Some(job),
             driver::Task::Launch(_) => None,
         }
+    }
+
+    pub fn launch_names(&self) -> BTreeSet<&str> {
+        (0..self.op_count())
+            .filter(|&op| self.kernel(op).is_some())
+            .map(|op| self.name(op))
+            .collect()
     }
 
     /// The blocks of all the launches.

@@ -70,7 +70,11 @@ fn check(
 ) -> Result<(), InputError> {
     let place = &task.label().place;
     match task {
-        Task::Transfer(_) => match task.buffers().into_iter().find(|&it| owner_of(it) != context) {
+        Task::Transfer(_) => match task
+            .buffers()
+            .into_iter()
+            .find(|&it| workload.primary(owner_of(it)) != workload.primary(context))
+        {
             Some(buffer) => {
                 let name = format!("buffer `{}`", workload.buffers[buffer].name);
                 Err(workload.foreign(&name, owner_of(buffer), place))

@@ -1,34 +1,15 @@
 //! Has the driver prepare a workload's launches, copies, engine jobs and graphs.
 
+use warpwright_device::Device;
 use warpwright_driver::{self as driver, CopySpec, Graph, GraphSpec, NodeSpec, Target};
 use warpwright_io::InputError;
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_isa::{self as isa, Kernel};
 
 use super::Plan;
-use crate::workload::{End, Launch, ParameterKind, Task, Transfer};
+use crate::workload::{Action, End, Launch, Operation, ParameterKind, Task};
 
 impl Plan {
-    /// Moves the workload's buffers into `memory`.
-    pub(super) fn allocate_buffers(&mut self, memory: &mut GlobalMemory) -> Result<(), InputError> {
-        for (buffer, &owner) in self.workload.buffers.iter_mut().zip(&self.buffer_owners) {
-            memory.enter(owner);
-            self.addresses.push(memory.allocate(&buffer.name, std::mem::take(&mut buffer.initial)));
-        }
-        for task in &self.workload.tasks {
-            if let Task::Transfer(Transfer { from: Some(end), .. }) = task
-                && end.is_initial_contents
-                && !self.originals.contains_key(&end.index())
-            {
-                let buffer = &self.workload.buffers[end.index()];
-                let data = memory.replace(self.addresses[end.index()], buffer.zeros()?);
-                memory.enter(self.buffer_owners[end.index()]);
-                self.originals.insert(end.index(), memory.allocate(&buffer.name, data));
-            }
-        }
-        Ok(())
-    }
-
     /// Prepares the workload's new tasks for their `owners`, and its new graphs. Then checks the ops
     /// from `first_op` on.
     pub fn prepare_tasks(
@@ -38,17 +19,20 @@ impl Plan {
         memory: &mut GlobalMemory,
     ) -> Result<(), InputError> {
         let (first_task, ops) = (self.tasks.len(), first_op..self.op_count());
-        let mut fewest_sms = vec![usize::MAX; owners.len()];
+        let (mut fewest_sms, mut first_ops) =
+            (vec![usize::MAX; owners.len()], vec![usize::MAX; owners.len()]);
         for op in ops.clone() {
             let new = self.workload.task_of(op).and_then(|task| task.checked_sub(first_task));
-            let sms = self.workload.ops[op].stream.and_then(|stream| self.sharing.sms_of(stream));
+            let sms = self.stream_of(op).and_then(|stream| self.sharing.sms_of(stream));
             if let Some((new, sms)) = new.zip(sms) {
-                fewest_sms[new] = fewest_sms[new].min(sms);
+                (fewest_sms[new], first_ops[new]) =
+                    (fewest_sms[new].min(sms), first_ops[new].min(op));
             }
         }
-        // A task that is never submitted is still checked, after the others.
+        // Kernels are loaded in order of first launch, as they are in a live run. A task that is never
+        // submitted is still checked, after the others.
         let mut order: Vec<_> = (0..owners.len()).collect();
-        order.sort_by_key(|&new| owners[new].unwrap_or(usize::MAX));
+        order.sort_by_key(|&new| (owners[new].unwrap_or(usize::MAX), first_ops[new]));
         let mut prepared = vec![None; owners.len()];
         for new in order {
             prepared[new] =
@@ -59,7 +43,11 @@ impl Plan {
         for (id, shape) in self.workload.graphs.iter().enumerate().skip(self.graphs.len()) {
             let nodes = shape.nodes.iter().map(|node| NodeSpec {
                 task: self.tasks[node.task].clone(),
-                estimate: node.estimate,
+                estimate: node.options.estimate,
+                home: node.context.map(|it| self.workload.contexts[it].default_stream),
+                output_cycles: self
+                    .chip
+                    .transfer_cycles(node.options.output_bytes, self.chip.peer_link_gb_per_s),
                 after: node.after.clone(),
             });
             let spec = GraphSpec {
@@ -72,12 +60,47 @@ impl Plan {
         }
         for op in ops {
             if let Some(((launch, task), stream)) =
-                self.kernel(op).zip(self.task(op)).zip(self.workload.ops[op].stream)
+                self.kernel(op).zip(self.task(op)).zip(self.stream_of(op))
             {
                 self.sharing.check_room(launch, stream).map_err(|it| it.at(&task.label().place))?;
             }
         }
         Ok(())
+    }
+
+    /// Prepares the tasks from number `tasks` on, and the ops from `ops` on, that `added` stands for in a
+    /// live run. A task with no op is for `context`. After an error the plan is as it was before.
+    pub fn prepare_added<T>(
+        &mut self,
+        added: Result<T, InputError>,
+        [tasks, ops]: [usize; 2],
+        context: usize,
+        device: &mut Device,
+    ) -> Result<T, InputError> {
+        let context = self.workload.ops.get(ops).map_or(context, |op| op.context);
+        let prepared = added.and_then(|added| {
+            self.check_owners(context, ops)?;
+            let owners = vec![Some(context); self.workload.tasks.len() - tasks];
+            self.prepare_tasks(&owners, ops, device.memory_mut()).map(|()| added)
+        });
+        match prepared {
+            Ok(_) => device.load(self.program()),
+            Err(_) => self.truncate(tasks, ops),
+        }
+        prepared
+    }
+
+    /// The stream whose SMs the op may use. A node with a context of its own has all of that context's.
+    fn stream_of(&self, op: usize) -> Option<usize> {
+        let Operation { action, stream, context, .. } = self.workload.ops[op];
+        match action {
+            Action::Node { graph, node }
+                if self.workload.graphs[graph].nodes[node].context.is_some() =>
+            {
+                Some(self.workload.contexts[context].default_stream)
+            }
+            _ => stream,
+        }
     }
 
     /// Forgets the tasks from number `first` on, and the ops from `first_op` on.
@@ -112,18 +135,22 @@ impl Plan {
                 )?)
             }
             Task::Transfer(transfer) => {
-                let address = |end: End| match end.is_initial_contents {
-                    true => self.originals[&end.index()],
-                    false => self.addresses[end.index()] + end.offset,
-                };
+                let gpu_of = |end: End| self.workload.contexts[self.buffer_owners[end.index()]].gpu;
+                let gpus = transfer.from.zip(transfer.to).map(|(from, to)| [from, to].map(gpu_of));
                 let spec = CopySpec {
                     direction: transfer.direction,
                     bytes: transfer.size(&self.workload),
-                    route: transfer.to.zip(transfer.from).map(|(to, from)| [to, from].map(address)),
+                    route: self.route(transfer),
+                    peers: gpus.filter(|[from, to]| from != to),
                     duration: transfer.duration,
                     is_pinned: transfer.pinned,
                 };
-                driver::Task::Job(driver::copy(spec, chip).into())
+                let tsg = owner.and_then(|context| self.sharing.tsg_of[context]);
+                let place = [
+                    tsg.map_or(0, |it| self.sharing.tsgs[it].instance),
+                    instance.map_or(0, |it| it.gpu),
+                ];
+                driver::Task::Job(driver::copy(spec, chip, place).into())
             }
             Task::Job(job) => {
                 let prepared = driver::fixed_function(&job.engine, job.duration, chip);

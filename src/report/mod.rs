@@ -2,6 +2,7 @@
 
 mod chart;
 mod estimates;
+mod functional;
 mod labels;
 mod lines;
 mod op;
@@ -26,7 +27,7 @@ pub use sharing::cause_name;
 pub use summary::Summary;
 pub use table::{percent, table, text_table};
 pub use tracks::tracks;
-use warpwright_device::{PerfCounters, Stall, Waiter};
+use warpwright_device::{PerfCounters, Stall, StrayLoad, Waiter};
 
 use self::labels::Identity;
 use self::lines::Line;
@@ -64,6 +65,31 @@ pub struct Report<'a> {
     deadlines: Vec<DeadlineReport<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     lines: Vec<Line>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    stray_loads: Vec<StrayLoadReport<'a>>,
+}
+
+/// One instruction's loads from just outside an allocation.
+#[derive(Serialize)]
+struct StrayLoadReport<'a> {
+    kernel: &'a str,
+    source: String,
+    instruction: String,
+    count: u64,
+    first: &'a str,
+}
+
+impl<'a> StrayLoadReport<'a> {
+    fn new(StrayLoad { op, pc, count, first }: &'a StrayLoad, plan: &'a Plan) -> Self {
+        let at = &plan.program().instructions[*pc as usize];
+        Self {
+            kernel: plan.name(*op),
+            source: at.source(),
+            instruction: at.text(),
+            count: *count,
+            first,
+        }
+    }
 }
 
 /// Serialises the ops, building one op's report at a time.
@@ -129,6 +155,18 @@ impl Figures {
             lane_use: ratio(thread_instructions, warp_instructions * LANES as u64),
             stalls,
             traffic,
+        }
+    }
+
+    /// Adds the warp and thread instructions of functional launches, which count in no rate.
+    fn with_functional(mut self, counts: impl IntoIterator<Item = [u64; 2]>) -> Self {
+        for [warps, threads] in counts {
+            self.warp_instructions += warps;
+            self.thread_instructions += threads;
+        }
+        Self {
+            lane_use: ratio(self.thread_instructions, self.warp_instructions * LANES as u64),
+            ..self
         }
     }
 }
@@ -249,7 +287,13 @@ impl<'a> Report<'a> {
             warnings: &outcome.warnings,
             printed: &outcome.printed,
             time_us: time(outcome.cycles),
-            figures: Figures::new(&outcome.total(), outcome.cycles, plan),
+            figures: Figures::new(&outcome.total(), outcome.cycles, plan)
+                .with_functional(outcome.ops.iter().filter_map(|op| op.functional)),
+            stray_loads: outcome
+                .stray_loads
+                .iter()
+                .map(|it| StrayLoadReport::new(it, plan))
+                .collect(),
             ops: Ops { plan, outcome, with_spans },
             events: records.iter().enumerate().map(event).collect(),
             contexts: sharing.contexts(),

@@ -13,7 +13,9 @@ pub struct OpReport<'a> {
     name: &'a str,
     kind: &'static str,
     context: &'a str,
-    thread: u8,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpu: Option<usize>,
+    thread: u32,
     stream: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     graph: Option<&'a str>,
@@ -29,6 +31,9 @@ pub struct OpReport<'a> {
     registers: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     registers_estimated: Option<bool>,
+    /// For a launch: whether it was timed, and did not run functionally.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    timed: Option<bool>,
     status: &'static str,
     submit_us: Option<f64>,
     start_us: Option<f64>,
@@ -89,7 +94,8 @@ impl<'a> OpReport<'a> {
         Self {
             name: &spec.name,
             kind: workload.kind_of(op),
-            context: &workload.contexts[thread.context].name,
+            context: &workload.contexts[spec.context].name,
+            gpu: (workload.gpus > 1).then_some(workload.contexts[spec.context].gpu),
             thread: thread.number,
             stream: spec.stream.map(|stream| &*workload.streams[stream].name),
             graph: match spec.action {
@@ -104,9 +110,10 @@ impl<'a> OpReport<'a> {
             bytes: plan.job(op).filter(|_| is_copy).map(|job| job.bytes),
             registers: plan.kernel(op).map(|it| it.registers.per_thread),
             registers_estimated: plan.kernel(op).map(|it| it.registers.is_estimate),
+            timed: plan.kernel(op).map(|_| record.functional.is_none()),
             status: match record.active {
                 _ if record.is_finished => "finished",
-                Some(_) => statuses[thread.context],
+                Some(_) => statuses[spec.context],
                 None => "not_started",
             },
             submit_us: record.submitted.filter(|&cycle| cycle <= outcome.cycles).map(time),
@@ -115,7 +122,8 @@ impl<'a> OpReport<'a> {
             missed_deadline: outcome.missed_deadline(plan, op),
             waited_for: waits(false),
             blocks_waited_for: waits(true),
-            figures: Figures::new(&record.counters, record.cycles(), plan),
+            figures: Figures::new(&record.counters, record.cycles(), plan)
+                .with_functional(record.functional),
             spans: with_spans.then(|| spans.collect()),
         }
     }

@@ -15,6 +15,8 @@ use crate::run::Outcome;
 #[derive(Serialize)]
 pub struct ContextReport<'a> {
     name: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gpu: Option<usize>,
     status: &'static str,
     /// The number of SMs that the context may use.
     sms: usize,
@@ -93,6 +95,7 @@ impl<'a> Sharing<'a> {
             });
             ContextReport {
                 name: &process.name,
+                gpu: (plan.workload.gpus > 1).then_some(process.gpu),
                 status: statuses[context],
                 sms: plan.sharing.streams[process.default_stream].mask.count(instance.sms.len()),
                 mig,

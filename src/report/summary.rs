@@ -8,6 +8,7 @@ use warpwright_device::Stall;
 
 use super::chart::Chart;
 use super::estimates::Estimates;
+use super::functional::Functional;
 use super::lines::Lines;
 use super::schedule::Schedule;
 use super::sharing::Sharing;
@@ -59,6 +60,7 @@ impl Summary<'_> {
         let names: Vec<_> =
             checked.map(|buffer| format!("`{}`", buffer.name.escape_debug())).collect();
         match (&self.outcome.ending, names.len()) {
+            (Ending::Finished, 0) if self.plan.workload.is_live => "finished".into(),
             (Ending::Finished, 0) => "finished, with no buffer to check".into(),
             (Ending::Finished, _) => format!("finished, with {} as expected", names.join(", ")),
             (ending, _) => ending.status().replace('_', " "),
@@ -90,16 +92,25 @@ impl Summary<'_> {
         let (chip, count) = (&plan.chip, |count| HumanCount(count).to_string());
         let (sms, arbiter) = (if chip.sms == 1 { "SM" } else { "SMs" }, plan.config.arbiter.name());
         let [name, arbiter] = [&chip.name, arbiter].map(str::escape_debug);
-        writeln!(f, "{name} ({} {sms}, {arbiter}): {}", chip.sms, self.verdict())?;
-        let time = duration(outcome.cycles, plan);
+        let gpus = if plan.workload.gpus > 1 {
+            format!("{} x ", plan.workload.gpus)
+        } else {
+            String::new()
+        };
+        writeln!(f, "{gpus}{name} ({} {sms}, {arbiter}): {}", chip.sms, self.verdict())?;
+        let (labels, time) = (&Labels::new(plan), duration(outcome.cycles, plan));
+        let functional = Functional { plan, outcome, labels };
+        let mut launches = (0..plan.op_count()).filter(|&op| plan.kernel(op).is_some()).peekable();
+        if launches.peek().is_some() && launches.all(|op| outcome.ops[op].functional.is_some()) {
+            return write!(f, "no launch was timed\n{functional}");
+        }
         writeln!(f, "{} cycles, {time} at {} MHz", count(outcome.cycles), chip.clock_mhz)?;
 
-        let labels = &Labels::new(plan);
         if plan.op_count() > 1 || (0..plan.op_count()).any(|op| plan.kernel(op).is_none()) {
             write!(f, "\n{}{}", Chart { plan, outcome }, Schedule { plan, outcome, labels })?;
         }
 
-        write!(f, "{}", Sharing { plan, outcome })?;
+        write!(f, "{}{functional}", Sharing { plan, outcome })?;
 
         let rows = self.rows(labels);
         if rows.len() == 1 {

@@ -20,6 +20,8 @@ pub enum Ending {
     PropertyFailed(Failure),
     Limit,
     Interrupted,
+    /// Under `exec`: why the programs' work was not all done.
+    Abandoned(String),
 }
 
 impl From<Stop> for Ending {
@@ -35,14 +37,19 @@ fn triple([x, y, z]: [u32; 3]) -> String {
     format!("({x}, {y}, {z})")
 }
 
+/// A launch that runs functionally is on no SM.
+fn on_sm(sm: Option<usize>) -> String {
+    sm.map_or(String::new(), |sm| format!(" on SM {sm}"))
+}
+
 fn describe_fault(fault: &Fault, plan: &Plan) -> String {
-    let Fault { cycle, sm, grid, block, thread, pc, cause } = fault;
+    let Fault { cycle, sm, grid, block, thread, pc, cause, .. } = fault;
     let (name, kernel) = (&*grid.launch.name, &grid.launch.kernel_name);
-    let instruction = &plan.program().instructions[*pc as usize];
+    let (sm, instruction) = (on_sm(*sm), &plan.program().instructions[*pc as usize]);
     let alias =
         if name == kernel { String::new() } else { format!(" (`{}`)", name.escape_debug()) };
     format!(
-        "{cause}\n  in kernel `{kernel}`{alias}, block {}, thread {}, on SM {sm} in cycle {cycle}\n  at {}: {}",
+        "{cause}\n  in kernel `{kernel}`{alias}, block {}, thread {},{sm} in cycle {cycle}\n  at {}: {}",
         triple(*block),
         triple(*thread),
         instruction.source(),
@@ -79,15 +86,15 @@ impl Ending {
             Self::Deadlock(_) => "deadlock",
             Self::Fault(_) => "fault",
             Self::PropertyFailed(_) => "property_failed",
-            Self::Limit | Self::Interrupted => "limit",
+            Self::Limit | Self::Interrupted | Self::Abandoned(_) => "limit",
         }
     }
 
     /// The SM to look at first.
     pub fn sm(&self) -> Option<usize> {
         match self {
-            Self::Deadlock(waiters) => waiters.first().map(|waiter| waiter.sm),
-            Self::Fault(resets) => resets.iter().find_map(|reset| Some(reset.fault.as_ref()?.sm)),
+            Self::Deadlock(waiters) => waiters.first()?.sm,
+            Self::Fault(resets) => resets.iter().find_map(|reset| reset.fault.as_ref()?.sm),
             Self::PropertyFailed(failure) => {
                 failure.name.split('.').find_map(|scope| scope.strip_prefix("sm")?.parse().ok())
             }
@@ -114,6 +121,9 @@ impl Ending {
                 )
             }
             Self::PropertyFailed(failure) => failure.to_string(),
+            Self::Abandoned(cause) => {
+                format!("the run ended after {cycles} cycles, because {cause}")
+            }
             Self::Limit => format!("the run reached its limit of {cycles} cycles"),
             Self::Interrupted => format!("the run was interrupted after {cycles} cycles"),
             Self::Fault(resets) => resets
@@ -125,9 +135,9 @@ impl Ending {
                 let mut lines = vec![format!("no warp can make progress by cycle {cycles}")];
                 lines.extend(waiters.iter().take(LISTED_WAITERS).map(|waiter| {
                     let Waiter { kernel, sm, block, warp, mask, pc, source, instruction, waits_on } = waiter;
-                    let kernel = kernel.escape_debug();
+                    let (kernel, sm) = (kernel.escape_debug(), on_sm(*sm));
                     format!(
-                        "  `{kernel}` block {} warp {warp} on SM {sm}, mask {mask}, PC {pc}\n    at {source}: {instruction}\n    wait on {waits_on}",
+                        "  `{kernel}` block {} warp {warp}{sm}, mask {mask}, PC {pc}\n    at {source}: {instruction}\n    wait on {waits_on}",
                         triple(*block)
                     )
                 }));

@@ -5,6 +5,7 @@ mod ending;
 mod looping;
 mod outcome;
 mod record;
+mod timing;
 mod wave_labels;
 mod waves;
 
@@ -14,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 pub use checking::PropertyCoverage;
 pub use ending::Ending;
 pub use outcome::Outcome;
+pub use timing::Selection;
 use warpwright_device::{self as device, Device, WarpLogOptions};
 use warpwright_driver::{Driver, Status};
 use warpwright_hdl::sim::{self, NEVER, Simulator};
@@ -22,12 +24,12 @@ use warpwright_hdl::verilog::{RecordError, Recorder};
 use warpwright_io::InputError;
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_rtl::chip::ChipPorts;
-pub use waves::{Trigger, WaveOptions};
+pub use waves::{Trigger, WaveOptions, Waves};
 
 use self::looping::LoopReporter;
 pub use self::record::OpRecord;
 use self::record::Records;
-use self::waves::Waves;
+use self::timing::Timing;
 use crate::plan::Plan;
 
 /// Years of GPU time, and far enough below 2^64 that no deadline wraps.
@@ -44,6 +46,8 @@ pub struct Options {
     pub max_cycles: Option<u64>,
     /// A context is switched out and in again whenever it has run for this many cycles.
     pub preempt_every: Option<u64>,
+    /// The launches to time, if not all.
+    pub timed: Option<Vec<Selection>>,
     /// How many spans of block residency to keep.
     pub spans: usize,
     /// Measures contention at the warp arbiters, which slows the run.
@@ -55,6 +59,8 @@ pub struct Options {
     pub waves: Option<WaveOptions>,
     /// Called with the warps' locations when no block has ended for a long time.
     pub notify: Option<fn(String)>,
+    /// Threads and calls may be added at any time, and a fault does not end the run.
+    pub is_open: bool,
     /// A test bench will replay the run from a single reset.
     pub is_replayed: bool,
     /// Once this is set, the run ends with its current window.
@@ -129,29 +135,21 @@ fn simulate(
     ports: &ChipPorts,
     mut after_window: impl FnMut(&mut Simulator, u64, u64) -> Result<(), InputError>,
 ) -> Result<Outcome, InputError> {
-    let mut waves =
-        options.waves.as_ref().map(|it| Waves::create(it, plan, &simulator)).transpose()?;
     let mut run = Run::new(plan, memory, options, simulator, ports)?;
+    let mut waves = Waves::create(options, plan, &run)?;
     while run.end.is_none() {
-        match options.interrupt.load(Ordering::Relaxed) {
-            true => run.interrupt(),
-            false => _ = run.window(),
-        }
-        let now = run.end.as_ref().map_or(run.driver.device.now(), |(_, cycles)| *cycles);
+        run.window();
         if let Some(waves) = &mut waves {
-            waves.record(&mut run, now);
+            waves.record(plan, &mut run);
         }
         if options.is_replayed && run.driver.has_reset_the_gpu() {
             let error = InputError::new("a test bench cannot replay a run that resets the GPU");
             return Err(error.help("raise the chip key `contexts`"));
         }
-        let blocks_ended = run.driver.device.blocks_ended();
+        let (blocks_ended, now) = (run.driver.device.blocks_ended(), run.now());
         after_window(run.driver.device.simulator_mut(), blocks_ended, now)?;
     }
-    let mut outcome = run.finish(plan, options.check);
-    let notes = waves.and_then(|waves| waves.finish(&run.driver.device, &outcome));
-    outcome.notes = notes.unwrap_or_default();
-    Ok(outcome)
+    Ok(run.finish(plan, options.check, waves))
 }
 
 /// A run in progress.
@@ -159,7 +157,9 @@ pub struct Run {
     pub driver: Driver,
     pub records: Records,
     limit: u64,
+    timing: Timing,
     loop_reporter: Option<LoopReporter>,
+    interrupt: Arc<AtomicBool>,
     /// Once the run has ended: what cut it short, if anything did, and its last cycle.
     pub end: Option<(Option<Ending>, u64)>,
 }
@@ -181,49 +181,82 @@ impl Run {
         let device_options = device::Options {
             threads: options.threads,
             preempt_every: options.preempt_every,
-            stops_at_fault: plan.sharing.tsgs.len() == 1,
+            stops_at_fault: plan.sharing.tsgs.len() == 1 && !options.is_open,
             contention: options.contention,
             lines: options.lines,
             follow: options.follow,
         };
         let mut device = Device::new(&plan.layout(), ports, simulator, memory, &device_options)?;
         device.load(plan.program());
-        let mut driver = Driver::new(device, &plan.sharing);
+        let mut run = Self {
+            driver: Driver::new(device, &plan.sharing),
+            records: Records { spans_to_keep: options.spans, ..Records::default() },
+            limit: options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES),
+            timing: Timing::new(options.timed.as_deref()),
+            loop_reporter: options.notify.map(LoopReporter::new),
+            interrupt: options.interrupt.clone(),
+            end: None,
+        };
+        run.driver.is_open = options.is_open;
+        run.add_ops(plan);
+        if !options.is_open {
+            run.timing.check(plan)?;
+        }
         for (thread, program) in plan.workload.threads.iter().enumerate() {
-            driver.add_thread(program.context);
+            run.driver.add_thread(program.context);
             for &call in &program.calls {
-                driver.call(thread, plan.driver_call(call, 0));
+                run.driver.call(thread, plan.driver_call(call, 0));
             }
         }
-        let ops = vec![OpRecord::default(); plan.op_count()];
-        Ok(Self {
-            driver,
-            records: Records { ops, spans_to_keep: options.spans, ..Records::default() },
-            limit: options.max_cycles.unwrap_or(NEVER).min(MAX_CYCLES),
-            loop_reporter: options.notify.map(LoopReporter::new),
-            end: None,
-        })
+        Ok(run)
     }
 
-    /// Runs a window. Returns the cycle in which a live thread waits for a call, if one does.
-    pub fn window(&mut self) -> Option<u64> {
+    /// Makes a record for each op that the plan has gained, before the driver gets its call.
+    pub fn add_ops(&mut self, plan: &Plan) {
+        for op in self.records.ops.len()..plan.op_count() {
+            let functional = self.timing.is_functional(plan, op).then(Default::default);
+            if functional.is_some() {
+                self.driver.leave_untimed(op);
+            }
+            self.records.ops.push(OpRecord { functional, ..OpRecord::default() });
+        }
+    }
+
+    /// The run's last cycle, or else the end of the last window.
+    pub fn now(&self) -> u64 {
+        self.end.as_ref().map_or(self.driver.device.now(), |(_, cycles)| *cycles)
+    }
+
+    /// Runs a window. Returns a live thread that waits for a call, and the cycle, if one does.
+    pub fn window(&mut self) -> Option<(usize, u64)> {
+        if self.interrupt.load(Ordering::Relaxed) {
+            self.stop(Some(Ending::Interrupted));
+            return None;
+        }
         let status = self.driver.run_window(self.limit);
         self.keep_events();
         match status {
-            Status::AwaitsCall(now) => return Some(now),
+            Status::AwaitsCall { thread, cycle } => return Some((thread, cycle)),
             Status::Ended(stop, cycles) => self.end = Some((stop.map(Ending::from), cycles)),
             Status::Running => {}
         }
-        if let Some(reporter) = &mut self.loop_reporter {
-            reporter.look(&self.driver.device, matches!(self.end, Some((Some(Ending::Limit), _))));
-        }
+        self.look_for_loops();
         None
     }
 
-    fn interrupt(&mut self) {
-        self.end = Some((Some(Ending::Interrupted), self.driver.device.now()));
+    /// Ends the run with the window that it is in, whatever work is left.
+    pub fn stop(&mut self, ending: Option<Ending>) {
+        self.driver.end_window();
+        self.keep_events();
+        self.end = Some((ending, self.driver.device.now()));
+        self.look_for_loops();
+    }
+
+    fn look_for_loops(&mut self) {
         if let Some(reporter) = &mut self.loop_reporter {
-            reporter.look(&self.driver.device, true);
+            let is_cut_short =
+                matches!(self.end, Some((Some(Ending::Limit | Ending::Interrupted), _)));
+            reporter.look(&self.driver.device, is_cut_short);
         }
     }
 

@@ -3,16 +3,18 @@
 use std::collections::BTreeMap;
 
 use warpwright_device::{
-    Contention, History, InstructionCounters, Measurements, Switch, TimeSlice,
+    Contention, History, InstructionCounters, Measurements, StrayLoad, Switch, TimeSlice,
 };
 use warpwright_driver::Failures;
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_lanes::MAX_PRINTED_BYTES;
 
 use super::record::Records;
-use super::{Ending, OpRecord, PropertyCoverage, Run};
+use super::{Ending, OpRecord, PropertyCoverage, Run, Waves};
 use crate::plan::Plan;
 use crate::workload::Mismatch;
+
+const LISTED_STRAY_LOADS: usize = 4;
 
 pub struct Outcome {
     pub ending: Ending,
@@ -42,7 +44,11 @@ pub struct Outcome {
     pub printed: String,
     /// What kernels printed, as raw bytes that need not be UTF-8.
     pub printed_bytes: Vec<u8>,
+    /// Under `exec`: what kernels printed after their programs last took it.
+    pub unflushed: Vec<u8>,
     pub memory: GlobalMemory,
+    /// The instructions that loaded from just outside an allocation.
+    pub stray_loads: Vec<StrayLoad>,
     /// Reasons why the results may differ from a real GPU's.
     pub warnings: Vec<String>,
     /// What to tell the user about the waveform.
@@ -51,15 +57,16 @@ pub struct Outcome {
 
 impl Run {
     /// The results of a run that has ended. `is_checked` if its properties were.
-    pub fn finish(&mut self, plan: &Plan, is_checked: bool) -> Outcome {
+    pub fn finish(&mut self, plan: &Plan, is_checked: bool, waves: Option<Waves>) -> Outcome {
         let (stopped, cycles) = self.end.take().expect("the run has ended");
         let Measurements { active_sm_cycles, contention, mut lines, history } =
             self.driver.stop(cycles);
         self.keep_events();
         let stopped = if is_checked { self.finish_checking(stopped) } else { stopped };
 
-        let Records { mut ops, mut switches, mut time_slices, printed, .. } =
-            std::mem::take(&mut self.records);
+        let Records {
+            mut ops, mut switches, mut time_slices, printed, unflushed, stray_loads, ..
+        } = std::mem::take(&mut self.records);
         for op in &mut ops {
             op.spans.sort_by_key(|span| span.block);
         }
@@ -73,11 +80,16 @@ impl Run {
             let kept = MAX_PRINTED_BYTES >> 20;
             warnings.push(format!("only the first {kept} MiB that kernels printed is kept"));
         }
+        warnings.extend(self.timing.check(plan).err().map(|it| it.in_brief()));
 
         let failures = self.driver.failures();
         let shortages = shortages(plan, &failures);
         let Failures { resets, hung, waiters, .. } = failures;
         let memory = std::mem::take(self.driver.device.memory_mut());
+        if memory.dropped_writes > 0 {
+            warnings
+                .push("a copy or a write was dropped, because its buffer was not allocated".into());
+        }
         let wrong = if stopped.is_none() { mismatches(plan, &ops, &memory) } else { Vec::new() };
         let gravest_first = [
             stopped,
@@ -86,7 +98,7 @@ impl Run {
             (!wrong.is_empty()).then_some(Ending::Mismatch(wrong)),
         ];
         let mut failures = gravest_first.into_iter().flatten();
-        Outcome {
+        let mut outcome = Outcome {
             ending: failures.next().unwrap_or(Ending::Finished),
             other_failures: failures.collect(),
             hung,
@@ -102,11 +114,35 @@ impl Run {
             history,
             printed: String::from_utf8_lossy(&printed).into(),
             printed_bytes: printed,
+            unflushed: unflushed.concat(),
             memory,
             warnings,
+            stray_loads: stray_loads.into_values().collect(),
             notes: Vec::new(),
-        }
+        };
+        let notes = waves.and_then(|waves| waves.finish(&self.driver.device, &outcome));
+        outcome.notes = notes.unwrap_or_default();
+        outcome.warnings.extend(describe_stray_loads(plan, &outcome.stray_loads));
+        outcome
     }
+}
+
+fn describe_stray_loads(plan: &Plan, loads: &[StrayLoad]) -> Vec<String> {
+    let describe = |StrayLoad { op, pc, count, first }: &StrayLoad| {
+        let (kernel, instruction) =
+            (plan.name(*op).escape_debug(), &plan.program().instructions[*pc as usize]);
+        let times = if *count == 1 { "once".into() } else { format!("{count} times") };
+        format!(
+            "`{kernel}` loaded out of bounds {times}, and read zeros: first at {first}\n  at {}: {}",
+            instruction.source(),
+            instruction.text()
+        )
+    };
+    let more = loads.len().checked_sub(LISTED_STRAY_LOADS).filter(|&it| it > 0);
+    let more = more.map(|it| {
+        format!("{it} more instructions loaded out of bounds, which the JSON report lists")
+    });
+    loads.iter().take(LISTED_STRAY_LOADS).map(describe).chain(more).collect()
 }
 
 fn shortages(plan: &Plan, failures: &Failures) -> Vec<String> {
@@ -127,7 +163,9 @@ fn mismatches(plan: &Plan, ops: &[OpRecord], memory: &GlobalMemory) -> Vec<Misma
     }
     let buffers = plan.workload.buffers.iter().zip(&plan.addresses).zip(&plan.buffer_owners);
     let buffers = buffers.filter(|&(_, &owner)| is_finished[owner]);
-    buffers.filter_map(|((buffer, &address), _)| buffer.check(memory.bytes(address))).collect()
+    buffers
+        .filter_map(|((buffer, &address), _)| buffer.check(buffer.contents(address, memory)?))
+        .collect()
 }
 
 impl Outcome {

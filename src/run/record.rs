@@ -1,8 +1,9 @@
 //! Keeps what a report needs of the driver's events. Times are in cycles.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use warpwright_device::{Observation, PerfCounters, Span, Switch, TimeSlice};
+use warpwright_device::{Observation, PerfCounters, Span, StrayLoad, Switch, TimeSlice};
 use warpwright_driver::{Event, StreamId, Waits};
 use warpwright_lanes::MAX_PRINTED_BYTES;
 
@@ -24,6 +25,8 @@ pub struct OpRecord {
     pub blocks: u64,
     pub counters: PerfCounters,
     pub spans: Vec<Span>,
+    /// For a launch that runs functionally: its warp instructions and its thread instructions.
+    pub functional: Option<[u64; 2]>,
 }
 
 impl OpRecord {
@@ -42,18 +45,26 @@ pub struct Records {
     pub switches: Vec<Switch>,
     pub time_slices: Vec<TimeSlice>,
     pub printed: Vec<u8>,
+    /// If a client passes on what kernels print: by context, the text that it has yet to take.
+    pub unflushed: Vec<Vec<u8>>,
+    /// By PC.
+    pub stray_loads: BTreeMap<u32, StrayLoad>,
 }
 
 impl Records {
     pub fn add(&mut self, event: Event) {
         let ops = &mut self.ops;
         match event {
-            Event::Observed(Observation::Printed { text, .. })
-                if self.printed.len() <= MAX_PRINTED_BYTES =>
-            {
-                self.printed.extend(text)
+            Event::Observed(Observation::Printed { context, text }) => {
+                if self.printed.len() <= MAX_PRINTED_BYTES {
+                    self.printed.extend(&text);
+                }
+                if let Some(own) =
+                    self.unflushed.get_mut(context).filter(|it| it.len() <= MAX_PRINTED_BYTES)
+                {
+                    own.extend(text);
+                }
             }
-            Event::Observed(Observation::Printed { .. }) => {}
             _ if self.is_off => {}
             Event::Called { op, cycle } => ops[op].submitted = Some(cycle),
             Event::Returned { op, cycle } => ops[op].returned = Some(cycle),
@@ -74,6 +85,17 @@ impl Records {
                 let starts = ops[op + 1..][..nodes].iter().filter_map(|it| it.active.as_ref());
                 let start = starts.map(|active| active.start).min().unwrap_or(cycle);
                 (ops[op].active, ops[op].is_finished) = (Some(start..cycle), true);
+            }
+            Event::RanFunctionally { op, warp_instructions, thread_instructions } => {
+                let [warps, threads] = ops[op].functional.unwrap_or_default();
+                ops[op].functional =
+                    Some([warps + warp_instructions, threads + thread_instructions]);
+            }
+            Event::Observed(Observation::StrayLoad(load)) => {
+                match self.stray_loads.get_mut(&load.pc) {
+                    Some(first) => first.count += load.count,
+                    None => _ = self.stray_loads.insert(load.pc, load),
+                }
             }
             Event::Observed(Observation::Span(span)) => {
                 let OpRecord { active, blocks, spans, .. } = &mut ops[span.op];

@@ -1,5 +1,6 @@
 //! The text signals of a waveform: each issued instruction, each warp's state, and its lanes' PCs.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
@@ -17,9 +18,10 @@ use crate::plan::Plan;
 /// From a traced signal's scope and name to its index in [`Simulator::traced`].
 type Signals<'a> = FxHashMap<(&'a str, &'a str), usize>;
 
-pub fn labels(plan: &Plan, simulator: &Simulator) -> Vec<Label> {
-    let texts: Rc<[String]> =
-        plan.program().instructions.iter().map(|instruction| instruction.text()).collect();
+/// By PC. The list grows as a live run loads kernels.
+pub type InstructionTexts = Rc<RefCell<Vec<String>>>;
+
+pub fn labels(plan: &Plan, simulator: &Simulator, texts: &InstructionTexts) -> Vec<Label> {
     let traced = simulator.traced();
     let signals: Signals = traced.iter().map(|it| (&*it.scope, &*it.name)).zip(0..).collect();
     let (warps, mut labels) = (0..plan.config.warps, Vec::new());
@@ -36,7 +38,7 @@ pub fn labels(plan: &Plan, simulator: &Simulator) -> Vec<Label> {
 }
 
 /// The instruction that the partition at `scope` issued.
-fn instruction(signals: &Signals, scope: &str, texts: Rc<[String]>) -> Label {
+fn instruction(signals: &Signals, scope: &str, texts: InstructionTexts) -> Label {
     let inputs = ["issue_valid", "issue_warp", "issue_pc", "issue_is_pair"];
     Label {
         scope: scope.into(),
@@ -44,7 +46,10 @@ fn instruction(signals: &Signals, scope: &str, texts: Rc<[String]>) -> Label {
         inputs: inputs.map(|name| signals[&(scope, name)]).into(),
         text: Box::new(move |values| match *values {
             [1, warp, pc, is_pair] => {
-                format!("w{warp} {}", texts[pc as usize..=(pc + is_pair) as usize].join(" + "))
+                format!(
+                    "w{warp} {}",
+                    texts.borrow()[pc as usize..=(pc + is_pair) as usize].join(" + ")
+                )
             }
             _ => String::new(),
         }),

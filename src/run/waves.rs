@@ -1,6 +1,5 @@
 //! A run's waveform: the VCD and its GTKWave save file.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
@@ -11,8 +10,8 @@ use warpwright_hdl::wave::{SaveFile, Vcd, Window, Written};
 use warpwright_io::InputError;
 use warpwright_io::output::{Output, defer_error};
 
-use super::wave_labels::labels;
-use super::{Ending, Outcome, Run};
+use super::wave_labels::{InstructionTexts, labels};
+use super::{Ending, Options, Outcome, Run};
 use crate::plan::Plan;
 
 const DEFAULT_SCOPES: [&str; 2] = ["front_end", "sm0"];
@@ -30,6 +29,7 @@ pub enum Trigger {
     Kernel(String),
 }
 
+#[derive(Clone)]
 pub struct WaveOptions {
     pub path: PathBuf,
     /// The scopes to trace. Empty for the default.
@@ -56,24 +56,32 @@ impl WaveOptions {
     }
 }
 
-pub struct Waves<'a> {
-    options: &'a WaveOptions,
-    plan: &'a Plan,
+pub struct Waves {
+    options: WaveOptions,
     /// `None` once a write has failed. The run goes on without a waveform.
     file: Option<(Output, Vcd<BufWriter<File>>)>,
     labels: Vec<(String, String)>,
-    /// The op whose start is the trigger.
+    texts: InstructionTexts,
+    /// The op whose start is the trigger, and how many ops have been searched for it.
     awaited_op: Option<usize>,
+    searched_ops: usize,
     /// The cycle of the trigger, once it has fired.
     triggered: Option<u64>,
 }
 
-impl<'a> Waves<'a> {
+fn is_trigger(name: &str, plan: &Plan, op: usize) -> bool {
+    plan.kernel(op).is_some_and(|it| plan.name(op) == name || it.kernel_name == name)
+}
+
+impl Waves {
+    /// `None` unless the options ask for a waveform.
     pub fn create(
-        options: &'a WaveOptions,
-        plan: &'a Plan,
-        simulator: &Simulator,
-    ) -> Result<Self, InputError> {
+        options: &Options,
+        plan: &Plan,
+        Run { driver, .. }: &Run,
+    ) -> Result<Option<Self>, InputError> {
+        let Some(options) = options.waves.clone() else { return Ok(None) };
+        let simulator = driver.device.simulator();
         if let Some(scope) = options.scopes.iter().find(|scope| !simulator.traces(scope)) {
             let (sm, partition) = (plan.sms() - 1, plan.config.partitions - 1);
             return Err(InputError::new(format!("--trace: the chip has no scope `{scope}`")).help(
@@ -83,33 +91,41 @@ impl<'a> Waves<'a> {
                 ),
             ));
         }
-        let awaited_op = match &options.trigger {
-            Some(Trigger::Kernel(name)) => {
-                let is_it = |&op: &usize| {
-                    plan.kernel(op)
-                        .is_some_and(|it| plan.name(op) == name || it.kernel_name == *name)
-                };
-                let kernels = (0..plan.op_count()).filter(|&op| plan.kernel(op).is_some());
-                let names: BTreeSet<_> = kernels.map(|op| plan.name(op)).collect();
-                Some(
-                    (0..plan.op_count())
-                        .find(is_it)
-                        .ok_or_else(|| InputError::unknown("kernel", name, names))?,
-                )
-            }
-            _ => None,
-        };
-        let labels = labels(plan, simulator);
+        if let Some(Trigger::Kernel(name)) = &options.trigger
+            && !driver.is_open
+            && !(0..plan.op_count()).any(|op| is_trigger(name, plan, op))
+        {
+            return Err(InputError::unknown("kernel", name, plan.launch_names()));
+        }
+        let texts = InstructionTexts::default();
+        let labels = labels(plan, simulator, &texts);
         let names = labels.iter().map(|label| (label.scope.clone(), label.name.clone())).collect();
         let (output, file) = Output::create(&options.path)?;
         let vcd = Vcd::new(file, simulator, plan.chip.clock_mhz, labels, options.window);
         let file = defer_error(output.check(vcd)).map(|vcd| (output, vcd));
-        Ok(Self { options, plan, file, labels: names, awaited_op, triggered: None })
+        Ok(Some(Self {
+            options,
+            file,
+            labels: names,
+            texts,
+            awaited_op: None,
+            searched_ops: 0,
+            triggered: None,
+        }))
     }
 
-    /// Writes the cycles up to `now`.
-    pub fn record(&mut self, run: &mut Run, now: u64) {
-        let (device, records) = (&mut run.driver.device, &run.records);
+    /// Writes the cycles up to the end of the last window.
+    pub fn record(&mut self, plan: &Plan, run: &mut Run) {
+        let (now, device, records) = (run.now(), &mut run.driver.device, &run.records);
+        let known = self.texts.borrow().len();
+        self.texts
+            .borrow_mut()
+            .extend(plan.program().instructions[known..].iter().map(|it| it.text()));
+        if let (Some(Trigger::Kernel(name)), None) = (&self.options.trigger, self.awaited_op) {
+            let mut ops =
+                std::mem::replace(&mut self.searched_ops, plan.op_count())..plan.op_count();
+            self.awaited_op = ops.find(|&op| is_trigger(name, plan, op));
+        }
         let Some((output, vcd)) = &mut self.file else {
             return Vcd::<File>::skip(device.simulator_mut());
         };
@@ -165,7 +181,7 @@ impl<'a> Waves<'a> {
             marker.filter(|_| !is_hang).unwrap_or(busiest).saturating_sub(CYCLES_IN_VIEW / 2);
         let from = from.min(held.end.saturating_sub(CYCLES_IN_VIEW)).max(held.start);
         let dump = path.file_name().unwrap_or_default().to_string_lossy();
-        let mut save = SaveFile::new(simulator, &dump, self.plan.chip.clock_mhz, &self.labels);
+        let mut save = SaveFile::new(simulator, &dump, device.chip().clock_mhz, &self.labels);
         let switch = switches.first().filter(|_| self.options.trigger == Some(Trigger::Switch));
         let until = switch.map_or(0, |it| (it.done + CYCLES_IN_VIEW).min(held.end));
         save.view(from..until.max(from + CYCLES_IN_VIEW), marker);

@@ -30,6 +30,8 @@ enum ArgValue {
     Number(Number),
     Single(Field),
     Struct(Vec<Field>),
+    /// The parameter's bytes, whatever its type.
+    Raw(Vec<u8>),
 }
 
 /// A value with a size of its own.
@@ -62,9 +64,13 @@ impl Arg {
         Self { value: ArgValue::Struct(fields.collect()), place: Place::caller() }
     }
 
+    pub(crate) fn raw(bytes: &[u8], place: &Place) -> Self {
+        Self { value: ArgValue::Raw(bytes.into()), place: place.clone() }
+    }
+
     fn fields(&self) -> &[Field] {
         match &self.value {
-            ArgValue::Number(_) => &[],
+            ArgValue::Number(_) | ArgValue::Raw(_) => &[],
             ArgValue::Single(field) => std::slice::from_ref(field),
             ArgValue::Struct(fields) => fields,
         }
@@ -94,6 +100,9 @@ impl Arg {
                 let fields = fields.iter().map(|field| Field::read(field, buffers));
                 ArgValue::Struct(fields.collect::<Result<_, _>>()?)
             }
+            (Value::Table(keys), _) if keys.len() == 1 && &*keys[0].key == "hex" => {
+                ArgValue::Raw(keys[0].hex()?)
+            }
             _ => ArgValue::Single(Field::read(item, buffers)?),
         };
         Ok(Self { value, place: item.place.clone() })
@@ -107,6 +116,7 @@ impl Arg {
         buffer_addresses: &[u64],
     ) -> Result<Vec<u8>, InputError> {
         let bytes = match &self.value {
+            ArgValue::Raw(bytes) => Some(bytes.clone()),
             ArgValue::Number(number) => encode_number(*number, kind, size),
             ArgValue::Single(field) => (kind == ParameterKind::Bytes || kind == field.kind())
                 .then(|| field.bytes(buffer_addresses)),
@@ -117,6 +127,7 @@ impl Arg {
         bytes.filter(|bytes| bytes.len() == size).ok_or_else(|| {
             let given = match &self.value {
                 ArgValue::Number(Number::Integer(integer)) => format!("the integer {integer}"),
+                ArgValue::Raw(bytes) => format!("a value of {} bytes", bytes.len()),
                 ArgValue::Number(float) => format!("the float {float}"),
                 ArgValue::Single(Field::Buffer(_)) => "a buffer's 8-byte address".into(),
                 ArgValue::Single(Field::Scalar(element, _)) => format!("a value of type {element}"),

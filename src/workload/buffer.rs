@@ -4,8 +4,9 @@ use std::fmt;
 use std::io::{self, Write};
 
 use warpwright_io::{InputError, Place};
+use warpwright_isa::address_space::GlobalMemory;
 
-use super::element::{Element, Number};
+use super::element::{Element, Number, Typed};
 use super::npy::{self, Layout};
 
 const MAX_TOTAL_BYTES: u64 = 16 << 30;
@@ -25,8 +26,26 @@ pub struct Storage {
     pub on_host: bool,
     /// The owning context. `None` gives the buffer to the first context that uses it.
     pub context: Option<usize>,
+    /// The buffer's address, if the workload fixes it.
+    pub address: Option<u64>,
+    /// The buffer has memory only from a `malloc` command on.
+    pub is_dynamic: bool,
+    /// The PTX variable that the buffer stands for.
+    pub variable: Option<Variable>,
     /// How many buffers with this one's index have been freed.
     pub generation: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    /// The PTX file that defines the variable. `None` looks in all.
+    pub module: Option<usize>,
+    /// The process's contexts on all GPUs share this one copy.
+    pub is_managed: bool,
+    /// The buffer starts with the variable's initial value, because it has no file.
+    pub keeps_initial_value: bool,
+    pub place: Place,
 }
 
 /// How a buffer differs from what was expected.
@@ -52,6 +71,9 @@ impl Storage {
             tolerance: 0.0,
             on_host,
             context: None,
+            address: None,
+            is_dynamic: false,
+            variable: None,
             generation: 0,
         }
     }
@@ -65,8 +87,20 @@ impl Storage {
         }
     }
 
+    /// A buffer of bytes whose contents are kept elsewhere.
+    pub fn of_bytes(name: &str, bytes: u64, on_host: bool, context: usize) -> Self {
+        let layout = Layout { element: <u8 as Typed>::TYPE, shape: vec![bytes] };
+        Self { context: Some(context), ..Self::new(name, layout, on_host) }
+    }
+
     pub fn zeros(&self) -> Result<Vec<u8>, InputError> {
         self.layout.zeros().map_err(|cause| InputError::new(cause.to_string()))
+    }
+
+    /// The buffer's bytes at `address`. `None` if it has been freed, or never allocated.
+    pub fn contents<'a>(&self, address: u64, memory: &'a GlobalMemory) -> Option<&'a [u8]> {
+        let allocation = memory.nearest(address).filter(|it| it.name == self.name)?;
+        Some(&*allocation.bytes).filter(|it| it.len() as u64 == self.layout.bytes())
     }
 
     pub fn check_type<T: Element>(&self, place: &Place) -> Result<(), InputError> {

@@ -19,12 +19,33 @@ const MAX_NODES: usize = 65_536;
 pub struct Graph {
     owner: Owner,
     pub(super) label: Label,
-    nodes: Vec<(Task, Option<Time>)>,
+    nodes: Vec<(Task, NodeOptions)>,
+    /// The GPU of each node that names none.
+    pub(super) gpu: NodeGpu,
     /// Each edge is a node, a node that depends on it, and the dependency's source location.
     edges: Vec<(Node, Node, Place)>,
     critical_path_first: bool,
     variation: f64,
     seed: u64,
+}
+
+/// Where a node runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum NodeGpu {
+    /// On the GPU of the stream that the graph is launched in.
+    #[default]
+    OfLaunch,
+    Fixed(usize),
+    /// The driver chooses.
+    Auto,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeOptions {
+    pub estimate: Option<Time>,
+    pub gpu: NodeGpu,
+    /// What a node on another GPU must be sent before it can follow this one.
+    pub output_bytes: u64,
 }
 
 /// One launch, copy or engine job in a [`Graph`].
@@ -46,7 +67,9 @@ pub struct Shape {
 #[derive(Debug)]
 pub struct NodeSpec {
     pub task: usize,
-    pub estimate: Option<Time>,
+    pub options: NodeOptions,
+    /// The context that runs the node, once it is placed. `None` for the launch's context.
+    pub context: Option<usize>,
     /// The nodes that this node depends on, without duplicates.
     pub after: Vec<usize>,
 }
@@ -55,19 +78,20 @@ impl Graph {
     /// Creates an empty graph. Where dependencies allow, nodes start in the order they were added.
     #[track_caller]
     pub fn new(name: &str) -> Self {
-        let (nodes, edges, critical_path_first, variation, seed) = Default::default();
+        let (nodes, gpu, edges, critical_path_first, variation, seed) = Default::default();
         let (owner, label) = (Owner::new(), Label::new(name));
-        Self { owner, label, nodes, edges, critical_path_first, variation, seed }
+        Self { owner, label, nodes, gpu, edges, critical_path_first, variation, seed }
     }
 
     /// Adds a node with no dependencies.
     pub fn add(&mut self, work: impl Into<Work>) -> Node {
-        self.add_task(work.into().0, None)
+        self.add_task(work.into().0, NodeOptions::default())
     }
 
     /// As [`Self::add`], with the node's expected duration for [`Self::critical_path_first`].
     pub fn add_with_estimate(&mut self, work: impl Into<Work>, estimate: Duration) -> Node {
-        self.add_task(work.into().0, Some(estimate.into()))
+        let estimate = Some(estimate.into());
+        self.add_task(work.into().0, NodeOptions { estimate, ..NodeOptions::default() })
     }
 
     /// Makes `then` start only when `first` has finished.
@@ -81,13 +105,18 @@ impl Graph {
         self.critical_path_first = true;
     }
 
+    /// Leaves each node's GPU to the driver, which places the critical path first.
+    pub fn run_on_any_gpu(&mut self) {
+        self.gpu = NodeGpu::Auto;
+    }
+
     /// Varies each timed node's duration in each launch, by up to `fraction` of it either way.
     pub fn vary(&mut self, fraction: f64, seed: u64) {
         (self.variation, self.seed) = (fraction, seed);
     }
 
-    pub(super) fn add_task(&mut self, task: Task, estimate: Option<Time>) -> Node {
-        self.nodes.push((task, estimate));
+    pub(super) fn add_task(&mut self, task: Task, options: NodeOptions) -> Node {
+        self.nodes.push((task, options));
         Node(self.owner.handle(self.nodes.len() - 1))
     }
 
@@ -99,9 +128,9 @@ impl Graph {
 impl Workload {
     /// Checks a graph and makes it ready to launch. A cycle is an error that names its nodes.
     pub fn instantiate(&mut self, graph: Graph) -> Result<GraphExec, InputError> {
-        let Graph { owner, label, nodes, edges, critical_path_first, variation, seed } = graph;
+        let Graph { owner, label, nodes, gpu, edges, critical_path_first, variation, seed } = graph;
         let Label { name, place, .. } = label;
-        let others: usize = self.graphs.iter().map(|graph| graph.nodes.len()).sum();
+        let others = self.graph_nodes;
         if nodes.is_empty() {
             return Err(place.error(format!("graph `{name}` has no nodes")));
         } else if others + nodes.len() > MAX_NODES {
@@ -109,11 +138,14 @@ impl Workload {
         } else if !(0.0..=1.0).contains(&variation) {
             return Err(place.error("a graph's variation must be from 0 to 1"));
         }
-        let node = |(task, estimate): (Task, _)| {
+        let node = |(task, mut options): (Task, NodeOptions)| {
+            if options.gpu == NodeGpu::OfLaunch {
+                options.gpu = gpu;
+            }
             if task.slices() > 1 {
                 return Err(task.label().place.error("a graph's node cannot be cut into slices"));
             }
-            Ok(NodeSpec { task: self.add_task(task)?, estimate, after: Vec::new() })
+            Ok(NodeSpec { task: self.add_task(task)?, options, context: None, after: Vec::new() })
         };
         let mut nodes = nodes.into_iter().map(node).collect::<Result<Vec<_>, InputError>>()?;
         for (first, then, place) in &edges {
@@ -134,6 +166,7 @@ impl Workload {
                 format!("graph `{}` has a cycle: {}", shape.name, names.join(" waits for "));
             return Err(closes.map_or(&place, |edge| &edge.2).error(message));
         }
+        self.graph_nodes += shape.nodes.len();
         self.graphs.push(shape);
         Ok(GraphExec(self.owner.handle(self.graphs.len() - 1)))
     }

@@ -60,6 +60,18 @@ pub struct Event(pub(super) Handle);
 pub struct GraphExec(pub(super) Handle);
 
 impl Workload {
+    pub(crate) fn stream_at(&self, index: usize) -> Stream {
+        Stream(Some(self.owner.handle(index)))
+    }
+
+    pub(crate) fn event_at(&self, index: usize) -> Event {
+        Event(self.owner.handle(index))
+    }
+
+    pub(crate) fn graph_at(&self, index: usize) -> GraphExec {
+        GraphExec(self.owner.handle(index))
+    }
+
     pub(crate) fn buffer_index(&self, buffer: Buffer, place: &Place) -> Result<usize, InputError> {
         let index = self.owner.index(buffer.handle, "buffer", place)?;
         match self.buffers[index].generation == buffer.generation {
@@ -68,7 +80,7 @@ impl Workload {
         }
     }
 
-    /// The index of `stream`, which must belong to the calling `context`.
+    /// The index of `stream`, which must belong to the process of the calling `context`.
     pub(super) fn stream_index(
         &self,
         stream: Stream,
@@ -78,7 +90,7 @@ impl Workload {
         let Some(handle) = stream.0 else { return Ok(self.contexts[context].default_stream) };
         let index = self.owner.index(handle, "stream", place)?;
         match self.streams[index].context {
-            owner if owner == context => Ok(index),
+            owner if self.primary(owner) == self.primary(context) => Ok(index),
             owner => Err(self.foreign("this stream", owner, place)),
         }
     }

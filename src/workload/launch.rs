@@ -39,6 +39,7 @@ impl Launch {
     pub fn new_3d(kernel: &str, grid: [u32; 3], block: [u32; 3]) -> Self {
         let spec = LaunchSpec {
             kernel: kernel.into(),
+            module: None,
             grid,
             block,
             registers: None,

@@ -17,10 +17,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub use arg::{Arg, ParameterKind};
-pub use buffer::{Mismatch, Storage};
-pub use context::Context;
+pub use buffer::{Mismatch, Storage, Variable};
+pub use context::{Context, MAX_GPUS};
 pub use element::Element;
-pub use graph::{Graph, Node, Shape as GraphShape};
+pub use graph::{Graph, Node, NodeGpu, Shape as GraphShape};
 pub use handle::{Buffer, Event, GraphExec, Stream};
 pub use launch::Launch;
 pub use thread::{Action, Call, Operation, Program, Thread};
@@ -32,10 +32,10 @@ use warpwright_chip::{Chip, Setting};
 use warpwright_driver::{Process, StreamSpec};
 use warpwright_io::{InputError, Place, Source};
 
-const MAX_PTX_FILES: usize = 64;
-const MAX_BUFFERS: usize = 65_536;
+const MAX_PTX_FILES: usize = 1024;
+pub const MAX_BUFFERS: usize = 65_536;
 const MAX_STREAMS: usize = 4096;
-const MAX_COMMANDS: u32 = 1_000_000;
+pub const MAX_COMMANDS: u32 = 1_000_000;
 
 /// What the legacy default stream is called in reports.
 const DEFAULT_STREAM: &str = "default";
@@ -59,6 +59,11 @@ pub struct Workload {
     freed_buffers: Vec<usize>,
     /// The total size of the buffers that have not been freed.
     buffer_bytes: u64,
+    /// A load from just outside a buffer is reported, and is not a fault.
+    pub(crate) allows_stray_loads: bool,
+    /// The calls are those of programs that run under `exec`.
+    pub(crate) is_live: bool,
+    pub(crate) gpus: usize,
     /// Context 0 is `main`.
     pub(crate) contexts: Vec<Process>,
     /// The context that new buffers, streams, events and threads belong to.
@@ -68,6 +73,8 @@ pub struct Workload {
     pub(crate) events: Vec<(String, usize)>,
     /// The host's locks, which all contexts share.
     pub(crate) locks: BTreeMap<String, usize>,
+    /// What the host writes with no copy engine.
+    pub(crate) writes: Vec<Transfer>,
     /// Each launch, copy and engine job, stored once however often it is submitted.
     pub(crate) tasks: Vec<Task>,
     pub(crate) graphs: Vec<GraphShape>,
@@ -75,6 +82,8 @@ pub struct Workload {
     pub(crate) ops: Vec<Operation>,
     /// The commands counted so far against [`MAX_COMMANDS`].
     pub(crate) commands: u64,
+    /// The nodes counted so far against the limit for graphs.
+    pub(crate) graph_nodes: usize,
 }
 
 impl Default for Workload {
@@ -95,16 +104,21 @@ impl Workload {
             buffers: Vec::new(),
             freed_buffers: Vec::new(),
             buffer_bytes: 0,
+            allows_stray_loads: false,
+            is_live: false,
+            gpus: 1,
             contexts: Vec::new(),
             current: 0,
             streams: Vec::new(),
             events: Vec::new(),
             locks: BTreeMap::new(),
+            writes: Vec::new(),
             tasks: Vec::new(),
             graphs: Vec::new(),
             threads: Vec::new(),
             ops: Vec::new(),
             commands: 0,
+            graph_nodes: 0,
         };
         workload.add_context(Process::new(MAIN_CONTEXT));
         workload
@@ -190,11 +204,11 @@ impl Workload {
         Event(self.owner.handle(self.events.len() - 1))
     }
 
-    /// Returns the current context's host thread `number`, creating it on first use. All threads
+    /// Returns the current process's host thread `number`, creating it on first use. All threads
     /// run concurrently from the start of the run.
     pub fn thread(&mut self, number: u8) -> Thread<'_> {
         let context = self.current;
-        Thread::of(self, context, number)
+        Thread::of(self, context, number.into())
     }
 
     /// Loads the workload's chip. `chip` and `settings` override the workload's own.
@@ -222,14 +236,19 @@ impl Workload {
 
     pub(crate) fn add_buffer(
         &mut self,
-        mut storage: Storage,
+        storage: Storage,
         place: &Place,
     ) -> Result<Buffer, InputError> {
         if self.buffers.len() - self.freed_buffers.len() == MAX_BUFFERS {
             return Err(place.error(format!("a workload has at most {MAX_BUFFERS} buffers")));
         }
-        storage.check_declaration(self.buffer_bytes, place)?;
-        self.buffer_bytes += storage.layout.bytes();
+        storage.check_declaration(if storage.is_dynamic { 0 } else { self.buffer_bytes }, place)?;
+        self.buffer_bytes += if storage.is_dynamic { 0 } else { storage.layout.bytes() };
+        Ok(self.push_buffer(storage))
+    }
+
+    /// As [`Self::add_buffer`], without the limits of a workload that is held whole.
+    pub(crate) fn push_buffer(&mut self, mut storage: Storage) -> Buffer {
         let index = self.freed_buffers.pop().unwrap_or(self.buffers.len());
         storage.generation = self.buffers.get(index).map_or(0, |freed| freed.generation);
         let Storage { on_host, generation, .. } = storage;
@@ -237,7 +256,7 @@ impl Workload {
             Some(freed) => *freed = storage,
             None => self.buffers.push(storage),
         }
-        Ok(Buffer { handle: self.owner.handle(index), generation, on_host })
+        Buffer { handle: self.owner.handle(index), generation, on_host }
     }
 
     pub(crate) fn free_buffer(&mut self, index: usize) {
@@ -246,7 +265,11 @@ impl Workload {
         self.freed_buffers.push(index);
     }
 
-    fn add_stream(&mut self, spec: StreamSpec, place: &Place) -> Result<Stream, InputError> {
+    pub(crate) fn add_stream(
+        &mut self,
+        spec: StreamSpec,
+        place: &Place,
+    ) -> Result<Stream, InputError> {
         if [DEFAULT_STREAM, "device", ""].contains(&&*spec.name) {
             let error = place.error(format!("a stream cannot be called `{}`", spec.name));
             return Err(error.help("`default` is the legacy default stream, and `device` is all"));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use warpwright_driver::Until;
 use warpwright_io::time::Time;
 use warpwright_io::{InputError, Place};
 
@@ -14,8 +15,9 @@ use super::{
 /// One host thread's calls, in order.
 #[derive(Debug)]
 pub struct Program {
+    /// The context of the thread's process on the first GPU.
     pub context: usize,
-    pub number: u8,
+    pub number: u32,
     pub calls: Vec<Call>,
 }
 
@@ -29,6 +31,17 @@ pub enum Call {
         depth: usize,
         after: Time,
     },
+    Poll {
+        until: Until,
+        every: Time,
+    },
+    Await(usize),
+    Release(usize),
+    /// Gives the buffer with this index its memory.
+    Malloc(usize),
+    Free(usize),
+    /// Makes the write with this index in [`Workload::writes`].
+    Write(usize),
 }
 
 /// One line of the report. A graph's nodes follow its launch, and have no call of their own.
@@ -36,6 +49,7 @@ pub enum Call {
 pub struct Operation {
     pub name: Arc<str>,
     pub thread: usize,
+    pub context: usize,
     pub stream: Option<usize>,
     pub action: Action,
     /// The op's index among the slices of its launch.
@@ -64,6 +78,8 @@ pub enum Action {
     },
     Record(usize),
     Wait(usize),
+    /// Holds the op's stream until this semaphore is released.
+    Hold(usize),
     /// Waits for the op's stream, or for the device if the op has no stream.
     Sync,
     SyncEvent(usize),
@@ -76,20 +92,22 @@ pub enum Action {
 pub struct Thread<'a> {
     workload: &'a mut Workload,
     index: usize,
+    /// The context whose default stream and whose work the calls mean.
+    context: usize,
     lock: Option<usize>,
     /// For a call from a workload file: its source location, and its `name` if it has one.
     written: Option<(&'a Place, Option<&'a Arc<str>>)>,
 }
 
 impl<'a> Thread<'a> {
-    pub(super) fn of(workload: &'a mut Workload, context: usize, number: u8) -> Self {
-        let threads = &mut workload.threads;
-        let known = threads.iter().position(|it| (it.context, it.number) == (context, number));
+    pub(crate) fn of(workload: &'a mut Workload, context: usize, number: u32) -> Self {
+        let (primary, threads) = (workload.primary(context), &mut workload.threads);
+        let known = threads.iter().position(|it| (it.context, it.number) == (primary, number));
         let index = known.unwrap_or_else(|| {
-            threads.push(Program { context, number, calls: Vec::new() });
+            threads.push(Program { context: primary, number, calls: Vec::new() });
             threads.len() - 1
         });
-        Self { workload, index, lock: None, written: None }
+        Self { workload, index, context, lock: None, written: None }
     }
 
     pub(crate) fn index(&self) -> usize {
@@ -106,28 +124,31 @@ impl<'a> Thread<'a> {
         let locks = &mut self.workload.locks;
         let next = locks.len();
         let lock = Some(*locks.entry(lock.into()).or_insert(next));
-        Thread { workload: self.workload, index: self.index, lock, written: self.written }
+        Thread {
+            workload: self.workload,
+            index: self.index,
+            context: self.context,
+            lock,
+            written: self.written,
+        }
     }
 
     /// Launches a kernel.
     #[track_caller]
     pub fn launch(&mut self, stream: Stream, launch: Launch) -> Result<(), InputError> {
-        let task = self.workload.add_task(Task::Launch(launch))?;
-        self.submit(stream, task)
+        self.add_task(stream, Task::Launch(launch))
     }
 
     /// Starts a copy.
     #[track_caller]
     pub fn copy(&mut self, stream: Stream, transfer: Transfer) -> Result<(), InputError> {
-        let task = self.workload.add_task(Task::Transfer(transfer))?;
-        self.submit(stream, task)
+        self.add_task(stream, Task::Transfer(transfer))
     }
 
     /// Submits a job to a fixed-function engine.
     #[track_caller]
     pub fn job(&mut self, stream: Stream, job: Job) -> Result<(), InputError> {
-        let task = self.workload.add_task(Task::Job(job))?;
-        self.submit(stream, task)
+        self.add_task(stream, Task::Job(job))
     }
 
     /// Launches a graph as one operation in `stream`. Launches of the same graph never overlap.
@@ -138,10 +159,12 @@ impl<'a> Thread<'a> {
         let (name, size, round) = (shape.name.clone(), shape.size(), shape.launches);
         self.add(name, Some(stream), Action::Graph { graph, round }, size)?;
         let Workload { graphs, tasks, ops, .. } = self.workload;
-        let (shape, stream) = (&mut graphs[graph], ops.last().and_then(|op| op.stream));
+        let &Operation { stream, context, .. } = ops.last().expect("it was just added");
+        let shape = &mut graphs[graph];
         ops.extend(shape.nodes.iter().enumerate().map(|(node, spec)| Operation {
             name: tasks[spec.task].label().name.clone(),
             thread: self.index,
+            context,
             stream,
             action: Action::Node { graph, node },
             slice: 0,
@@ -198,6 +221,17 @@ impl<'a> Thread<'a> {
         Ok(())
     }
 
+    /// Makes later work in `stream` wait until a thread releases the semaphore with this number.
+    pub(crate) fn hold(&mut self, stream: Stream, semaphore: usize) -> Result<(), InputError> {
+        self.add("hold".into(), Some(stream), Action::Hold(semaphore), 1)
+    }
+
+    #[track_caller]
+    pub(crate) fn add_task(&mut self, stream: Stream, task: Task) -> Result<(), InputError> {
+        let task = self.workload.add_task(task)?;
+        self.submit(stream, task)
+    }
+
     /// Submits one of the workload's tasks, which may have been submitted before.
     #[track_caller]
     pub(super) fn submit(&mut self, stream: Stream, task: usize) -> Result<(), InputError> {
@@ -227,7 +261,7 @@ impl<'a> Thread<'a> {
     ) -> Result<(), InputError> {
         let event = self.workload.event_index(event, &self.place())?;
         let (name, owner) = &self.workload.events[event];
-        if *owner != self.workload.threads[self.index].context {
+        if self.workload.primary(*owner) != self.workload.primary(self.context) {
             return Err(self.workload.foreign("this event", *owner, &self.place()));
         }
         self.add(name.as_str().into(), stream, action(event), 1)
@@ -242,9 +276,9 @@ impl<'a> Thread<'a> {
         commands: u64,
     ) -> Result<(), InputError> {
         let (place, thread) = (self.place(), self.index);
-        let context = self.workload.threads[thread].context;
         let stream =
-            stream.map(|it| self.workload.stream_index(it, context, &place)).transpose()?;
+            stream.map(|it| self.workload.stream_index(it, self.context, &place)).transpose()?;
+        let context = stream.map_or(self.context, |it| self.workload.streams[it].context);
         if self.workload.commands + commands > MAX_COMMANDS.into() {
             return Err(too_many_commands(&place));
         }
@@ -254,6 +288,7 @@ impl<'a> Thread<'a> {
         self.workload.ops.push(Operation {
             name,
             thread,
+            context,
             stream,
             action,
             slice: 0,
@@ -281,7 +316,7 @@ impl Workload {
             (Some(Task::Job(_)), _) => "engine",
             (_, Action::Graph { .. }) => "graph",
             (_, Action::Record(_)) => "record",
-            (_, Action::Wait(_)) => "wait",
+            (_, Action::Wait(_) | Action::Hold(_)) => "wait",
             (_, Action::Host(_)) => "host",
             _ => "sync",
         }

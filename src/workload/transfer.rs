@@ -1,8 +1,10 @@
 //! One copy.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use warpwright_chip::Direction;
+use warpwright_device::Pitched;
 use warpwright_io::InputError;
 use warpwright_io::time::Time;
 
@@ -17,13 +19,22 @@ pub const MAX_BYTES: u64 = 1 << 46;
 pub struct End {
     pub buffer: Buffer,
     pub offset: u64,
+    /// The bytes from one row to the next, and from one layer to the next. Zero packs them.
+    pub pitches: [u64; 2],
     /// This end is the host's copy of the device buffer's initial contents, not the buffer itself.
     pub is_initial_contents: bool,
 }
 
 impl End {
     pub fn of(buffer: Buffer) -> Self {
-        Self { buffer, offset: 0, is_initial_contents: false }
+        Self { buffer, offset: 0, pitches: [0; 2], is_initial_contents: false }
+    }
+
+    /// The end's rows, in a buffer at `address`.
+    pub fn pitched(self, address: u64, [width, rows, _]: [u64; 3]) -> Pitched {
+        let row = if self.pitches[0] == 0 { width } else { self.pitches[0] };
+        let layer = if self.pitches[1] == 0 { row.saturating_mul(rows) } else { self.pitches[1] };
+        Pitched { address: address + self.offset, pitches: [row, layer] }
     }
 
     pub fn index(self) -> usize {
@@ -39,8 +50,12 @@ pub struct Transfer {
     /// The source. Data moves only if both `from` and `to` are set.
     pub(crate) from: Option<End>,
     pub(crate) to: Option<End>,
-    /// `None` copies as many bytes as both ends have.
+    /// In place of `from`: the bytes whose repeats fill each row.
+    pub(crate) fill: Option<Arc<[u8]>>,
+    /// The bytes of a row. `None` copies as many as both ends have.
     pub(super) bytes: Option<u64>,
+    /// The rows of a layer, and the layers.
+    pub(crate) counts: [u64; 2],
     /// Overrides the time computed from the size.
     pub(crate) duration: Option<Time>,
     pub(crate) pinned: bool,
@@ -62,7 +77,17 @@ impl Transfer {
     #[track_caller]
     pub fn without_data(direction: Direction) -> Self {
         let label = Label::new(direction.name());
-        Self { label, direction, from: None, to: None, bytes: None, duration: None, pinned: true }
+        Self {
+            label,
+            direction,
+            from: None,
+            to: None,
+            fill: None,
+            bytes: None,
+            counts: [1; 2],
+            duration: None,
+            pinned: true,
+        }
     }
 
     /// Sets the number of bytes to copy.
@@ -86,14 +111,24 @@ impl Transfer {
         Self { pinned: false, ..self }
     }
 
+    /// The bytes of a row, the rows of a layer, and the layers.
+    pub(crate) fn extent(&self, workload: &Workload) -> [u64; 3] {
+        [self.width(workload), self.counts[0], self.counts[1]]
+    }
+
     /// The size in bytes. Zero for a copy that has only a duration.
     pub(crate) fn size(&self, workload: &Workload) -> u64 {
+        self.extent(workload).into_iter().fold(1, u64::saturating_mul)
+    }
+
+    fn width(&self, workload: &Workload) -> u64 {
         let left =
             |end: End| workload.buffers[end.index()].layout.bytes().saturating_sub(end.offset);
         self.bytes.or([self.from, self.to].into_iter().flatten().map(left).min()).unwrap_or(0)
     }
 
-    pub(super) fn check(&self, workload: &Workload) -> Result<(), InputError> {
+    /// `has_sides` unless the host does the copy itself, between any two buffers.
+    pub(super) fn check(&self, workload: &Workload, has_sides: bool) -> Result<(), InputError> {
         let (place, ends) = (&self.label.place, [self.from, self.to]);
         let refuse = |message: String| Err(place.error(message));
         ends.iter()
@@ -101,10 +136,16 @@ impl Transfer {
             .try_for_each(|end| workload.buffer_index(end.buffer, place).map(drop))?;
         let (bytes, direction) = (self.size(workload), self.direction.name());
         for (end, on_host) in ends.into_iter().zip(self.direction.sides()) {
-            let Some(end @ End { buffer, offset, is_initial_contents }) = end else { continue };
+            let Some(end @ End { buffer, offset, is_initial_contents, .. }) = end else { continue };
             let storage = &workload.buffers[end.index()];
             let (name, size) = (&storage.name, storage.layout.bytes());
-            if (buffer.on_host || is_initial_contents) != on_host {
+            let (extent, rows) = (self.extent(workload), end.pitched(0, self.extent(workload)));
+            let bytes = rows.span(extent);
+            if rows.pitches[0] < extent[0]
+                || rows.pitches[1] < rows.pitches[0].saturating_mul(extent[1])
+            {
+                return refuse(format!("the rows of this copy overlap in `{name}`"));
+            } else if (buffer.on_host || is_initial_contents) != on_host && has_sides {
                 let side = if on_host { "device" } else { "host" };
                 return refuse(format!(
                     "`{name}` is on the {side}, the wrong side for this {direction} copy"
@@ -126,6 +167,7 @@ impl Transfer {
             [Some(from), Some(to)]
                 if from.buffer == to.buffer
                     && !from.is_initial_contents
+                    && self.counts == [1; 2]
                     && from.offset.abs_diff(to.offset) < bytes =>
             {
                 refuse("this copy's source and destination overlap".into())

@@ -10,7 +10,7 @@ use super::{Arg, End, Launch, Transfer, Workload};
 
 /// A [`Launch`], a [`Transfer`] or a [`Job`].
 #[derive(Clone, Debug)]
-pub struct Work(pub(super) Task);
+pub struct Work(pub(crate) Task);
 
 #[derive(Clone, Debug)]
 pub enum Task {
@@ -123,7 +123,7 @@ impl Task {
             .try_for_each(|time| time.checked(place).map(drop))?;
         match self {
             Self::Launch(launch) => launch.check(workload),
-            Self::Transfer(transfer) => transfer.check(workload),
+            Self::Transfer(transfer) => transfer.check(workload, true),
             Self::Job(_) => Ok(()),
         }
     }

@@ -47,7 +47,7 @@ pub fn all() -> impl Iterator<Item = &'static dyn Policy> {
 }
 
 /// The Verilog file that an arbiter's name stands for, if it does.
-fn file(ArbiterName { name, place }: &ArbiterName) -> Option<PathBuf> {
+pub fn file(ArbiterName { name, place }: &ArbiterName) -> Option<PathBuf> {
     let folder = match place {
         Some(Place::Text { source, .. }) => source.path().parent(),
         _ => None,

@@ -93,6 +93,10 @@ macro_rules! chip_keys {
 chip_keys! {
     /// Adds the guard that keeps any warp from starving, whatever the arbiter does.
     progress_guard: bool = boolean() or true,
+    /// What a program is told under `exec`: 90 stands for 9.0.
+    compute_capability: u32 = integer(10..=999) or 70,
+    /// The device memory that a program may allocate under `exec`.
+    memory_mib: u32 = integer(1..=1 << 24) or 16_384,
     clock_mhz: u32 = integer(1..=10_000),
     sms: u32 = integer(1..=1024),
     /// Warp schedulers in an SM. Each has an equal share of its warp slots and registers.
@@ -162,6 +166,10 @@ chip_keys! {
     /// The host link's bandwidth in each direction.
     host_link_gb_per_s: u32 = integer(1..=1_000_000),
     pageable_gb_per_s: u32 = integer(1..=1_000_000),
+    /// The bandwidth from one GPU to another.
+    peer_link_gb_per_s: u32 = integer(1..=1_000_000) or 12,
+    /// The delay from one GPU to another.
+    peer_link_ns: u32 = integer(0..=1_000_000) or 2000,
     /// The delay of every link to an SM.
     link_latency: u32 = integer(1..=1024),
     int_latency: u32 = integer(1..=64),
@@ -250,6 +258,16 @@ impl Chip {
         let chip = Self::from_layers(&layers)?;
         chip.check_rules(&layers)?;
         Ok(chip)
+    }
+
+    /// The delay from one GPU to another, in cycles.
+    pub fn peer_latency(&self) -> u64 {
+        Time::from(Duration::from_nanos(self.peer_link_ns.into())).cycles(self.clock_mhz)
+    }
+
+    /// The cycles that `bytes` take at `gb_per_s`.
+    pub fn transfer_cycles(&self, bytes: u64, gb_per_s: u32) -> u64 {
+        (bytes * u64::from(self.clock_mhz)).div_ceil(1000 * u64::from(gb_per_s))
     }
 
     fn check_rules(&self, layers: &Layers) -> Result<(), InputError> {

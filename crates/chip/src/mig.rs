@@ -97,7 +97,12 @@ impl Chip {
         chip.name = format!("{} {}", self.name, profile.name);
         chip.sm_groups = (self.sm_groups * profile.sms / self.sms).max(1);
         (chip.sms, chip.copy_engines) = (profile.sms, profile.copy_engines);
-        for whole in [&mut chip.l2_bytes, &mut chip.l2_bytes_per_cycle, &mut chip.dram_gb_per_s] {
+        for whole in [
+            &mut chip.memory_mib,
+            &mut chip.l2_bytes,
+            &mut chip.l2_bytes_per_cycle,
+            &mut chip.dram_gb_per_s,
+        ] {
             *whole = share(*whole).max(1);
         }
         for pool in &mut chip.engines {

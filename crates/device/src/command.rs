@@ -7,6 +7,8 @@ use warpwright_chip::occupancy::{Footprint, Occupancy};
 use warpwright_isa::Kernel;
 use warpwright_lanes as lanes;
 
+use crate::Route;
+
 /// The client's number for an operation, by which events name it. No two operations share one.
 pub type OpId = usize;
 
@@ -149,6 +151,24 @@ impl SmMask {
     }
 }
 
+/// A bandwidth that copies share.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Channel {
+    /// One direction of a GPU's link to the host.
+    Host {
+        gpu: usize,
+        direction: Direction,
+    },
+    /// One direction of the link between two GPUs.
+    Peer {
+        from: usize,
+        to: usize,
+    },
+    Dram {
+        instance: usize,
+    },
+}
+
 /// A copy or a fixed-function job, as an engine does it.
 #[derive(Default)]
 pub struct Job {
@@ -158,13 +178,15 @@ pub struct Job {
     /// The job takes `cycles`, whatever shares its bandwidth.
     pub is_timed: bool,
     pub bytes: u64,
-    /// The destination and source addresses, if the job moves data.
-    pub route: Option<[u64; 2]>,
-    /// The direction, if the job is a copy.
-    pub direction: Option<Direction>,
+    /// What the job moves, if it moves data.
+    pub route: Option<Route>,
+    /// What the job shares with other copies, if it is a copy.
+    pub channel: Option<Channel>,
+    /// How many times each byte crosses the DRAM bus of the engine's GPU.
+    pub dram_passes: u64,
     /// The bandwidth that a copy takes when it runs alone.
     pub gb_per_s: u32,
-    /// The total bandwidth in the copy's direction.
+    /// The total bandwidth of `channel`.
     pub channel_gb_per_s: u32,
     /// The call returns only when the job is done.
     pub is_blocking: bool,

@@ -147,6 +147,19 @@ impl Device {
         &mut self.memory
     }
 
+    /// The loaded code, and the memory that it works on.
+    pub fn program_and_memory(&mut self) -> (&Program, &mut GlobalMemory) {
+        (&self.env.program, &mut self.memory)
+    }
+
+    pub fn chip_and_memory(&mut self) -> (&Chip, &mut GlobalMemory) {
+        (&self.env.chip, &mut self.memory)
+    }
+
+    pub fn stops_at_fault(&self) -> bool {
+        self.env.stops_at_fault
+    }
+
     pub fn simulator(&self) -> &Simulator {
         &self.simulator
     }

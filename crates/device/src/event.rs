@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use warpwright_chip::occupancy::Limiter;
+use warpwright_lanes::FaultKind;
 use warpwright_rtl::front_end::runlist::Cause;
 
 use crate::{Grid, HwContext, OpId, PerfCounters, TsgId};
@@ -47,6 +48,7 @@ pub enum Event {
     Fault(Fault),
     /// The runlist has reset a TSG, after a fault or a watchdog timeout, while `kernels` ran.
     Reset {
+        context: HwContext,
         tsg: TsgId,
         cycle: u64,
         kernels: Vec<Arc<str>>,
@@ -67,6 +69,7 @@ pub enum Observation {
         context: usize,
         text: Vec<u8>,
     },
+    StrayLoad(StrayLoad),
     TimeSlice(TimeSlice),
     Switch(Switch),
 }
@@ -126,10 +129,22 @@ pub struct Switch {
 #[derive(Clone)]
 pub struct Fault {
     pub cycle: u64,
-    pub sm: usize,
+    /// `None` in a launch that runs functionally.
+    pub sm: Option<usize>,
     pub grid: Grid,
     pub block: [u32; 3],
     pub thread: [u32; 3],
     pub pc: u32,
+    pub kind: FaultKind,
     pub cause: String,
+}
+
+/// The loads of one instruction from just outside an allocation.
+pub struct StrayLoad {
+    pub op: OpId,
+    pub pc: u32,
+    /// How many threads made such a load.
+    pub count: u64,
+    /// Where the first of them read.
+    pub first: String,
 }

@@ -18,16 +18,18 @@ mod measure;
 mod paths;
 mod remote;
 mod reset;
+mod route;
 mod sm;
 mod window;
 mod wiring;
 mod worker_pool;
 
 pub use command::{
-    Command, Grid, HwContext, Job, JobRun, Launch, OpId, Registers, SmMask, Tsg, TsgId, Work,
+    Channel, Command, Grid, HwContext, Job, JobRun, Launch, OpId, Registers, SmMask, Tsg, TsgId,
+    Work,
 };
 pub use device::{Device, Options};
-pub use event::{Event, Fault, GridStall, Observation, Span, Switch, TimeSlice};
+pub use event::{Event, Fault, GridStall, Observation, Span, StrayLoad, Switch, TimeSlice};
 pub use front_end::FRONT_END_LATENCY;
 pub use hang::{Hang, Waiter};
 pub use layout::Layout;
@@ -36,4 +38,5 @@ pub use measure::contention::Contention;
 pub use measure::history::{History, WarpLogOptions, WarpState};
 pub use measure::lines::InstructionCounters;
 pub use measure::perf_counters::{PerfCounters, Stall};
+pub use route::{Origin, Pitched, Route};
 pub use window::Idle;

@@ -2,7 +2,7 @@
 //! of a cluster.
 
 use warpwright_isa::special::Mbarrier;
-use warpwright_lanes::{Access, AsyncOp, Block, Copied, SharedAddress};
+use warpwright_lanes::{Access, AsyncOp, Block, Copied, FaultKind, SharedAddress};
 use warpwright_rtl::front_end::hw_context::cluster_barrier::Update;
 use warpwright_rtl::isa::Group;
 use warpwright_rtl::sm::preemption::Mode;
@@ -103,11 +103,12 @@ impl Device {
         );
         self.sms[sm].fail_later(Fault {
             cycle: self.now,
-            sm,
+            sm: Some(sm),
             grid,
             block,
             thread,
             pc: request.warp_pc.pc,
+            kind: FaultKind::IllegalAddress,
             cause,
         });
     }

@@ -24,12 +24,18 @@ enum Queue {
 }
 
 impl Device {
+    /// The next cycle in which anything happens, given that the host next acts in cycle `host`.
+    pub fn next_event(&self, host: u64) -> u64 {
+        let domains = &self.simulator.domains()[1..];
+        let events = self.sms.iter().zip(domains).map(|(sm, domain)| sm.next_event(domain));
+        events.fold(self.next_front_end_event(host), u64::min)
+    }
+
     /// Begins the next window in which anything happens, given that the host next acts in cycle
     /// `host`. The window ends by cycle `limit`.
     pub fn begin_window(&mut self, host: u64, limit: u64) -> Result<(), Idle> {
-        let (length, domains) = (self.simulator.lookahead(), &self.simulator.domains()[1..]);
-        let events = self.sms.iter().zip(domains).map(|(sm, domain)| sm.next_event(domain));
-        match events.fold(self.next_front_end_event(host), u64::min) {
+        let length = self.simulator.lookahead();
+        match self.next_event(host) {
             NEVER => Err(Idle::ForEver),
             next if next >= limit => Err(Idle::UntilTheLimit),
             next => {
@@ -78,7 +84,9 @@ impl Device {
     fn serve_l2(&mut self) {
         let (mut order, mut remote_requests, mut printed) = (Vec::new(), Vec::new(), Vec::new());
         for &sm in &self.active {
-            let Sm { for_l2, bursts, async_ops, .. } = &mut self.sms[sm];
+            let Sm { for_l2, bursts, async_ops, stray_loads, .. } = &mut self.sms[sm];
+            self.events
+                .extend(stray_loads.drain(..).map(Observation::StrayLoad).map(Event::Observed));
             order.extend(
                 for_l2.iter().enumerate().map(|(index, it)| (it.cycle, sm, Queue::Access, index)),
             );

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 use warpwright_device::{Device, HwContext, Tsg, TsgId};
 
+use crate::driver::Submitter;
 use crate::streams::Progress;
 use crate::{Sharing, StreamId};
 
@@ -29,8 +30,10 @@ pub struct Context {
     pub counts: Vec<u64>,
     /// By hardware queue: the last command that entered it.
     pub last_in_queue: Vec<Option<Arc<Progress>>>,
-    /// The thread whose command is on offer in this cycle.
-    pub offering: Option<usize>,
+    /// Whose command is on offer in this cycle.
+    pub offering: Option<Submitter>,
+    /// The context holds what is left of a TSG that has failed and started afresh.
+    pub is_abandoned: bool,
 }
 
 impl Context {
@@ -76,6 +79,8 @@ pub struct TsgState {
     pub is_lost: bool,
     /// The cycle in which the TSG last gave up a hardware context.
     pub unbound_at: u64,
+    /// The first cycle after the TSG last started afresh.
+    pub revived_at: u64,
 }
 
 pub struct Bindings {
@@ -93,7 +98,14 @@ impl Bindings {
             let processes = neighbours.iter().map(|it| it.contexts.len()).fold(1, usize::max);
             let (weight, is_graphics) = (tsg.weight, tsg.is_graphics);
             let entry = Tsg { id, priority: tsg.hardware_priority, weight, is_graphics, processes };
-            TsgState { entry, instance: tsg.instance, context: None, is_lost: false, unbound_at: 0 }
+            TsgState {
+                entry,
+                instance: tsg.instance,
+                context: None,
+                is_lost: false,
+                unbound_at: 0,
+                revived_at: 0,
+            }
         });
         let mut bindings =
             Self { contexts: Vec::new(), tsgs: tsgs.collect(), is_multiplexed: false };
@@ -108,7 +120,11 @@ impl Bindings {
             let graphics = (config.contexts * graphics).div_ceil(kinds.len().max(1)).min(most);
             let context = |index| Context {
                 id: HwContext { instance, index },
-                is_graphics: if all_fit { kinds[index] } else { index < graphics },
+                is_graphics: if all_fit {
+                    kinds.get(index) == Some(&true)
+                } else {
+                    index < graphics
+                },
                 tsg: None,
                 since: 0,
                 is_fresh: false,
@@ -117,8 +133,9 @@ impl Bindings {
                 counts: vec![0; config.streams],
                 last_in_queue: vec![None; config.queues],
                 offering: None,
+                is_abandoned: false,
             };
-            bindings.contexts.push((0..kinds.len().min(config.contexts)).map(context).collect());
+            bindings.contexts.push((0..config.contexts).map(context).collect());
             for (index, tsg) in own.enumerate().filter(|_| all_fit) {
                 bindings.bind(tsg, HwContext { instance, index }, 0, device);
             }
@@ -135,7 +152,7 @@ impl Bindings {
     }
 
     fn is_alive(&self, context: &Context) -> bool {
-        context.tsg.is_none_or(|it| !self.tsgs[it].is_lost)
+        !context.is_abandoned && context.tsg.is_none_or(|it| !self.tsgs[it].is_lost)
     }
 
     /// The hardware contexts that can serve `tsg`: those of its kind.
@@ -148,9 +165,20 @@ impl Bindings {
         self.contexts.iter().flatten()
     }
 
+    /// Lets a TSG that has failed take another hardware context.
+    pub fn revive(&mut self, tsg: TsgId) {
+        let TsgState { instance, context, is_lost, .. } = &mut self.tsgs[tsg];
+        if let Some(index) = context.take() {
+            let context = &mut self.contexts[*instance][index];
+            (context.tsg, context.is_fresh, context.is_abandoned) = (None, false, true);
+        }
+        (*is_lost, self.is_multiplexed) = (false, true);
+    }
+
     /// After a reset of the GPU, frees the contexts of lost TSGs and binds the others again.
     pub fn rebind(&mut self, device: &mut Device) {
         for context in self.contexts.iter_mut().flatten() {
+            context.is_abandoned = false;
             context.slots.clear();
             context.streams.fill(None);
             context.counts.fill(0);

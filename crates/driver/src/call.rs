@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warpwright_device::{Grid, Job, JobRun, Launch, OpId, SmMask, TsgId, Work};
+use warpwright_device::{Grid, Job, JobRun, Launch, OpId, Route, SmMask, TsgId, Work};
 use warpwright_io::time::Time;
 
 use crate::Graph;
@@ -21,9 +21,38 @@ pub enum Call {
         depth: usize,
         after: Time,
     },
+    /// Keeps the thread busy, with no op in the report.
+    Pause(Time),
+    /// Waits, and looks only once in each period of `every`. There is no op in the report.
+    Poll {
+        until: Until,
+        every: Time,
+    },
+    /// Waits until some thread has released this semaphore.
+    Await(usize),
+    Release(usize),
+    /// Allocates zeros at `address`. This call and the next two take no time.
+    Allocate {
+        address: u64,
+        name: Arc<str>,
+        bytes: u64,
+        contexts: u64,
+    },
+    Free(u64),
+    /// The host writes memory that it can reach.
+    Write(Box<Route>),
 }
 
-/// Streams are numbered in order of creation. Events and locks have any numbers.
+/// Whose work a thread waits for: all that has been submitted to it so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Until {
+    Context(usize),
+    Stream(usize),
+    /// The latest record of an event.
+    Event(usize),
+}
+
+/// Streams are numbered in order of creation. Events, locks and semaphores have any numbers.
 pub enum Action {
     /// Submits part `slice` of a launch that is cut into `slices` parts, or a whole job.
     Submit {
@@ -46,9 +75,12 @@ pub enum Action {
         stream: usize,
         event: usize,
     },
-    /// Waits for a stream, or for all the streams of the thread's context.
-    Sync(Option<usize>),
-    SyncEvent(usize),
+    /// Later work in the stream waits until some thread has released the semaphore.
+    Hold {
+        stream: usize,
+        semaphore: usize,
+    },
+    Sync(Until),
     /// Keeps the thread busy.
     Host(Time),
 }

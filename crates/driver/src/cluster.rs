@@ -48,17 +48,28 @@ pub fn extent(
     Err(InputError::new(format!("`{name}` {cause}")))
 }
 
+/// By SM group: how many SMs of `mask` can take a block of a cluster.
+fn sms_by_group(is_paired: bool, mask: &SmMask, chip: &Chip) -> Vec<usize> {
+    let mut config = Config::default();
+    (config.sms, config.sm_groups) = (chip.sms as usize, chip.sm_groups as usize);
+    let is_allowed = |sm: usize| sm < config.sms && mask.contains(sm);
+    let is_candidate = |&sm: &usize| is_allowed(sm) && (!is_paired || is_allowed(sm ^ 1));
+    config.groups_of_sms().map(|group| group.filter(is_candidate).count()).collect()
+}
+
+/// How many clusters of `blocks` fit on an empty chip, if an SM holds `blocks_per_sm`.
+pub fn most_resident_clusters(blocks: u32, blocks_per_sm: u32, chip: &Chip) -> u32 {
+    let groups = sms_by_group(false, &SmMask::default(), chip).into_iter().map(|sms| sms as u32);
+    groups.filter(|&sms| sms >= blocks).map(|sms| sms * blocks_per_sm / blocks).sum()
+}
+
 /// Checks that some SM group of `chip` has, within `mask`, an SM for each block of a cluster.
 pub fn check_fits(launch: &Launch, mask: &SmMask, chip: &Chip) -> Result<(), InputError> {
     let blocks = launch.cluster_blocks() as usize;
     if blocks == 0 {
         return Ok(());
     }
-    let mut config = Config::default();
-    (config.sms, config.sm_groups) = (chip.sms as usize, chip.sm_groups as usize);
-    let is_allowed = |sm: usize| sm < config.sms && mask.contains(sm);
-    let is_candidate = |&sm: &usize| is_allowed(sm) && (!launch.is_paired || is_allowed(sm ^ 1));
-    match config.groups_of_sms().map(|group| group.filter(is_candidate).count()).max() {
+    match sms_by_group(launch.is_paired, mask, chip).into_iter().max() {
         Some(most) if most < blocks => Err(InputError::new(format!(
             "`{}` has clusters of {blocks} blocks, but no group on {} has more than {most} SMs for them",
             launch.kernel_name, chip.name

@@ -26,15 +26,14 @@ impl Driver {
         let now = now.max(context.since);
         let may_be_held = self.bindings.is_multiplexed && !context.is_idle();
         let Some(holder) = context.tsg.filter(|_| may_be_held) else { return now };
-        let unbound = self.threads.iter().filter(|it| {
-            self.bindings.context_of(it.tsg).is_none() && !self.bindings.tsgs[it.tsg].is_lost
-        });
-        let waiters = unbound.filter_map(|thread| {
-            let arrives = thread.next_command(&self.streams)?.submission.arrives;
-            let waits = arrives <= now
-                && self.bindings.candidates(thread.tsg).any(|it| it.id == context.id);
-            let tsg = &self.bindings.tsgs[thread.tsg];
-            waits.then(|| (Reverse(tsg.entry.priority), arrives.max(tsg.unbound_at)))
+        let waiters = self.submitters().filter_map(|submitter| {
+            let (command, ready_at) = self.next_command(submitter)?;
+            let (id, tsg) = (command.submission.tsg, &self.bindings.tsgs[command.submission.tsg]);
+            let waits = self.bindings.context_of(id).is_none()
+                && !tsg.is_lost
+                && ready_at <= now
+                && self.bindings.candidates(id).any(|it| it.id == context.id);
+            waits.then(|| (Reverse(tsg.entry.priority), ready_at.max(tsg.unbound_at)))
         });
         let Some((Reverse(priority), since)) = waiters.min() else { return now };
 

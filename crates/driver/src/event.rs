@@ -47,5 +47,11 @@ pub enum Event {
         nodes: usize,
         cycle: u64,
     },
+    /// A launch that runs functionally has issued this many more instructions.
+    RanFunctionally {
+        op: OpId,
+        warp_instructions: u64,
+        thread_instructions: u64,
+    },
     Observed(Observation),
 }

@@ -33,6 +33,10 @@ pub struct NodeSpec {
     pub estimate: Option<Time>,
     /// The nodes that this node depends on, without duplicates.
     pub after: Vec<usize>,
+    /// The default stream of the context that runs the node. `None` for the launch's context.
+    pub home: Option<usize>,
+    /// How long the node's results take to reach another GPU, besides the link's latency.
+    pub output_cycles: u64,
 }
 
 /// A graph that is ready to launch.
@@ -53,20 +57,36 @@ pub(crate) struct Step {
     pub is_last: bool,
 }
 
+/// The expected duration of a launch on an empty chip that holds `at_once` of its `blocks`.
+/// `duration` is that of a timed kernel's block.
+pub fn expected_cycles(duration: Option<u64>, [blocks, at_once]: [u32; 2], clock_mhz: u32) -> u64 {
+    let wave = duration.unwrap_or(Time::from(DEFAULT_BLOCK_TIME).cycles(clock_mhz));
+    wave.saturating_mul(blocks.div_ceil(at_once.max(1)).into())
+}
+
 impl NodeSpec {
-    /// The node's expected duration on an empty chip.
     fn expected_cycles(&self, clock_mhz: u32) -> u64 {
         match (self.estimate, &self.task) {
             (Some(estimate), _) => estimate.cycles(clock_mhz),
             (_, Task::Job(job)) => job.cycles,
             (_, Task::Launch(launch)) => {
-                let wave =
-                    launch.duration.unwrap_or(Time::from(DEFAULT_BLOCK_TIME).cycles(clock_mhz));
                 let at_once = launch.occupancy.blocks_per_sm * launch.lanes.sms;
-                wave.saturating_mul(launch.blocks().div_ceil(at_once).into())
+                expected_cycles(launch.duration, [launch.blocks(), at_once], clock_mhz)
             }
         }
     }
+}
+
+/// By node: the longest path from its start to the graph's end, if each node takes its `cycles`.
+pub(crate) fn remaining_paths(after: &[&[usize]], cycles: impl Fn(usize) -> u64) -> Vec<u64> {
+    let mut remaining = vec![0_u64; after.len()];
+    for node in topological_order(after, |_| 0).into_iter().rev() {
+        remaining[node] = remaining[node].saturating_add(cycles(node));
+        for &first in after[node] {
+            remaining[first] = remaining[first].max(remaining[node]);
+        }
+    }
+    remaining
 }
 
 impl Graph {
@@ -74,15 +94,11 @@ impl Graph {
     pub fn new(id: usize, spec: GraphSpec, clock_mhz: u32) -> Self {
         let nodes = &spec.nodes;
         let after: Vec<_> = nodes.iter().map(|node| &node.after[..]).collect();
-        let (mut remaining_path, mut is_last) = (vec![0_u64; nodes.len()], vec![true; nodes.len()]);
-        for index in topological_order(&after, |_| 0).into_iter().rev() {
-            let node = &nodes[index];
-            let own = node.expected_cycles(clock_mhz);
-            remaining_path[index] = remaining_path[index].saturating_add(own);
-            for &first in &node.after {
-                (remaining_path[first], is_last[first]) =
-                    (remaining_path[first].max(remaining_path[index]), false);
-            }
+        let mut remaining_path =
+            remaining_paths(&after, |node| nodes[node].expected_cycles(clock_mhz));
+        let mut is_last = vec![true; nodes.len()];
+        for &first in after.iter().copied().flatten() {
+            is_last[first] = false;
         }
         if !spec.critical_path_first {
             remaining_path.fill(0);
@@ -96,9 +112,13 @@ impl Graph {
         };
 
         // By node: its chain, while the node is still that chain's last.
-        let (mut ends, mut chains) = (vec![None; nodes.len()], 0..);
+        // Chain 0 is in the launch's own stream, so it takes no node with a context of its own.
+        let (mut ends, mut first_chain, mut chains) = (vec![None; nodes.len()], Some(0), 1..);
         let step = |(place, node): (usize, usize)| {
-            let chain = nodes[node].after.iter().find_map(|&first| ends[first].take());
+            let NodeSpec { home, after, .. } = &nodes[node];
+            let mut firsts = after.iter().filter(|&&first| nodes[first].home == *home);
+            let chain = firsts.find_map(|&first| ends[first].take());
+            let chain = chain.or_else(|| first_chain.take_if(|_| home.is_none()));
             let chain = chain.or_else(|| chains.next()).expect("the range has no end");
             ends[node] = Some(chain);
             let tie = (nodes.len() - 1 - place) * nodes.len().min(1 << TIE_BITS) / nodes.len();

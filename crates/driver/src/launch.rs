@@ -20,6 +20,8 @@ const WORKSPACE_BYTES: usize = 8;
 #[derive(Clone, Debug)]
 pub struct LaunchSpec {
     pub kernel: String,
+    /// The file that has the kernel, in order of loading. `None` looks in all.
+    pub module: Option<usize>,
     pub grid: [u32; 3],
     pub block: [u32; 3],
     /// Registers per thread. `None` leaves them to be estimated.
@@ -66,7 +68,7 @@ impl Modules {
     ) -> Result<Arc<Launch>, InputError> {
         let Target { context, chip, sms } = target;
         memory.enter(context);
-        let wanted = spec.duration.is_none().then_some(&*spec.kernel);
+        let wanted = spec.duration.is_none().then_some((spec.module, &*spec.kernel));
         let (kernel, code_offset) =
             self.kernel(wanted, context, memory).map_err(|it| it.at(place))?;
         self.check_kernel(spec, &kernel, chip).map_err(|error| error.at(place))?;

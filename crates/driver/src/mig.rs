@@ -14,21 +14,20 @@ pub struct InstanceSpec {
     pub contexts: Vec<usize>,
 }
 
-/// The instances in the order of their memory slices.
+/// The instances of GPU number `gpu`, in the order of their memory slices.
 pub fn divide(
     contexts: &[Process],
+    gpu: usize,
     chip: &Chip,
     busy: &BTreeSet<usize>,
 ) -> Result<Vec<InstanceSpec>, InputError> {
+    let on_this_gpu = || contexts.iter().enumerate().filter(|(_, process)| process.gpu == gpu);
     if contexts.iter().all(|process| process.mig.is_none()) {
-        return Ok(vec![InstanceSpec {
-            chip: chip.clone(),
-            mig: None,
-            contexts: (0..contexts.len()).collect(),
-        }]);
+        let contexts = on_this_gpu().map(|(context, _)| context).collect();
+        return Ok(vec![InstanceSpec { chip: chip.clone(), mig: None, contexts }]);
     }
     let (mut profiles, mut members, mut starts) = (Vec::new(), Vec::new(), Vec::new());
-    for (context, process) in contexts.iter().enumerate() {
+    for (context, process) in on_this_gpu() {
         let Some((Mig::Profile(name), at)) = &process.mig else { continue };
         if chip.mig.is_empty() {
             let error = at.error(format!("{} has no MIG profiles", chip.name));
@@ -42,10 +41,12 @@ pub fn divide(
         starts = legal_placement(&profiles, chip).map_err(|cause| at.error(cause))?;
         members.push(vec![context]);
     }
-    for (context, process) in contexts.iter().enumerate() {
+    for (context, process) in on_this_gpu() {
         match &process.mig {
             Some((Mig::Of(name), at)) => {
-                let owners: Vec<_> = members.iter().map(|it| &*contexts[it[0]].name).collect();
+                let primary =
+                    |context: usize| &contexts[contexts[context].primary.unwrap_or(context)];
+                let owners: Vec<_> = members.iter().map(|it| &*primary(it[0]).name).collect();
                 let instance = owners.iter().position(|owner| owner == name);
                 let unknown =
                     || InputError::unknown("context with a `mig`", name, owners.clone()).at(at);

@@ -22,7 +22,7 @@ const TIMED_FILE: &str = "(timed kernel)";
 
 #[derive(Default)]
 pub struct Modules {
-    loader: Loader,
+    pub loader: Loader,
     has_timed_kernel: bool,
     /// By kernel of the program: the kernel, and its offset in an instruction cache.
     kernels: Vec<(Arc<Kernel>, u64)>,
@@ -54,18 +54,19 @@ impl Modules {
         matches!(place, Place::Text { source, .. } if source.path() == TIMED_FILE)
     }
 
-    /// The context's copy of the kernel `name`, or of the timed kernel, with its offset in an
-    /// instruction cache.
+    /// The context's copy of the kernel with the `wanted` file and name, or of the timed kernel,
+    /// with its offset in an instruction cache.
     pub(crate) fn kernel(
         &mut self,
-        name: Option<&str>,
+        wanted: Option<(Option<usize>, &str)>,
         context: usize,
         memory: &mut GlobalMemory,
     ) -> Result<(Arc<Kernel>, u64), InputError> {
-        if name.is_none() && !std::mem::replace(&mut self.has_timed_kernel, true) {
+        if wanted.is_none() && !std::mem::replace(&mut self.has_timed_kernel, true) {
             self.load(&Source::new(TIMED_FILE, TIMED_PTX))?;
         }
-        let id = self.loader.kernel(name.unwrap_or(TIMED_KERNEL), context, memory)?;
+        let (file, name) = wanted.unwrap_or((None, TIMED_KERNEL));
+        let id = self.loader.kernel_in(file, name, context, memory)?;
         if id == self.kernels.len() {
             let Program { instructions, kernels } = self.loader.program();
             let (entry, size) =

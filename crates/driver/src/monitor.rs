@@ -2,6 +2,8 @@
 
 use warpwright_device::{self as device, FRONT_END_LATENCY, HwContext, Measurements, TsgId};
 
+use crate::driver::Submitter;
+use crate::functional::FunctionalLaunch;
 use crate::streams::{Queued, Role};
 use crate::{Driver, Event, Reason, Reset, StreamId, Wait, waits};
 
@@ -12,6 +14,10 @@ impl Driver {
         self.device.take_events(&mut events);
         for event in events.drain(..) {
             match event {
+                device::Event::Dispatched { context, .. }
+                | device::Event::EngineAssigned { context, .. }
+                | device::Event::Finished { context, .. }
+                    if self.bindings.context(context).is_abandoned => {}
                 device::Event::Answered { context, queue } => self.answer(context, queue, now),
                 device::Event::Dispatched { context, stream } => {
                     self.dispatch(context, stream, now)
@@ -34,7 +40,9 @@ impl Driver {
                     .events
                     .push(Event::Waited { op, wait: Wait::of(stall, had_started, cycles) }),
                 device::Event::Fault(fault) => self.failures.resets.push(Reset::of(fault)),
-                device::Event::Reset { tsg, cycle, kernels } => {
+                device::Event::Reset { context, .. }
+                    if self.bindings.context(context).is_abandoned => {}
+                device::Event::Reset { tsg, cycle, kernels, .. } => {
                     self.failures.resets.push(Reset { tsg, cycle, fault: None, kernels });
                     self.kill(tsg, cycle);
                 }
@@ -44,21 +52,29 @@ impl Driver {
         self.from_device = events;
     }
 
-    /// Tells a thread whether a queue took its command.
+    /// Tells a submitter whether a queue took its command.
     fn answer(&mut self, context: HwContext, queue: Option<u8>, now: u64) {
         let context = self.bindings.context(context);
-        let thread = &mut self.threads[context.offering.take().expect("a thread made the offer")];
-        let id = thread.outbox[0].stream;
+        let (id, mut thread) = match context.offering.take().expect("there was an offer") {
+            Submitter::Thread(thread) => {
+                (self.threads[thread].outbox[0].stream, Some(&mut self.threads[thread]))
+            }
+            Submitter::Driver(stream) => (stream, None),
+        };
         let stream = self.streams.get_mut(id);
+        let is_last = stream.queued + 1 == stream.commands.len();
         let command = &mut stream.commands[stream.queued];
         let Some(queue) = queue else {
-            (command.was_refused, thread.is_refused) = (true, true);
+            command.was_refused = true;
+            *thread.map_or(&mut stream.is_refused, |it| &mut it.is_refused) = true;
             if stream.queued == stream.dispatched && stream.running().is_none() {
                 context.free_slot(id);
             }
             return;
         };
-        thread.outbox.pop_front();
+        if let Some(thread) = &mut thread {
+            thread.outbox.pop_front();
+        }
         stream.queued += 1;
         let slot = context.take_slot(id);
         context.counts[slot] += 1;
@@ -69,17 +85,25 @@ impl Driver {
         });
         command.ahead = context.last_in_queue[usize::from(queue)].replace(command.progress.clone());
         command.bound = context.since;
-        self.unqueued[command.submission.origin] -= usize::from(!command.is_marker());
+        let is_work = !command.is_marker() || matches!(command.role, Role::Functional(..));
+        self.unqueued[command.submission.origin] -= usize::from(is_work);
         self.events.push(Event::Queued { op: command.progress.op, stream: id, queue });
+        if is_last {
+            self.streams.held.remove(&id);
+        }
     }
 
     fn dispatch(&mut self, context: HwContext, slot: usize, now: u64) {
         let id = self.bindings.context(context).stream_in(slot);
+        for held in &self.streams.held {
+            self.streams.streams.get_mut(held).expect("it has a command").is_refused = false;
+        }
         let stream = self.streams.get_mut(id);
         let command = &stream.commands[stream.dispatched];
         command.progress.dispatched.get_or_init(|| now);
-        let (op, role, is_marker) = (command.progress.op, command.role, command.is_marker());
-        for thread in self.threads.iter_mut().filter(|it| it.tsg == command.submission.tsg) {
+        let (op, role, is_marker) = (command.progress.op, &command.role, command.is_marker());
+        for thread in self.threads.iter_mut().filter(|it| it.tsgs.contains(&command.submission.tsg))
+        {
             thread.is_refused = false;
         }
         match role {
@@ -89,12 +113,17 @@ impl Driver {
                 self.events
                     .extend(is_marker.then_some(Event::Finished { op, active: Some(now..now) }));
             }
-            Role::Join(nodes) => self.events.push(Event::GraphFinished { op, nodes, cycle: now }),
+            &Role::Join(nodes) => self.events.push(Event::GraphFinished { op, nodes, cycle: now }),
+            Role::Functional(grid, end) => {
+                self.functional.push(FunctionalLaunch::new(grid.clone(), end.clone(), now))
+            }
             Role::Prelude => {}
+        }
+        if is_marker && !matches!(role, Role::Prelude) {
+            self.last_activity = now;
         }
         stream.dispatched += 1;
         if is_marker {
-            self.last_activity = if role == Role::Prelude { self.last_activity } else { now };
             self.finish(context, id, now);
         }
     }
@@ -120,10 +149,10 @@ impl Driver {
     }
 
     /// Kills the processes of a TSG that the runlist has reset.
-    fn kill(&mut self, tsg: TsgId, now: u64) {
+    pub(crate) fn kill(&mut self, tsg: TsgId, now: u64) {
         self.bindings.tsgs[tsg].is_lost = true;
         let before = self.events.len();
-        for thread in self.threads.iter_mut().filter(|thread| thread.tsg == tsg) {
+        for thread in self.threads.iter_mut().filter(|thread| thread.tsgs.contains(&tsg)) {
             thread.kill(now, &mut self.locks, &mut self.events);
         }
         if self.events.len() > before {
@@ -142,7 +171,7 @@ impl Driver {
                 command.bound = context.map_or(end, |it| it.since);
             }
             for (index, command) in stream.commands.iter().enumerate().skip(stream.dispatched) {
-                if command.role != Role::Prelude {
+                if matches!(command.role, Role::Own | Role::Join(_)) {
                     let (op, waits) = (
                         command.progress.op,
                         waits::in_queue(self.device.chip(), stream, index, end),

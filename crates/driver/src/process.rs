@@ -31,6 +31,11 @@ pub struct Process {
     pub launch_overhead: Option<Time>,
     #[doc(hidden)]
     pub default_stream: usize,
+    #[doc(hidden)]
+    pub gpu: usize,
+    /// On any GPU but the first: the context that the same process has on the first.
+    #[doc(hidden)]
+    pub primary: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -55,6 +60,8 @@ impl Process {
             mig: None,
             launch_overhead: None,
             default_stream: 0,
+            gpu: 0,
+            primary: None,
         }
     }
 

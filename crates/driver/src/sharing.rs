@@ -13,7 +13,7 @@ use crate::mig::{InstanceSpec, divide};
 use crate::{Process, StreamSpec, cluster};
 
 pub struct Sharing {
-    /// One instance for the whole chip, unless MIG divides it.
+    /// One instance for each GPU, unless MIG divides them.
     pub instances: Vec<Instance>,
     /// The TSGs of all instances, in order of instance.
     pub tsgs: Vec<TimeSliceGroup>,
@@ -23,6 +23,8 @@ pub struct Sharing {
     shares: Vec<Range<u32>>,
     /// By context.
     pub(crate) launch_overheads: Vec<Time>,
+    /// By context: a bit for each context of its process, which has one on each GPU.
+    pub peers: Vec<u64>,
     pub streams: Vec<StreamInfo>,
 }
 
@@ -40,6 +42,7 @@ pub struct StreamInfo {
 }
 
 pub struct Instance {
+    pub gpu: usize,
     /// The part of the chip that this instance sees.
     pub chip: Chip,
     /// The instance's MIG profile and its first memory slice.
@@ -69,7 +72,12 @@ impl Sharing {
         busy: &BTreeSet<usize>,
     ) -> Result<Self, InputError> {
         let overhead = |it: &Process| it.launch_overhead.unwrap_or(chip.launch_overhead);
+        let primary = |context: usize| processes[context].primary.unwrap_or(context);
+        let peers = |own: usize| {
+            (0..processes.len()).filter(|&it| primary(it) == primary(own)).map(|it| 1 << it).sum()
+        };
         let mut sharing = Self {
+            peers: (0..processes.len()).map(peers).collect(),
             instances: Vec::new(),
             tsgs: Vec::new(),
             tsg_of: vec![None; processes.len()],
@@ -77,7 +85,11 @@ impl Sharing {
             launch_overheads: processes.iter().map(overhead).collect(),
             streams: Vec::new(),
         };
-        for InstanceSpec { chip, mig, mut contexts } in divide(processes, chip, busy)? {
+        let gpus = 0..=processes.iter().map(|it| it.gpu).max().unwrap_or(0);
+        let divided =
+            gpus.map(|gpu| divide(processes, gpu, chip, busy)).collect::<Result<Vec<_>, _>>()?;
+        for InstanceSpec { chip, mig, mut contexts } in divided.into_iter().flatten() {
+            let gpu = processes[contexts[0]].gpu;
             if contexts.iter().any(|context| busy.contains(context)) {
                 contexts.retain(|context| busy.contains(context));
             }
@@ -96,7 +108,7 @@ impl Sharing {
                     if count < chip.sms { first..first + count } else { 0..count };
                 first = (first + count) % chip.sms;
             }
-            sharing.instances.push(Instance { chip, mig, sms, tsgs, first_engine });
+            sharing.instances.push(Instance { gpu, chip, mig, sms, tsgs, first_engine });
         }
         Ok(sharing)
     }

@@ -1,16 +1,18 @@
 //! The streams: turns each call into commands that say what they wait for.
 //!
-//! The driver orders nothing itself. A command waits only for earlier commands, so the queues
-//! cannot deadlock. A command is kept only while another may yet be said to have waited for it.
+//! A queued command waits only for earlier commands, so the queues cannot deadlock. The hardware
+//! cannot see another GPU or the host, so the driver holds back a command that waits for one of
+//! those, and all that follows it. A command is kept only while another may yet be said to have
+//! waited for it.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, OnceLock};
 
-use rustc_hash::FxHashMap;
-use warpwright_device::{OpId, TsgId, Work};
+use rustc_hash::{FxHashMap, FxHashSet};
+use warpwright_device::{Grid, OpId, TsgId, Work};
 use warpwright_hdl::sim::NEVER;
 
-use crate::{Graph, Reason, StreamInfo};
+use crate::{Graph, Reason, StreamInfo, Until};
 
 /// A sequence of commands that run in order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,6 +30,10 @@ pub struct Progress {
     pub op: OpId,
     pub is_node: bool,
     pub stream: StreamId,
+    /// `None` for a semaphore, which finishes when it is released.
+    pub tsg: Option<TsgId>,
+    /// The driver submits the command once it can, and the call does not wait for that.
+    is_deferred: bool,
     pub queued: OnceLock<Queued>,
     pub dispatched: OnceLock<u64>,
     pub finished: OnceLock<u64>,
@@ -42,6 +48,27 @@ pub struct Queued {
 }
 
 impl Progress {
+    fn semaphore() -> Arc<Self> {
+        let (queued, dispatched, finished) = Default::default();
+        let stream = StreamId::Created(usize::MAX);
+        Self {
+            id: 0,
+            op: 0,
+            is_node: false,
+            stream,
+            tsg: None,
+            is_deferred: false,
+            queued,
+            dispatched,
+            finished,
+        }
+        .into()
+    }
+
+    pub fn is_held_back(&self) -> bool {
+        self.is_deferred && self.queued_at() == NEVER && self.finished_at() == NEVER
+    }
+
     pub fn queued_at(&self) -> u64 {
         self.queued.get().map_or(NEVER, |it| it.cycle)
     }
@@ -56,10 +83,21 @@ impl Progress {
 }
 
 /// What a command waits for, besides its stream.
-pub type Dependency = (Arc<Progress>, Reason);
+pub struct Dependency {
+    pub first: Arc<Progress>,
+    /// `None` if the wait is part of the op's own work.
+    pub reason: Option<Reason>,
+    /// The cycles that word of `first` takes to arrive.
+    delay: u64,
+}
+
+impl Dependency {
+    pub fn met_at(&self) -> u64 {
+        self.first.finished_at().saturating_add(self.delay)
+    }
+}
 
 /// What a command is to its op.
-#[derive(Clone, Copy, PartialEq)]
 pub enum Role {
     /// The op itself.
     Own,
@@ -67,6 +105,9 @@ pub enum Role {
     Join(usize),
     /// A marker that the op needs before it.
     Prelude,
+    /// The marker at which a launch starts to run functionally, and the semaphore that it releases
+    /// at its end.
+    Functional(Grid, Arc<Progress>),
 }
 
 pub struct Command {
@@ -85,6 +126,16 @@ pub struct Command {
 impl Command {
     pub fn is_marker(&self) -> bool {
         matches!(self.work, Work::Marker)
+    }
+
+    /// The first cycle in which the command may enter a queue. `None` while that is not known.
+    fn ready_at(&self) -> Option<u64> {
+        let met_at = match &self.dependency {
+            Some(it) if it.first.tsg != Some(self.submission.tsg) => it.met_at(),
+            Some(it) if it.first.queued_at() == NEVER && it.first.finished_at() == NEVER => NEVER,
+            _ => 0,
+        };
+        (met_at != NEVER).then_some(met_at.max(self.submission.arrives))
     }
 }
 
@@ -110,6 +161,8 @@ pub struct Stream {
     pub queued: usize,
     /// How many of `commands` have left their queue.
     pub dispatched: usize,
+    /// The next command is deferred and found its queue full, and nothing has left a queue since.
+    pub is_refused: bool,
     /// How many markers in a row came just before `commands`.
     pub earlier_markers: usize,
     /// This stream's latest command that the default stream has waited for.
@@ -134,6 +187,13 @@ pub struct Streams {
     pub streams: FxHashMap<StreamId, Stream>,
     /// The streams that have an unfinished command.
     pub busy: BTreeSet<StreamId>,
+    /// The streams that have a command held back.
+    pub held: BTreeSet<StreamId>,
+    /// The launches that have yet to be submitted, and are to run functionally.
+    pub untimed: FxHashSet<OpId>,
+    semaphores: FxHashMap<usize, Arc<Progress>>,
+    /// The delay from one GPU to another.
+    peer_latency: u64,
     /// By event: its latest record.
     pub records: BTreeMap<usize, Arc<Progress>>,
     /// By graph: the end of its latest launch.
@@ -144,6 +204,28 @@ pub struct Streams {
 }
 
 impl Streams {
+    pub fn new(peer_latency: u64) -> Self {
+        Self { peer_latency, ..Self::default() }
+    }
+
+    pub fn semaphore(&mut self, number: usize) -> &Arc<Progress> {
+        self.semaphores.entry(number).or_insert_with(Progress::semaphore)
+    }
+
+    /// The wait of a command of `tsg` for `first`. From another GPU, `first` sends results that take
+    /// `output_cycles`.
+    pub fn dependency(
+        &self,
+        tsg: TsgId,
+        first: &Arc<Progress>,
+        reason: Reason,
+        output_cycles: u64,
+    ) -> Dependency {
+        let is_remote = first.tsg.is_some_and(|it| it != tsg);
+        let delay = if is_remote { self.peer_latency + output_cycles } else { 0 };
+        Dependency { first: first.clone(), reason: Some(reason), delay }
+    }
+
     /// Adds an op's command, which waits for `dependency` and as the legacy default stream
     /// requires.
     pub fn submit(
@@ -166,36 +248,59 @@ impl Streams {
         node_interval: u64,
     ) {
         let mut dependencies = self.legacy_order(launch.origin);
-        dependencies.extend(self.launches.get(&graph.id).map(|end| (end.clone(), Reason::Graph)));
+        let last_launch = self.launches.get(&graph.id);
+        dependencies
+            .extend(last_launch.map(|end| self.dependency(launch.tsg, end, Reason::Graph, 0)));
         let fork = self.add(launch, Role::Prelude, Work::Marker, dependencies);
-        let (nodes, mask) = (&graph.spec.nodes, self.infos[launch.origin].mask.clone());
+        let nodes = &graph.spec.nodes;
         let (mut added, mut lasts) = (vec![fork.clone(); nodes.len()], Vec::new());
         let mut arrives = launch.arrives;
         for (place, step) in (0..).zip(&graph.steps) {
             let (op, node) = (launch.op + 1 + step.node, &nodes[step.node]);
-            let firsts = node.after.iter().map(|&first| &added[first]);
-            let firsts = firsts.chain(node.after.is_empty().then_some(&fork));
-            let dependencies = firsts.map(|first| (first.clone(), Reason::Graph)).collect();
+            let home = &self.infos[node.home.unwrap_or(launch.origin)];
+            let (tsg, mask) =
+                (home.tsg.expect("a context with a node has a TSG"), home.mask.clone());
+            let firsts =
+                node.after.iter().map(|&first| (&added[first], nodes[first].output_cycles));
+            let firsts = firsts.chain(node.after.is_empty().then_some((&fork, 0)));
+            let dependencies = firsts
+                .map(|(first, output)| self.dependency(tsg, first, Reason::Graph, output))
+                .collect();
             arrives = launch.arrives.saturating_add(node_interval.saturating_mul(place));
             let stream = match step.chain {
                 0 => launch.stream,
                 number => StreamId::Branch { graph: graph.id, number },
             };
             let priority = launch.priority | step.hardware_priority;
-            let submission = Submission { op, is_node: true, stream, priority, arrives, ..launch };
+            let submission =
+                Submission { op, is_node: true, tsg, stream, priority, arrives, ..launch };
             let vary = |cycles| graph.vary(cycles, step.node, round);
-            let work = node.task.work(op, launch.tsg, &mask, [0, 1], vary);
+            let work = node.task.work(op, tsg, &mask, [0, 1], vary);
             added[step.node] = self.add(submission, Role::Own, work, dependencies);
-            lasts.extend(step.is_last.then(|| (added[step.node].clone(), Reason::Graph)));
+            let last = || self.dependency(launch.tsg, &added[step.node], Reason::Graph, 0);
+            lasts.extend(step.is_last.then(last));
         }
         let join = Submission { arrives, ..launch };
         let join = self.add(join, Role::Join(nodes.len()), Work::Marker, lasts);
         self.launches.insert(graph.id, join);
     }
 
-    /// The last unfinished command of each stream covered by a host's wait for `stream`, or for the
-    /// whole context. A wait for the default stream covers the blocking streams.
-    pub fn unfinished(&self, context: usize, stream: Option<usize>) -> Vec<Arc<Progress>> {
+    /// The last unfinished command of each stream that a host's wait covers. A wait for the default
+    /// stream covers the blocking streams.
+    pub fn unfinished(&self, until: Until) -> Vec<Arc<Progress>> {
+        let (context, stream) = match until {
+            Until::Context(context) => (context, None),
+            Until::Stream(stream) => (self.infos[stream].context, Some(stream)),
+            Until::Event(event) => {
+                return self
+                    .records
+                    .get(&event)
+                    .filter(|it| it.finished_at() == NEVER)
+                    .cloned()
+                    .into_iter()
+                    .collect();
+            }
+        };
         let is_default = stream.is_some_and(|it| self.infos[it].default_stream == it);
         let is_meant = |other: &&StreamId| match **other {
             StreamId::Created(other) if self.infos[other].context == context => {
@@ -217,17 +322,18 @@ impl Streams {
 
     /// The new dependencies that the legacy default stream puts on the next command of `stream`.
     fn legacy_order(&mut self, stream: usize) -> Vec<Dependency> {
-        let StreamInfo { context, default_stream, non_blocking, .. } = self.infos[stream];
+        let StreamInfo { default_stream, non_blocking, .. } = self.infos[stream];
         let (default, mut firsts) = (StreamId::Created(default_stream), Vec::new());
         if stream == default_stream {
-            firsts = self.unfinished(context, Some(stream));
+            firsts = self.unfinished(Until::Stream(stream));
             firsts.retain(|it| self.get_mut(it.stream).awaited.replace(it.id) != Some(it.id));
         } else if !non_blocking && self.busy.contains(&default) {
             let last = self.last(default).progress.clone();
             let awaits = &mut self.get_mut(StreamId::Created(stream)).awaits;
             firsts.extend((awaits.replace(last.id) != Some(last.id)).then_some(last));
         }
-        firsts.into_iter().map(|first| (first, Reason::DefaultStream)).collect()
+        let reason = Some(Reason::DefaultStream);
+        firsts.into_iter().map(|first| Dependency { first, reason, delay: 0 }).collect()
     }
 
     /// A command carries one dependency, so each further dependency takes a marker before it.
@@ -238,12 +344,29 @@ impl Streams {
         work: Work,
         mut dependencies: Vec<Dependency>,
     ) -> Arc<Progress> {
-        dependencies.retain(|(first, _)| first.stream != submission.stream);
+        dependencies.retain(|it| it.first.stream != submission.stream);
         let own_dependency = dependencies.pop();
         for dependency in dependencies {
             self.push(submission, Role::Prelude, Work::Marker, Some(dependency));
         }
-        self.push(submission, role, work, own_dependency)
+        match work {
+            Work::Kernel(grid) if self.untimed.remove(&grid.op) => {
+                let end = Progress::semaphore();
+                self.push(
+                    submission,
+                    Role::Functional(grid, end.clone()),
+                    Work::Marker,
+                    own_dependency,
+                );
+                self.push(
+                    submission,
+                    role,
+                    Work::Marker,
+                    Some(Dependency { first: end, reason: None, delay: 0 }),
+                )
+            }
+            work => self.push(submission, role, work, own_dependency),
+        }
     }
 
     fn push(
@@ -253,7 +376,15 @@ impl Streams {
         work: Work,
         dependency: Option<Dependency>,
     ) -> Arc<Progress> {
+        let must_wait = |it: &Dependency| match it.first.tsg == Some(submission.tsg) {
+            true => it.first.is_held_back(),
+            false => it.met_at() > submission.called,
+        };
+        let is_deferred =
+            self.held.contains(&submission.stream) || dependency.as_ref().is_some_and(must_wait);
         let progress = Arc::new(Progress {
+            tsg: Some(submission.tsg),
+            is_deferred,
             id: self.commands_so_far,
             op: submission.op,
             is_node: submission.is_node,
@@ -264,7 +395,10 @@ impl Streams {
         });
         self.commands_so_far += 1;
         self.busy.insert(submission.stream);
-        self.added.push_back(progress.clone());
+        match is_deferred {
+            true => _ = self.held.insert(submission.stream),
+            false => self.added.push_back(progress.clone()),
+        }
         self.get_mut(submission.stream).commands.push_back(Command {
             progress: progress.clone(),
             role,
@@ -278,14 +412,25 @@ impl Streams {
         progress
     }
 
-    /// The command, if all that it follows is queued. Another thread may still hold one of those.
-    pub fn next_to_queue(&self, progress: &Progress) -> Option<&Command> {
-        let stream = &self.streams[&progress.stream];
-        let is_ready = |command: &&Command| {
-            command.progress.id == progress.id
-                && command.dependency.as_ref().is_none_or(|(first, _)| first.queued_at() != NEVER)
-        };
-        stream.commands.get(stream.queued).filter(is_ready)
+    /// The stream's next command to enter a queue, and the cycle from which it may, once that is
+    /// known. What it follows may be with another thread, or held back.
+    pub fn next_to_queue(&self, stream: StreamId) -> Option<(&Command, u64)> {
+        let stream = &self.streams[&stream];
+        let command = stream.commands.get(stream.queued)?;
+        Some((command, command.ready_at()?))
+    }
+
+    /// Drops the commands of a TSG that has failed, and counts them as finished in cycle `now`.
+    pub fn discard(&mut self, tsg: TsgId, now: u64) {
+        for id in self.busy.clone() {
+            if self.last(id).submission.tsg == tsg {
+                for command in std::mem::take(self.get_mut(id)).commands {
+                    command.progress.finished.get_or_init(|| now);
+                }
+                self.busy.remove(&id);
+                self.held.remove(&id);
+            }
+        }
     }
 
     /// Finishes the stream's running command. Forgets the commands that finished before the next

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use warpwright_device::{Fault, Hang, OpId, TsgId, Waiter};
 use warpwright_hdl::sim::{Failure, NEVER};
 
-use crate::binding::Context;
-use crate::thread::Thread;
+use crate::binding::{Context, TsgState};
+use crate::driver::Submitter;
+use crate::streams::Command;
 use crate::{Driver, Status};
 
 /// Hardware that has nothing more to do has stopped stepping within this many cycles.
@@ -58,10 +59,10 @@ impl Driver {
         let mut is_reset = vec![false; self.bindings.tsgs.len()];
         failures.resets.retain(|reset| !std::mem::replace(&mut is_reset[reset.tsg], true));
         failures.resets.sort_by_key(|reset| reset.cycle);
-        for thread in self.threads.iter().filter(|it| !it.is_done()) {
-            let (tsg, command) = (thread.tsg, thread.next_command(&self.streams));
-            let lacks_slot = (self.bindings.context_of(tsg).zip(command))
-                .is_some_and(|(context, it)| !context.has_slot_for(it.progress.stream));
+        for (command, _) in self.submitters().filter_map(|it| self.next_command(it)) {
+            let (tsg, stream) = (command.submission.tsg, command.progress.stream);
+            let lacks_slot =
+                self.bindings.context_of(tsg).is_some_and(|it| !it.has_slot_for(stream));
             if lacks_slot
                 && failures.hung.contains(&tsg)
                 && !failures.without_stream_slot.contains(&tsg)
@@ -72,10 +73,33 @@ impl Driver {
         failures
     }
 
-    /// Whether the thread's TSG has faulted, hangs, or will never get the SMs again.
+    /// Whether a TSG of the thread has faulted, hangs, or will never get the SMs again.
     pub fn has_failed(&self, thread: usize) -> bool {
-        let tsg = self.threads[thread].tsg;
-        self.is_out(tsg) || self.failures.resets.iter().any(|reset| reset.tsg == tsg)
+        let tsgs = &self.threads[thread].tsgs;
+        self.is_lost(thread) || self.failures.resets.iter().any(|reset| tsgs.contains(&reset.tsg))
+    }
+
+    /// Whether a TSG can get no further because of a hang: its own, or one that starves it.
+    pub fn is_hung(&self, tsg: TsgId) -> bool {
+        self.failures.hung.contains(&tsg) || self.is_out(tsg) && !self.bindings.tsgs[tsg].is_lost
+    }
+
+    /// Why a TSG has been reset, unless it has not been, or has started afresh since.
+    pub fn reset_of(&self, tsg: TsgId) -> Option<&Reset> {
+        let TsgState { is_lost, revived_at, .. } = self.bindings.tsgs[tsg];
+        let resets = if is_lost { &self.failures.resets[..] } else { &[] };
+        resets.iter().find(|it| it.tsg == tsg && it.cycle >= revived_at)
+    }
+
+    /// Drops the work of a TSG that has been reset, and lets it take more from cycle `now` on.
+    pub fn revive(&mut self, tsg: TsgId, now: u64) {
+        self.streams.discard(tsg, now);
+        self.functional.retain(|it| it.grid.tsg != tsg);
+        self.bindings.revive(tsg);
+        self.bindings.tsgs[tsg].revived_at = now + 1;
+        for (stream, unqueued) in self.streams.infos.iter().zip(&mut self.unqueued) {
+            *unqueued = if stream.tsg == Some(tsg) { 0 } else { *unqueued };
+        }
     }
 
     pub fn has_reset_the_gpu(&self) -> bool {
@@ -84,13 +108,17 @@ impl Driver {
 
     /// Whether a thread is live, and yet may never be ready for another call.
     pub fn is_live_but_lost(&self, thread: usize) -> bool {
-        self.threads[thread].is_live && self.is_out(self.threads[thread].tsg)
+        self.threads[thread].is_live && self.is_lost(thread)
+    }
+
+    fn is_lost(&self, thread: usize) -> bool {
+        self.threads[thread].tsgs.iter().any(|&tsg| self.is_out(tsg))
     }
 
     /// The status after a window, in which the host may have been `done_at` some cycle.
     pub(crate) fn check_for_end(&mut self, done_at: Option<u64>) -> Status {
         let faults = self.failures.resets.iter().filter(|it| it.fault.is_some());
-        let fault = faults.map(|it| it.cycle + 1).min().filter(|_| self.bindings.tsgs.len() == 1);
+        let fault = faults.map(|it| it.cycle + 1).min().filter(|_| self.device.stops_at_fault());
         let property = self.device.simulator().failure();
         let property = property.map(|it| (Some(Stop::PropertyFailed(it.clone())), it.found_in + 1));
         let failure =
@@ -99,13 +127,17 @@ impl Driver {
             return Status::Ended(stop, end);
         }
         let hung = self.failures.hung.len();
-        for instance in 0..self.first_engines.len() {
-            let may_unblock = self
-                .device
-                .stuck_kernels(instance)
-                .map(|(tsg, stuck)| self.may_unblock(tsg, &stuck));
-            if may_unblock == Some(false)
-                && let Some(Hang { tsg, waiters }) = self.device.detect_hang(instance)
+        let instances = 0..self.first_engines.len();
+        let stuck = |instance| Some((instance, self.device.stuck_kernels(instance)?));
+        for (instance, (tsg, stuck)) in instances.filter_map(stuck).collect::<Vec<_>>() {
+            let peers_progress =
+                self.peers_of(tsg).map(|it| self.device.last_progress(it.id)).max();
+            if !self.device.restarts_hang_search(
+                instance,
+                peers_progress.unwrap_or(0).max(self.last_outside_write),
+            ) && !self.may_unblock(tsg, &stuck)
+                && let Some(Hang { tsg, waiters }) =
+                    self.device.detect_hang(instance, !self.has_work_elsewhere(tsg))
             {
                 self.bindings.tsgs[tsg].is_lost = true;
                 self.failures.hung.push(tsg);
@@ -135,7 +167,8 @@ impl Driver {
     /// Whether no TSG has any work left that it can do.
     pub(crate) fn is_over(&self) -> bool {
         let mut busy = self.streams.busy.iter();
-        self.threads.iter().all(|thread| thread.is_done() || self.is_out(thread.tsg))
+        !self.is_open
+            && (0..self.threads.len()).all(|it| self.threads[it].is_done() || self.is_lost(it))
             && busy.all(|&stream| self.is_out(self.streams.last(stream).submission.tsg))
     }
 
@@ -153,14 +186,14 @@ impl Driver {
         if self.failures.resets.is_empty() && self.failures.hung.is_empty() {
             return;
         }
-        let is_stuck = |context: &Context| context.tsg.is_some_and(|it| self.is_out(it));
-        let is_stranded = |thread: &Thread| {
-            self.bindings.context_of(thread.tsg).is_none()
-                && !self.is_out(thread.tsg)
-                && thread.next_command(&self.streams).is_some()
-                && self.bindings.candidates(thread.tsg).all(is_stuck)
+        let is_stuck = |it: &Context| it.is_abandoned || it.tsg.is_some_and(|it| self.is_out(it));
+        let is_stranded = |(command, _): (&Command, u64)| {
+            let tsg = command.submission.tsg;
+            self.bindings.context_of(tsg).is_none()
+                && !self.is_out(tsg)
+                && self.bindings.candidates(tsg).all(is_stuck)
         };
-        if self.threads.iter().any(is_stranded)
+        if self.submitters().filter_map(|it| self.next_command(it)).any(is_stranded)
             && self.bindings.contexts().all(|it| it.is_idle() || is_stuck(it))
             && self.device.engines_are_idle()
         {
@@ -177,15 +210,37 @@ impl Driver {
         }
     }
 
+    /// The hardware contexts of the process of `tsg` on the other GPUs.
+    fn peers_of(&self, tsg: TsgId) -> impl Iterator<Item = &Context> {
+        let own = self
+            .contexts
+            .iter()
+            .map(|it| &it.0)
+            .filter(move |it| it.len() > 1 && it.contains(&tsg));
+        own.flatten().filter(move |&&it| it != tsg).filter_map(|&it| self.bindings.context_of(it))
+    }
+
+    /// Whether a functional launch, or work on another GPU, may yet change the memory of `tsg`.
+    fn has_work_elsewhere(&self, tsg: TsgId) -> bool {
+        let is_alive = |it: &Context| it.tsg.is_some_and(|it| !self.is_out(it));
+        self.peers_of(tsg).any(|it| is_alive(it) && self.device.may_progress(it.id))
+            || self.functional.iter().any(|it| !it.can_only_wait())
+    }
+
     /// Whether the host has work to come that might release a TSG's spinning kernels: any that need
     /// not wait for the `stuck` ops.
     fn may_unblock(&self, tsg: TsgId, stuck: &[OpId]) -> bool {
-        let threads = self.threads.iter().filter(|thread| thread.tsg == tsg);
-        let has_event = |thread| self.next_event(thread, self.device.now()) != NEVER;
-        let mut able = threads.filter(|it| has_event(it) || it.wanted_lock().is_some());
-        if able.clone().any(|thread| thread.is_live) {
+        let has_event = |submitter| self.next_event(submitter, self.device.now()) != NEVER;
+        let threads = self.threads.iter().enumerate().filter(|(_, it)| it.tsgs.contains(&tsg));
+        let mut able = threads.filter(|&(index, it)| {
+            has_event(Submitter::Thread(index)) || it.wanted_lock().is_some()
+        });
+        if able.clone().any(|(_, thread)| thread.is_live)
+            || able.clone().any(|(_, thread)| thread.will_write())
+        {
             return true;
         }
+        let has_held_work = self.streams.held.iter().any(|&it| has_event(Submitter::Driver(it)));
         let mut unqueued = self.unqueued.clone();
         let running = self.streams.busy.iter().filter_map(|it| self.streams.streams[it].running());
         // A graph's nodes all have the stream of its launch, and yet run side by side.
@@ -194,6 +249,7 @@ impl Driver {
             unqueued[command.submission.origin] = 0;
         }
         let mut streams = self.streams.infos.iter().zip(unqueued);
-        able.next().is_some() && streams.any(|(it, unqueued)| unqueued > 0 && it.tsg == Some(tsg))
+        (able.next().is_some() || has_held_work)
+            && streams.any(|(it, unqueued)| unqueued > 0 && it.tsg == Some(tsg))
     }
 }

@@ -8,6 +8,7 @@ use warpwright_chip::Chip;
 use warpwright_device::{OpId, TsgId, Work};
 use warpwright_hdl::sim::NEVER;
 use warpwright_io::time::Time;
+use warpwright_isa::address_space::{Allocation, Bytes, GlobalMemory};
 
 use crate::streams::{Command, Progress, Streams, Submission};
 use crate::{Action, Call, Event, Reason, StreamId, Task, Wait};
@@ -21,7 +22,11 @@ pub struct Host<'a> {
     pub chip: &'a Chip,
     pub streams: &'a mut Streams,
     pub locks: &'a mut Locks,
+    pub memory: &'a mut GlobalMemory,
     pub events: &'a mut Vec<Event>,
+    /// A thread has released a semaphore, for which an earlier thread may be waiting.
+    pub has_released: bool,
+    pub has_written: bool,
 }
 
 /// A call in progress. It returns when its commands are in queues, all that it awaits has finished,
@@ -39,8 +44,8 @@ struct OpenCall {
 
 pub struct Thread {
     index: usize,
-    context: usize,
-    pub tsg: TsgId,
+    /// The TSGs of the thread's process: one on each GPU that it uses.
+    pub tsgs: Vec<TsgId>,
     launch_overhead: Time,
     pub calls: VecDeque<Call>,
     /// The client may add more calls.
@@ -50,6 +55,10 @@ pub struct Thread {
     pub outbox: VecDeque<Arc<Progress>>,
     awaited: Vec<Arc<Progress>>,
     free_at: u64,
+    /// The thread is in a `Pause` or a `Poll`, which ends at `free_at` at the earliest.
+    is_paused: bool,
+    /// While the thread polls: when it began, and the cycles between two looks.
+    polling: Option<(u64, u64)>,
     /// The thread's next command found its queue full, and nothing has left a queue since.
     pub is_refused: bool,
     /// The latest cycle that the thread has waited until.
@@ -59,11 +68,10 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub fn new(index: usize, context: usize, tsg: TsgId, launch_overhead: Time) -> Self {
+    pub fn new(index: usize, tsgs: Vec<TsgId>, launch_overhead: Time) -> Self {
         Self {
             index,
-            context,
-            tsg,
+            tsgs,
             launch_overhead,
             calls: VecDeque::new(),
             is_live: false,
@@ -71,6 +79,8 @@ impl Thread {
             outbox: VecDeque::new(),
             awaited: Vec::new(),
             free_at: 0,
+            is_paused: false,
+            polling: None,
             is_refused: false,
             waited_until: 0,
             loops: Vec::new(),
@@ -78,7 +88,16 @@ impl Thread {
     }
 
     pub fn is_done(&self) -> bool {
-        self.calls.is_empty() && self.open.is_none() && !self.is_live
+        self.calls.is_empty()
+            && self.open.is_none()
+            && self.awaited.is_empty()
+            && !self.is_live
+            && !self.is_paused
+    }
+
+    /// Whether the thread has a call to come that writes memory or releases a semaphore.
+    pub fn will_write(&self) -> bool {
+        self.calls.iter().any(|call| matches!(call, Call::Write(_) | Call::Release(_)))
     }
 
     /// The lock that the call in progress waits for.
@@ -86,7 +105,7 @@ impl Thread {
         self.open.as_ref().filter(|it| it.action.is_some())?.lock
     }
 
-    /// Ends the thread, whose process has been killed.
+    /// Ends the calls of the thread, whose process has been killed.
     pub fn kill(&mut self, now: u64, locks: &mut Locks, events: &mut Vec<Event>) {
         for waiters in locks.values_mut() {
             waiters.retain(|&thread| thread != self.index);
@@ -95,12 +114,13 @@ impl Thread {
         self.calls.clear();
         self.outbox.clear();
         self.awaited.clear();
-        self.free_at = NEVER;
+        (self.free_at, self.is_paused, self.polling, self.is_refused) = (now, false, None, false);
     }
 
-    /// The next command that the thread can send to the chip, once its arrival cycle comes.
-    pub fn next_command<'a>(&self, streams: &'a Streams) -> Option<&'a Command> {
-        streams.next_to_queue(self.outbox.front().filter(|_| !self.is_refused)?)
+    /// The next command that the thread can send to the chip, and the cycle from which it can.
+    pub fn next_command<'a>(&self, streams: &'a Streams) -> Option<(&'a Command, u64)> {
+        let own = self.outbox.front().filter(|_| !self.is_refused)?;
+        streams.next_to_queue(own.stream).filter(|(next, _)| next.progress.id == own.id)
     }
 
     /// When the thread next goes on with its calls, unless the chip must first unblock it.
@@ -131,9 +151,13 @@ impl Thread {
                 self.call(op, action, host);
             }
             while self.awaited.pop_if(|it| it.finished_at() != NEVER).is_some() {}
+            if let Some((since, every)) = self.polling.take_if(|_| self.awaited.is_empty()) {
+                self.free_at = since + (now - since).next_multiple_of(every);
+            }
             if !self.outbox.is_empty() || !self.awaited.is_empty() || self.free_at > now {
                 return false;
             }
+            self.is_paused = false;
             self.return_from_call(host);
             match self.calls.pop_front() {
                 None => return self.is_live,
@@ -142,8 +166,7 @@ impl Thread {
                     if let Some(lock) = lock {
                         host.locks.entry(lock).or_default().push_back(self.index);
                     }
-                    let is_synchronous =
-                        matches!(action, Action::Sync(_) | Action::SyncEvent(_) | Action::Host(_));
+                    let is_synchronous = matches!(action, Action::Sync(_) | Action::Host(_));
                     let action = Some(action);
                     self.open = Some(OpenCall { op, lock, since: now, action, is_synchronous });
                 }
@@ -154,6 +177,31 @@ impl Thread {
                         self.loops.push(self.waited_until);
                     }
                     self.sleep_until(self.loops[depth] + after.cycles(clock_mhz));
+                }
+                Some(Call::Pause(time)) => {
+                    (self.free_at, self.is_paused) = (now + time.cycles(clock_mhz), true)
+                }
+                Some(Call::Poll { until, every }) => {
+                    self.awaited = host.streams.unfinished(until);
+                    (self.polling, self.is_paused) =
+                        (Some((now, every.cycles(clock_mhz).max(1))), true);
+                }
+                Some(Call::Await(semaphore)) => {
+                    self.awaited.push(host.streams.semaphore(semaphore).clone())
+                }
+                Some(Call::Release(semaphore)) => {
+                    host.streams.semaphore(semaphore).finished.get_or_init(|| now);
+                    host.has_released = true;
+                }
+                Some(Call::Allocate { address, name, bytes, contexts }) => {
+                    // Without the host's memory, the buffer is empty, and an access to it faults.
+                    let zeros = bytemuck::try_zeroed_vec(bytes as usize).unwrap_or_default();
+                    host.memory.place(address, Allocation::new(&name, Bytes::Own(zeros), contexts));
+                }
+                Some(Call::Free(address)) => host.memory.free(address),
+                Some(Call::Write(route)) => {
+                    route.transfer(0..route.bytes(), host.memory);
+                    host.has_written = true;
                 }
             }
         }
@@ -168,7 +216,7 @@ impl Thread {
         let submission = |streams: &Streams, stream: usize, overhead: Time| Submission {
             op,
             is_node: false,
-            tsg: self.tsg,
+            tsg: streams.infos[stream].tsg.expect("a context with a call has a TSG"),
             origin: stream,
             stream: StreamId::Created(stream),
             priority: streams.infos[stream].hardware_priority,
@@ -177,10 +225,10 @@ impl Thread {
         };
         match action {
             Action::Submit { stream, task, slice, slices } => {
+                let submission = submission(streams, stream, self.launch_overhead);
                 let mask = &streams.infos[stream].mask;
-                let work = task.work(op, self.tsg, mask, [slice, slices], |cycles| cycles);
-                let progress =
-                    streams.submit(submission(streams, stream, self.launch_overhead), work, None);
+                let work = task.work(op, submission.tsg, mask, [slice, slices], |cycles| cycles);
+                let progress = streams.submit(submission, work, None);
                 self.awaited
                     .extend(matches!(task, Task::Job(it) if it.is_blocking).then_some(progress));
             }
@@ -202,17 +250,19 @@ impl Thread {
             }
             Action::Wait { stream, event } => match streams.records.get(&event) {
                 Some(record) => {
-                    let dependency = Some((record.clone(), Reason::Event));
-                    streams.submit(
-                        submission(streams, stream, Time::ZERO),
-                        Work::Marker,
-                        dependency,
-                    );
+                    let submission = submission(streams, stream, Time::ZERO);
+                    let dependency = streams.dependency(submission.tsg, record, Reason::Event, 0);
+                    streams.submit(submission, Work::Marker, Some(dependency));
                 }
                 None => events.push(Event::Finished { op, active: Some(now..now) }),
             },
-            Action::Sync(stream) => self.awaited = streams.unfinished(self.context, stream),
-            Action::SyncEvent(event) => self.awaited.extend(streams.records.get(&event).cloned()),
+            Action::Hold { stream, semaphore } => {
+                let submission = submission(streams, stream, Time::ZERO);
+                let semaphore = streams.semaphore(semaphore).clone();
+                let dependency = streams.dependency(submission.tsg, &semaphore, Reason::Host, 0);
+                streams.submit(submission, Work::Marker, Some(dependency));
+            }
+            Action::Sync(until) => self.awaited = streams.unfinished(until),
             Action::Host(time) => self.free_at = now + time.cycles(chip.clock_mhz),
         }
         self.outbox.append(&mut streams.added);

@@ -16,6 +16,7 @@ pub enum Reason {
     FullQueue,
     Stream,
     Event,
+    Host,
     DefaultStream,
     Graph,
     SharedQueue,
@@ -35,6 +36,7 @@ impl Reason {
             Self::FullQueue => "full_queue",
             Self::Stream => "stream",
             Self::Event => "event",
+            Self::Host => "host",
             Self::DefaultStream => "default_stream",
             Self::Graph => "graph",
             Self::SharedQueue => "shared_queue",
@@ -113,8 +115,8 @@ pub(crate) fn in_queue(chip: &Chip, stream: &Stream, index: usize, end: u64) -> 
         let reason = if own.is_node && before.is_node { Reason::Graph } else { Reason::Stream };
         wait(Some(reason), Some(before.op), before.finished_at(), 0);
     }
-    for (first, reason) in parts().filter_map(|part| part.dependency.as_ref()) {
-        wait(Some(*reason), Some(first.op), first.finished_at(), 0);
+    for it in parts().filter_map(|part| part.dependency.as_ref()) {
+        wait(it.reason, it.first.tsg.map(|_| it.first.op), it.met_at(), 0);
     }
     // Any other time before the queue was spent behind a refused command, or without a stream slot.
     let arbitration_cycles = u64::from(chip.queues) * (forgotten + parts().count()) as u64;

@@ -54,6 +54,12 @@ impl InputError {
         self
     }
 
+    /// Drops a place in Rust code, which means nothing to the user of a command.
+    pub fn without_rust_place(mut self) -> Self {
+        self.place.take_if(|place| matches!(place, Place::Call(_)));
+        self
+    }
+
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }

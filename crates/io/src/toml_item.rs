@@ -11,7 +11,7 @@ use crate::time::Time;
 use crate::{InputError, Place, Source};
 
 /// Parsed TOML takes a hundred times the memory of its text.
-const MAX_FILE_BYTES: usize = 16 << 20;
+pub const MAX_FILE_BYTES: usize = 16 << 20;
 const MAX_DEPTH: usize = 32;
 
 /// A value and its key. The elements of a list share the list's key.
@@ -123,6 +123,11 @@ impl Item {
             Value::Float(number) => Ok(number),
             _ => Err(self.must_be("a number")),
         }
+    }
+
+    /// Bytes in order of address, each written as two hexadecimal digits.
+    pub fn hex(&self) -> Result<Vec<u8>, InputError> {
+        hex::decode(self.text()?).map_err(|_| self.must_be("pairs of hexadecimal digits"))
     }
 
     pub fn boolean(&self) -> Result<bool, InputError> {

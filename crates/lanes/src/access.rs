@@ -42,6 +42,8 @@ pub struct Access {
     /// The lanes that access another block's shared memory. The high word of each address is that
     /// block's rank.
     pub remote: u32,
+    /// The lanes whose load was from just outside an allocation. They are in no other mask.
+    pub stray: u32,
     /// A write to shared memory changed a value.
     pub changed: bool,
     /// Each lane's address: an offset for shared and local memory, arbitrary for a lane in no mask.
@@ -67,6 +69,7 @@ impl Default for Access {
             local: 0,
             constant: 0,
             remote: 0,
+            stray: 0,
             changed: false,
             staged: 0,
             addresses: [0; LANES],
@@ -186,7 +189,7 @@ impl Access {
     #[inline(always)]
     pub(super) fn clear(&mut self) {
         (self.global, self.shared, self.local, self.constant, self.changed) = (0, 0, 0, 0, false);
-        (self.remote, self.staged, self.layout) = (0, 0, Layout::Any);
+        (self.remote, self.stray, self.staged, self.layout) = (0, 0, 0, Layout::Any);
     }
 
     /// Copies all but the addresses from the instruction and its registers.

@@ -1,6 +1,6 @@
 //! Asynchronous instructions: each checks its operands and queues an [`AsyncOp`].
 
-use warpwright_isa::address_space::{context_of, region_start};
+use warpwright_isa::address_space::region_start;
 use warpwright_isa::op::{Op, Operand};
 use warpwright_isa::special::{Async, Mbarrier};
 use warpwright_rtl::isa::Group;
@@ -128,7 +128,7 @@ impl Memories<'_> {
     ) -> Result<(), Fault> {
         let offset = address.wrapping_sub(region_start(address));
         let problem = match self.global.nearest(region_start(address)) {
-            Some(it) if context_of(address) != self.launch.context || it.constant => {
+            Some(it) if !it.admits(self.launch.context) || it.constant => {
                 format!("is in `{}`, which it may not use", it.name)
             }
             Some(it) if offset.saturating_add(bytes) > it.bytes.len() as u64 => {

@@ -5,6 +5,7 @@ use warpwright_isa::address_space::GlobalMemory;
 use warpwright_isa::op::{
     Action, Class, EQUAL, GREATER, LESS, Logic, Op, Orderings, Special, Type, UNORDERED,
 };
+use warpwright_isa::special::Service;
 use warpwright_isa::{Instruction, LANES};
 
 use crate::access::Access;
@@ -27,6 +28,30 @@ pub struct Context {
 pub struct Fault {
     pub lane: usize,
     pub cause: String,
+}
+
+/// The classes of fault that CUDA has a code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    IllegalAddress,
+    MisalignedAddress,
+    Assertion,
+    Other,
+}
+
+impl Fault {
+    /// The class of a fault of `instruction`, which left `access` as it is.
+    pub fn kind(&self, instruction: &Instruction, access: &Access) -> FaultKind {
+        let is_aligned = || access.addresses[self.lane % LANES].is_multiple_of(access.bytes.into());
+        match &instruction.op.action {
+            Action::Memory(_) if !is_aligned() => FaultKind::MisalignedAddress,
+            Action::Memory(_) | Action::Async(_) => FaultKind::IllegalAddress,
+            Action::Service(it) if matches!(**it, Service::AssertionFailed { .. }) => {
+                FaultKind::Assertion
+            }
+            _ => FaultKind::Other,
+        }
+    }
 }
 
 /// Calls `function::<T>`, where `T` is the Rust integer for a PTX type.

@@ -3,7 +3,7 @@
 //! No fast path reports a fault: an access that may fault is left to the general path.
 
 use warpwright_isa::LANES;
-use warpwright_isa::address_space::{context_of, region_start};
+use warpwright_isa::address_space::region_start;
 use warpwright_isa::op::{AccessKind, Base, Op, Operand, Space, Transfer};
 
 use crate::access::{Access, Layout};
@@ -64,9 +64,11 @@ fn is_dense(memories: &Memories, access: &mut Access) -> bool {
     let start = region_start(first);
     let is_dense = mismatch == 0
         && first >= start
-        && context_of(start) == memories.launch.context
-        && (memories.global.nearest(start))
-            .is_some_and(|it| !it.constant && expected - start <= it.bytes.len() as u64);
+        && (memories.global.nearest(start)).is_some_and(|it| {
+            it.admits(memories.launch.context)
+                && !it.constant
+                && expected - start <= it.bytes.len() as u64
+        });
     if is_dense {
         (access.global, access.layout) = (u32::MAX, Layout::Dense);
     }

@@ -28,6 +28,7 @@ mod registers;
 mod rounding;
 mod service;
 mod state;
+mod stray;
 mod tensor_memory;
 #[cfg(test)]
 mod tests;
@@ -38,7 +39,7 @@ pub use asynchronous::{AsyncOp, BulkStore, Copied};
 pub use barrier::named;
 pub use cluster::SharedAddress;
 pub use collective::members;
-pub use execute::{Context, Fault, execute, execute_together};
+pub use execute::{Context, Fault, FaultKind, execute, execute_together};
 pub use printf::MAX_PRINTED_BYTES;
 pub use registers::{lanes_of, prefetch};
 pub use state::{Block, Launch, Warp};

@@ -1,16 +1,16 @@
 //! Issues a memory instruction: finds and checks its addresses, and does all but the global part.
 
 use multiversion::multiversion;
-use warpwright_isa::address_space::{GlobalMemory, context_of, window};
+use warpwright_isa::address_space::{GlobalMemory, window};
 use warpwright_isa::op::{AccessKind, Base, Op, Operand, Space, Transfer};
 
 use crate::access::{Access, Rows};
 use crate::cluster::without_window;
 use crate::execute::Fault;
-use crate::fast_path;
 use crate::pages::ROW_BYTES;
 use crate::registers::{Lanes, each, lanes_of, mask_where};
 use crate::state::{Block, Launch, Warp};
+use crate::{fast_path, stray};
 
 pub struct Memories<'a> {
     pub warp: &'a mut Warp,
@@ -119,7 +119,14 @@ fn issue_any(
                 let size = memories.block.shared.len();
                 let is_plain =
                     group & mask_where(|i| is_bad(access.addresses[i], access.bytes, size)) == 0;
-                let group = if is_plain { group } else { sort_by_block(access, group, &memories)? };
+                let mut group = group;
+                if !is_plain {
+                    if memories.global.allows_stray_loads {
+                        group &=
+                            !stray::load_shared(access, group, &memories.block.shared, &mut rows);
+                    }
+                    group = sort_by_block(access, group, &memories)?;
+                }
                 access.shared |= group;
                 access.changed |= access.apply(&mut memories.block.shared, 0, group, &mut rows);
             }
@@ -143,14 +150,22 @@ fn issue_any(
                     return Err(fault(access, group, "is not in or near any buffer"));
                 };
                 let region = Region::Buffer(&allocation.name);
-                if context_of(start) != memories.launch.context {
+                if !allocation.admits(memories.launch.context) {
                     return Err(fault(
                         access,
                         group,
                         &format!("is in {region}, which belongs to another context"),
                     ));
                 }
-                check(access, group, start, allocation.bytes.len(), region)?;
+                let (size, mut group) = (allocation.bytes.len(), group);
+                if let Err(fault) = check(access, group, start, size, region) {
+                    if !memories.global.allows_stray_loads {
+                        return Err(fault);
+                    }
+                    group &=
+                        !stray::load_global(access, group, start, &allocation.bytes, &mut rows);
+                    check(access, group, start, size, region)?;
+                }
                 if allocation.constant {
                     check_read_only(access, group, region)?;
                     access.constant |= group;

@@ -1,6 +1,6 @@
 //! `printf` and `assert`, which the driver supplies.
 
-use warpwright_isa::address_space::{context_of, region_start};
+use warpwright_isa::address_space::region_start;
 use warpwright_isa::op::Space;
 use warpwright_isa::special::Service;
 
@@ -29,7 +29,7 @@ impl Memory for Reader<'_, '_> {
             Space::Local => warp.stacks.pages.rest_of_row(self.lane, offset).first(),
             _ => global
                 .nearest(address)
-                .filter(|_| context_of(address) == launch.context)
+                .filter(|it| it.admits(launch.context))
                 .and_then(|it| it.bytes.get(offset)),
         };
         byte.copied().ok_or_else(|| format!("an argument at {address:#x} is out of bounds"))

@@ -14,6 +14,7 @@ mod decode;
 mod early_join;
 mod linker;
 mod loader;
+mod merge;
 mod module;
 mod origin;
 mod polling;
@@ -25,4 +26,5 @@ mod sync_scope;
 mod tokens;
 mod variables;
 
-pub use loader::{KernelSummary, Loader};
+pub use loader::{KernelSummary, Loader, Variable, short_name};
+pub use merge::merge;

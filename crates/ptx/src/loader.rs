@@ -3,10 +3,11 @@
 use rustc_hash::FxHashMap;
 use warpwright_io::{InputError, Source};
 use warpwright_isa::address_space::GlobalMemory;
-use warpwright_isa::op::Class;
+use warpwright_isa::op::{Class, Space};
 use warpwright_isa::{Feature, Kernel, KernelId, LaunchBounds, Parameter, ParameterKind, Program};
 
 use crate::body::{Body, Symbol};
+use crate::declaration::Declaration;
 use crate::decode::Storage;
 use crate::linker::Linker;
 use crate::module::{Function, Module};
@@ -18,8 +19,8 @@ pub struct Loader {
     modules: Vec<Module>,
     /// By context and file.
     globals: FxHashMap<(usize, usize), Globals>,
-    /// By context and full name.
-    loaded: FxHashMap<(usize, String), KernelId>,
+    /// By context, file and position in the file.
+    loaded: FxHashMap<(usize, usize, usize), KernelId>,
     program: Program,
 }
 
@@ -28,12 +29,30 @@ pub struct KernelSummary {
     pub name: String,
     pub parameters: Vec<Parameter>,
     pub shared_bytes: u32,
+    pub local_bytes: u32,
     pub bounds: LaunchBounds,
     /// As in [`Kernel`]. `None` if the kernel cannot run.
     pub estimated_registers: Option<u32>,
     pub features: Vec<Feature>,
     /// The errors that keep the kernel from running, each with the opcode or name at fault.
     pub refusals: Vec<(String, InputError)>,
+}
+
+/// A `.global` or `.const` variable.
+pub struct Variable {
+    pub name: String,
+    pub bytes: u64,
+    pub is_constant: bool,
+}
+
+impl Variable {
+    fn of(declaration: &Declaration) -> Option<Self> {
+        let (name, is_constant) =
+            (declaration.name.text().into(), declaration.space == Some(Space::Const));
+        let is_defined =
+            !declaration.external && (is_constant || declaration.space == Some(Space::Global));
+        is_defined.then_some(Self { name, bytes: declaration.bytes().ok()?, is_constant })
+    }
 }
 
 impl Loader {
@@ -63,6 +82,61 @@ impl Loader {
         Ok(())
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &Source> {
+        self.modules.iter().map(|module| &module.source)
+    }
+
+    /// The architecture of a file's `.target`, such as 80.
+    pub fn target(&self, file: usize) -> u32 {
+        self.modules[file].target
+    }
+
+    /// The variables that a file defines.
+    pub fn variables(&self, file: usize) -> Vec<Variable> {
+        self.modules[file].variables.values().filter_map(Variable::of).collect()
+    }
+
+    /// One of [`Self::variables`], with its file. It is looked for only in `file`, if that is given.
+    pub fn find_variable(
+        &self,
+        file: Option<usize>,
+        name: &str,
+    ) -> Result<(usize, Variable), InputError> {
+        let files = file.map_or(0..self.modules.len(), |it| it..it + 1);
+        let in_file =
+            |file: usize| Some((file, Variable::of(self.modules[file].variables.get(name)?)?));
+        let mut found = files.clone().filter_map(in_file);
+        match (found.next(), found.next()) {
+            (Some(only), None) => Ok(only),
+            (None, _) => {
+                let all: Vec<_> = files.flat_map(|file| self.variables(file)).collect();
+                Err(InputError::unknown("variable", name, all.iter().map(|it| &*it.name)))
+            }
+            _ => Err(InputError::new(format!("several files define `{name}`"))
+                .help("`module` names one")),
+        }
+    }
+
+    /// Makes the allocation at `address` the context's copy of one of [`Self::variables`].
+    pub fn bind_variable(&mut self, file: usize, name: &str, context: usize, address: u64) {
+        let globals = self.globals.entry((context, file)).or_default();
+        globals.bind(&self.modules[file].variables[name], address);
+    }
+
+    /// Writes the initial value of a variable that has been bound.
+    pub fn initialise_variable(
+        &mut self,
+        file: usize,
+        name: &str,
+        context: usize,
+        memory: &mut GlobalMemory,
+    ) -> Result<(), InputError> {
+        let (module, globals) =
+            (&self.modules[file], self.globals.entry((context, file)).or_default());
+        memory.enter(context);
+        globals.initialise_bound(&module.variables[name], module, memory)
+    }
+
     /// Loads a kernel, unless it is loaded already. Each context gets its own copies of kernels and
     /// variables. `memory` must be the same in every call.
     pub fn kernel(
@@ -71,9 +145,20 @@ impl Loader {
         context: usize,
         memory: &mut GlobalMemory,
     ) -> Result<KernelId, InputError> {
-        let (file, function) = find_kernel(&self.modules, name)?;
+        self.kernel_in(None, name, context, memory)
+    }
+
+    /// As [`Self::kernel`], and looks only in `file` if that is given.
+    pub fn kernel_in(
+        &mut self,
+        file: Option<usize>,
+        name: &str,
+        context: usize,
+        memory: &mut GlobalMemory,
+    ) -> Result<KernelId, InputError> {
+        let (file, function) = find_kernel(&self.modules, file, name)?;
         let Program { instructions, kernels } = &mut self.program;
-        let key = (context, function.name.text().into());
+        let key = (context, file, function.body.start);
         if let Some(&id) = self.loaded.get(&key) {
             return Ok(id);
         }
@@ -115,42 +200,57 @@ impl Loader {
             .filter(|(_, function)| function.is_kernel)
             .collect();
         kernels.sort_by_key(|&(file, function)| (file, function.body.start));
-        let summarise = |(file, function): (usize, &Function)| {
-            let (module, globals) = (&self.modules[file], &mut Globals::default());
-            let (memory, shared) = (&mut GlobalMemory::default(), SharedLayout::default());
-            let mut storage = Storage { globals, memory, shared, refusals: Some(Vec::new()) };
-            let linked = Linker::reach(module, function, &mut storage, 0).and_then(|mut linker| {
-                linker.analyse()?;
-                linker.relocate().map(|()| linker)
-            });
-            let parameters = Body::parse(module, function).and_then(|body| {
-                body.symbols[..function.parameters.len()]
-                    .iter()
-                    .map(parameter)
-                    .collect::<Result<Vec<_>, _>>()
-            });
-            let mut refusals = storage.refusals.unwrap_or_default();
-            let fatal = linked.as_ref().err().or(parameters.as_ref().err());
-            refusals.extend(
-                fatal.map(|it| (it.subject().unwrap_or(function.name.text()).into(), it.clone())),
-            );
-            KernelSummary {
-                name: function.name.text().into(),
-                parameters: parameters.unwrap_or_default(),
-                shared_bytes: storage.shared.static_bytes - storage.shared.reserved_bytes,
-                bounds: function.bounds,
-                estimated_registers: (linked.as_ref().ok().filter(|_| refusals.is_empty()))
-                    .map(Linker::estimate_registers),
-                features: linked.iter().flat_map(Linker::features).map(|it| it.0).collect(),
-                refusals,
-            }
-        };
-        kernels.into_iter().map(summarise).collect()
+        kernels
+            .into_iter()
+            .map(|(file, function)| self.summarise_function(file, function))
+            .collect()
+    }
+
+    pub fn has_kernel(&self, file: usize, name: &str) -> bool {
+        self.modules[file].functions.get(name).is_some_and(|it| it.is_kernel)
+    }
+
+    /// One kernel of [`Self::summarise`], by its full name.
+    pub fn summarise_kernel(&self, file: usize, name: &str) -> Option<KernelSummary> {
+        let function = self.modules[file].functions.get(name).filter(|it| it.is_kernel)?;
+        Some(self.summarise_function(file, function))
+    }
+
+    fn summarise_function(&self, file: usize, function: &Function) -> KernelSummary {
+        let (module, globals) = (&self.modules[file], &mut Globals::default());
+        let (memory, shared) = (&mut GlobalMemory::default(), SharedLayout::default());
+        let mut storage = Storage { globals, memory, shared, refusals: Some(Vec::new()) };
+        let linked = Linker::reach(module, function, &mut storage, 0).and_then(|mut linker| {
+            linker.analyse()?;
+            linker.relocate().map(|()| linker)
+        });
+        let parameters = Body::parse(module, function).and_then(|body| {
+            body.symbols[..function.parameters.len()]
+                .iter()
+                .map(parameter)
+                .collect::<Result<Vec<_>, _>>()
+        });
+        let mut refusals = storage.refusals.unwrap_or_default();
+        let fatal = linked.as_ref().err().or(parameters.as_ref().err());
+        refusals.extend(
+            fatal.map(|it| (it.subject().unwrap_or(function.name.text()).into(), it.clone())),
+        );
+        KernelSummary {
+            name: function.name.text().into(),
+            parameters: parameters.unwrap_or_default(),
+            shared_bytes: storage.shared.static_bytes - storage.shared.reserved_bytes,
+            local_bytes: linked.as_ref().map_or(0, |it| it.routines[0].body.frame.bytes),
+            bounds: function.bounds,
+            estimated_registers: (linked.as_ref().ok().filter(|_| refusals.is_empty()))
+                .map(Linker::estimate_registers),
+            features: linked.iter().flat_map(Linker::features).map(|it| it.0).collect(),
+            refusals,
+        }
     }
 
     /// A kernel's name as the PTX spells it.
     pub fn full_name(&self, name: &str) -> Result<&str, InputError> {
-        Ok(find_kernel(&self.modules, name)?.1.name.text())
+        Ok(find_kernel(&self.modules, None, name)?.1.name.text())
     }
 
     /// What has been loaded so far.
@@ -168,8 +268,17 @@ fn kernels(module: &Module) -> impl Iterator<Item = &Function> {
 }
 
 /// Returns the kernel with the index of its file.
-fn find_kernel<'a>(modules: &'a [Module], name: &str) -> Result<(usize, &'a Function), InputError> {
-    let files = modules.iter().enumerate();
+fn find_kernel<'a>(
+    modules: &'a [Module],
+    only: Option<usize>,
+    name: &str,
+) -> Result<(usize, &'a Function), InputError> {
+    if let Some(file) = only
+        && let Some(kernel) = modules[file].functions.get(name).filter(|it| it.is_kernel)
+    {
+        return Ok((file, kernel));
+    }
+    let files = modules.iter().enumerate().filter(|(file, _)| only.is_none_or(|it| it == *file));
     let kernels: Vec<(usize, &Function)> =
         files.flat_map(|(file, module)| kernels(module).map(move |found| (file, found))).collect();
     let having = |test: &dyn Fn(&str) -> bool| -> Vec<_> {
@@ -195,6 +304,13 @@ fn find_kernel<'a>(modules: &'a [Module], name: &str) -> Result<(usize, &'a Func
             Err(error.help(format!("give the full name, such as {}", names.join(", "))))
         }
     }
+}
+
+/// A kernel's name as its author wrote it, without namespaces, template arguments or parameters.
+pub fn short_name(spelled: &str) -> &str {
+    // With `-rdc`, nvcc puts a prefix before the mangled name of a `static` kernel.
+    let mangled = spelled.find("_Z").map_or(spelled, |start| &spelled[start..]);
+    cpp_path(mangled).pop().unwrap_or(spelled)
 }
 
 /// The namespaces and name in a mangled C++ name. Empty if the name is not mangled.

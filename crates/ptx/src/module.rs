@@ -13,11 +13,25 @@ use crate::tokens::{Kind, Tokens};
 
 pub struct Module {
     pub source: Source,
+    /// The architecture of `.target`, such as 80.
+    pub target: u32,
+    /// Where the text after the header starts.
+    pub header_end: usize,
+    /// Each function and variable that the file defines, in order.
+    pub definitions: Vec<Definition>,
     /// Functions and kernels. A function that is only declared is not here.
     pub functions: BTreeMap<String, Function>,
     pub variables: BTreeMap<String, Declaration>,
     pub files: Files,
     pointed_to: OnceCell<BTreeSet<String>>,
+}
+
+pub struct Definition {
+    pub name: Place,
+    /// Other files may refer to the name.
+    pub is_visible: bool,
+    /// The whole statement.
+    pub text: Range<usize>,
 }
 
 pub struct Function {
@@ -62,17 +76,30 @@ impl Module {
     }
 
     pub fn parse(source: &Source) -> Result<Self, InputError> {
-        let (functions, variables, files, pointed_to) = Default::default();
-        let mut module = Self { source: source.clone(), functions, variables, files, pointed_to };
         // NVRTC's buffer ends in a NUL, and some DOS tools end a file with Ctrl-Z.
         let text = source.text().trim_end_matches(['\0', '\x1a', '\r', '\n', ' ', '\t']);
         let tokens = &mut Tokens::new(source, 0..text.len());
-        parse_header(tokens)?;
+        let (target, header_end) = (parse_header(tokens)?, tokens.consumed());
+        let (definitions, functions, variables, files, pointed_to) = Default::default();
+        let source = source.clone();
+        let mut module = Self {
+            source,
+            target,
+            header_end,
+            definitions,
+            functions,
+            variables,
+            files,
+            pointed_to,
+        };
         while tokens.peek().kind != Kind::End {
-            let external = tokens.eat(".extern");
-            while tokens.eat(".visible") || tokens.eat(".weak") || tokens.eat(".common") {}
+            let (start, external) = (tokens.peek().start, tokens.eat(".extern"));
+            let (mut is_visible, mut names) = (false, Vec::new());
+            while tokens.eat(".visible") || tokens.eat(".weak") || tokens.eat(".common") {
+                is_visible = true;
+            }
             match tokens.peek().text {
-                ".entry" | ".func" => module.parse_function(tokens)?,
+                ".entry" | ".func" => names.extend(module.parse_function(tokens)?),
                 ".file" => module.files.read(tokens.skip_line()),
                 ".loc" => _ = tokens.skip_line(),
                 ".pragma" | ".alias" | ".tex" => _ = tokens.skip_statement()?,
@@ -84,11 +111,14 @@ impl Module {
                 }
                 directive if Declaration::starts_with(directive) => {
                     for variable in Declaration::parse_statement(tokens, external)? {
+                        names.extend((!external).then(|| variable.name.clone()));
                         module.declare(variable)?;
                     }
                 }
                 _ => return Err(tokens.expected("a kernel, a function or a variable")),
             }
+            let definition = |name| Definition { name, is_visible, text: start..tokens.consumed() };
+            module.definitions.extend(names.into_iter().map(definition));
         }
         Ok(module)
     }
@@ -103,7 +133,8 @@ impl Module {
         Ok(())
     }
 
-    fn parse_function(&mut self, tokens: &mut Tokens) -> Result<(), InputError> {
+    /// Returns the function's name, unless it is only declared.
+    fn parse_function(&mut self, tokens: &mut Tokens) -> Result<Option<Place>, InputError> {
         let is_kernel = tokens.take().text == ".entry";
         if tokens.eat(".attribute") {
             tokens.skip_group("(", ")")?;
@@ -127,7 +158,7 @@ impl Module {
             }
         }
         if tokens.eat(";") {
-            return Ok(());
+            return Ok(None);
         }
         let function = Function {
             name: tokens.place(name),
@@ -140,7 +171,7 @@ impl Module {
         };
         match self.functions.insert(name.text.into(), function) {
             Some(_) => Err(defined_twice(&tokens.place(name))),
-            None => Ok(()),
+            None => Ok(Some(tokens.place(name))),
         }
     }
 }
@@ -149,7 +180,8 @@ pub fn defined_twice(name: &Place) -> InputError {
     name.error(format!("`{}` is defined twice", name.text()))
 }
 
-fn parse_header(tokens: &mut Tokens) -> Result<(), InputError> {
+/// Returns the architecture of `.target`.
+fn parse_header(tokens: &mut Tokens) -> Result<u32, InputError> {
     tokens
         .expect(".version")
         .map_err(|error| error.help("this must be PTX text, such as `nvcc -ptx` writes"))?;
@@ -158,8 +190,11 @@ fn parse_header(tokens: &mut Tokens) -> Result<(), InputError> {
     }
     tokens.take();
     tokens.expect(".target")?;
+    let mut architecture = None;
     loop {
         let target = tokens.word("a target")?;
+        architecture =
+            architecture.or(target.text.trim_matches(|it: char| !it.is_ascii_digit()).parse().ok());
         if target.text == "map_f64_to_f32" {
             return Err(tokens.place(target).error("`map_f64_to_f32` is not supported"));
         }
@@ -170,5 +205,6 @@ fn parse_header(tokens: &mut Tokens) -> Result<(), InputError> {
     tokens
         .expect(".address_size")
         .and_then(|()| tokens.expect("64"))
-        .map_err(|error| error.help("only 64-bit addresses are supported"))
+        .map_err(|error| error.help("only 64-bit addresses are supported"))?;
+    Ok(architecture.unwrap_or(0))
 }

@@ -29,6 +29,29 @@ impl Globals {
         memory: &mut GlobalMemory,
     ) -> Result<u64, InputError> {
         let address = self.allocate(variable, memory)?;
+        self.initialise_waiting(module, memory).map(|()| address)
+    }
+
+    pub fn bind(&mut self, variable: &Declaration, address: u64) {
+        self.addresses.insert(variable.position, address);
+    }
+
+    pub fn initialise_bound(
+        &mut self,
+        variable: &Declaration,
+        module: &Module,
+        memory: &mut GlobalMemory,
+    ) -> Result<(), InputError> {
+        self.waiting
+            .extend(self.addresses.get(&variable.position).map(|&it| (variable.clone(), it)));
+        self.initialise_waiting(module, memory)
+    }
+
+    fn initialise_waiting(
+        &mut self,
+        module: &Module,
+        memory: &mut GlobalMemory,
+    ) -> Result<(), InputError> {
         let mut done = Vec::new();
         while let Some((variable, address)) = self.waiting.pop() {
             let outcome = self.initialise(&variable, address, module, memory);
@@ -41,7 +64,7 @@ impl Globals {
                 return Err(error);
             }
         }
-        Ok(address)
+        Ok(())
     }
 
     fn allocate(

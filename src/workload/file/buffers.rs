@@ -5,14 +5,31 @@ use std::path::Path;
 use warpwright_io::toml_item::{Item, Keys};
 use warpwright_io::vfs::Vfs;
 use warpwright_io::{InputError, Place};
+use warpwright_isa::address_space::{context_of, is_region_start};
 
-use super::Named;
-use crate::workload::Storage;
+use super::Names;
+use super::contexts::on_gpu;
 use crate::workload::element::ElementType;
 use crate::workload::npy::{Layout, NpyFile};
+use crate::workload::{Storage, Variable, Workload};
 
-const KEYS: Keys =
-    Keys::of("buffer key", &["file", "type", "len", "expect", "tolerance", "on_host", "context"]);
+const KEYS: Keys = Keys::of(
+    "buffer key",
+    &[
+        "file",
+        "type",
+        "len",
+        "expect",
+        "tolerance",
+        "on_host",
+        "context",
+        "gpu",
+        "address",
+        "variable",
+        "module",
+        "managed",
+    ],
+);
 
 /// The files that hold a buffer's initial and expected values.
 pub struct Files<'a> {
@@ -21,11 +38,13 @@ pub struct Files<'a> {
     expect: Option<NpyFile<'a>>,
 }
 
-pub fn declare<'a>(
+/// `is_dynamic` if a `malloc` command names the buffer.
+pub(super) fn declare<'a>(
     item: &'a Item,
-    vfs: Vfs<'a>,
-    folder: &Path,
-    contexts: &Named<usize>,
+    (vfs, folder): (Vfs<'a>, &Path),
+    is_dynamic: bool,
+    names: &Names,
+    workload: &Workload,
 ) -> Result<(Storage, Files<'a>), InputError> {
     let (name, place) = (&*item.key, &item.key_place);
     let table = item.table()?;
@@ -69,10 +88,40 @@ pub fn declare<'a>(
         _ => Err(item.must_be("finite and not negative")),
     })?;
     let on_host = table.optional("on_host", Item::boolean)?.unwrap_or(false);
-    let context = table.optional("context", |item| contexts.get(item))?;
+    let context = table.optional("context", |item| names.contexts.get(item))?;
+    let context = on_gpu(table, context.unwrap_or(0), workload)?.or(context);
+    let address = table.optional("address", |item| match item.integer(0..=u64::MAX)? {
+        address if is_region_start(address) && context_of(address) < workload.contexts.len() => {
+            Ok(address)
+        }
+        _ => Err(item.must_be("an address that `exec --record` could have given")),
+    })?;
+    let variable = table.optional("variable", |item| {
+        Ok(Variable {
+            name: item.text()?.into(),
+            module: table.optional("module", |it| names.modules.get(it))?,
+            is_managed: table.optional("managed", Item::boolean)?.unwrap_or(false),
+            keeps_initial_value: file.is_none(),
+            place: item.place.clone(),
+        })
+    })?;
+    if let (None, Some(item)) = (&variable, table.get("module").or(table.get("managed"))) {
+        return Err(item.key_place.error(format!("`{}` needs a `variable`", item.key)));
+    } else if let (true, Some(item)) =
+        (is_dynamic, ["file", "expect", "variable"].into_iter().find_map(|it| table.get(it)))
+    {
+        let cause = format!(
+            "`{}` is not for a buffer that `malloc` allocates, as it does `{name}`",
+            item.key
+        );
+        return Err(item.key_place.error(cause));
+    }
     let storage = Storage {
         tolerance: tolerance.unwrap_or(0.0),
         context,
+        address,
+        is_dynamic,
+        variable,
         ..Storage::new(name, layout, on_host)
     };
     Ok((storage, Files { place, file, expect }))
@@ -81,7 +130,8 @@ pub fn declare<'a>(
 impl Files<'_> {
     pub fn load(self, storage: &mut Storage) -> Result<(), InputError> {
         let Self { place, file, expect } = self;
-        let initial = file.map_or_else(|| storage.zeros(), |file| file.read());
+        let zeros = || if storage.is_dynamic { Ok(Vec::new()) } else { storage.zeros() };
+        let initial = file.map_or_else(zeros, |file| file.read());
         storage.initial = initial.map_err(|error| error.at(place))?;
         storage.expected =
             expect.map(|file| file.read().map_err(|error| error.at(place))).transpose()?;

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use warpwright_driver::Until;
 use warpwright_io::time::Time;
 use warpwright_io::toml_item::{Item, Table};
 use warpwright_io::{InputError, Place};
 
 use super::Names;
+use super::contexts::on_gpu;
+use super::host::{self, Semaphores};
 use super::tasks::{self, Form};
 use crate::workload::{
     Call, Event, GraphExec, MAX_COMMANDS, Stream, Task, Thread, Transfer, Workload,
@@ -15,14 +18,16 @@ use crate::workload::{
 };
 
 const MAX_NESTING: usize = 8;
+const MAX_THREAD: u32 = 4095;
 
-const FORMS: [Form; 10] = [
+const OP_FORMS: [Form; 11] = [
     tasks::FORMS[0],
     tasks::FORMS[1],
     tasks::FORMS[2],
     ("graph", &[]),
     ("record", &[]),
     ("wait", &[]),
+    ("hold", &[]),
     ("sync", &[]),
     ("sync_event", &[]),
     ("host", &[]),
@@ -31,12 +36,21 @@ const FORMS: [Form; 10] = [
 
 fn shared_keys(verb: &str) -> &'static [&'static str] {
     match verb {
-        "copy" => {
-            &["name", "stream", "context", "thread", "at", "lock", "from_stride", "to_stride"]
-        }
-        "sync" | "sync_event" | "host" => &["name", "context", "thread", "at", "lock"],
-        "repeat" => &["stream", "context", "thread", "at"],
-        _ => &["name", "stream", "context", "thread", "at", "lock"],
+        "copy" => &[
+            "name",
+            "stream",
+            "context",
+            "gpu",
+            "thread",
+            "at",
+            "lock",
+            "from_stride",
+            "to_stride",
+        ],
+        "sync" | "sync_event" | "host" => &["name", "context", "gpu", "thread", "at", "lock"],
+        "repeat" => &["stream", "context", "gpu", "thread", "at"],
+        _ if host::FORMS.iter().any(|form| form.0 == verb) => &["context", "gpu", "thread", "at"],
+        _ => &["name", "stream", "context", "gpu", "thread", "at", "lock"],
     }
 }
 
@@ -44,7 +58,7 @@ fn shared_keys(verb: &str) -> &'static [&'static str] {
 #[derive(Clone, Copy)]
 struct Caller {
     context: usize,
-    thread: u8,
+    thread: u32,
     stream: Stream,
 }
 
@@ -64,6 +78,9 @@ enum Action {
     Graph(GraphExec),
     Record(Event),
     Wait(Event),
+    Hold(usize),
+    /// A call that is not an op.
+    Call(Call),
     Sync(Option<Stream>),
     SyncEvent(Event),
     Host(Time),
@@ -75,7 +92,7 @@ struct Repeat {
     every: Option<Time>,
     body: Vec<Command>,
     /// The context and number of each thread that has a command in the body.
-    threads: BTreeSet<(usize, u8)>,
+    threads: BTreeSet<(usize, u32)>,
 }
 
 pub(super) fn read(
@@ -83,17 +100,22 @@ pub(super) fn read(
     names: &Names,
     workload: &mut Workload,
 ) -> Result<(), InputError> {
-    let mut reader = Reader { names, workload, events: BTreeMap::new(), expanded: 0 };
+    let (forms, semaphores) = ([&OP_FORMS[..], &host::FORMS].concat(), Semaphores::default());
+    let mut reader =
+        Reader { names, workload, forms, events: BTreeMap::new(), semaphores, expanded: 0 };
     let main = Caller { context: 0, thread: 0, stream: Stream::DEFAULT };
     let mut commands = reader.list(commands, main, 0, 1)?;
     reader.check_events()?;
+    reader.semaphores.check()?;
     commands.iter_mut().try_for_each(|command| command.make(workload, 0))
 }
 
 struct Reader<'a> {
     names: &'a Names<'a>,
     workload: &'a mut Workload,
-    /// Events by name and context. An event not yet recorded also has the location of its first
+    forms: Vec<Form>,
+    semaphores: Semaphores,
+    /// Events by name and process. An event not yet recorded also has the location of its first
     /// wait.
     events: BTreeMap<(String, usize), (Event, Option<Place>)>,
     /// The number of commands so far, with repeats expanded.
@@ -114,11 +136,11 @@ impl Reader<'_> {
         }
         let read = |item: &Item| {
             let table = item.table().map_err(|_| item.must_be("a list of tables"))?;
-            let verb = tasks::verb(table, &FORMS, shared_keys)?;
+            let verb = tasks::verb(table, &self.forms, shared_keys)?;
             let caller = self.caller(verb, table, outer)?;
             let action = match &*verb.key {
                 "repeat" => Action::Repeat(self.repeat(verb, table, caller, depth, times)?),
-                _ => self.action(verb, table, caller.context)?,
+                _ => self.action(verb, table, caller)?,
             };
             let each = match &action {
                 Action::Repeat(_) => 0,
@@ -139,24 +161,51 @@ impl Reader<'_> {
     }
 
     fn caller(&self, verb: &Item, table: Table, outer: Caller) -> Result<Caller, InputError> {
-        let synced = (&*verb.key == "sync" && verb.text()? != "device").then_some(verb);
+        let synced =
+            (matches!(&*verb.key, "sync" | "poll") && verb.text()? != "device").then_some(verb);
         let named = table.get("stream").or(synced);
         let (stream, its_context) = named.map(|it| self.names.streams.get(it)).transpose()?.unzip();
         let given = table.optional("context", |item| self.names.contexts.get(item))?;
         if let (Some(item), Some(own), Some(given)) = (named, its_context.flatten(), given)
-            && own != given
+            && self.workload.primary(own) != given
         {
             return Err(self.workload.foreign("this stream", own, &item.place));
         }
         let context = its_context.flatten().or(given).unwrap_or(outer.context);
+        let on_gpu = on_gpu(table, context, self.workload)?;
+        if let (Some(item), Some(own), Some(given)) = (named, its_context.flatten(), on_gpu)
+            && own != given
+        {
+            let gpu = self.workload.contexts[own].gpu;
+            return Err(item.place.error(format!("this stream is on GPU {gpu}")));
+        }
+        let context = on_gpu.unwrap_or(context);
         let inherited = if context == outer.context { outer.stream } else { Stream::DEFAULT };
-        let thread = table.optional("thread", |item| item.integer(0..=u8::MAX))?;
+        let thread = table.optional("thread", |item| item.integer(0..=MAX_THREAD))?;
         let (thread, stream) = (thread.unwrap_or(outer.thread), stream.unwrap_or(inherited));
         Ok(Caller { context, thread, stream })
     }
 
-    fn action(&mut self, verb: &Item, table: Table, context: usize) -> Result<Action, InputError> {
+    fn action(&mut self, verb: &Item, table: Table, caller: Caller) -> Result<Action, InputError> {
+        let context = self.workload.primary(caller.context);
+        let poll = |until| {
+            let every = table.optional("every", Item::time)?.unwrap_or(Time::ZERO);
+            Ok::<_, InputError>(Action::Call(Call::Poll { until, every }))
+        };
         Ok(match &*verb.key {
+            "malloc" | "free" | "write" => {
+                Action::Call(host::memory_call(verb, table, self.names, self.workload)?)
+            }
+            "hold" => Action::Hold(self.semaphores.number(verb)?),
+            "await" => Action::Call(Call::Await(self.semaphores.number(verb)?)),
+            "release" => Action::Call(Call::Release(self.semaphores.number(verb)?)),
+            "poll_event" => poll(Until::Event(self.event(verb, context)?.0.index))?,
+            "poll" if verb.text()? == "device" => poll(Until::Context(caller.context))?,
+            "poll" => poll(Until::Stream(self.workload.stream_index(
+                caller.stream,
+                caller.context,
+                &verb.place,
+            )?))?,
             "graph" => Action::Graph(self.names.graphs.get(verb)?),
             "record" => Action::Record(self.event(verb, context)?),
             "wait" => Action::Wait(self.event(verb, context)?),
@@ -167,7 +216,7 @@ impl Reader<'_> {
             _ => {
                 let [to, from] = ["to_stride", "from_stride"].map(|key| tasks::bytes(table, key));
                 let strides = [to?, from?].map(Option::unwrap_or_default);
-                match tasks::read(verb, table, &self.names.buffers)? {
+                match tasks::read(verb, table, self.names)? {
                     Task::Transfer(first) if strides != [0; 2] => {
                         Action::Strided(first.into(), strides)
                     }
@@ -216,13 +265,15 @@ impl Reader<'_> {
         let rounds = verb.integer(1..=MAX_COMMANDS)?;
         let times = times.saturating_mul(rounds.into());
         let body = self.list(table.required("commands")?, caller, depth + 1, times)?;
-        let threads = body.iter().flat_map(Command::threads).collect();
+        let threads = body.iter().flat_map(Command::threads);
+        let threads =
+            threads.map(|(context, number)| (self.workload.primary(context), number)).collect();
         Ok(Repeat { rounds, every: table.optional("every", Item::time)?, body, threads })
     }
 }
 
 impl Command {
-    fn threads(&self) -> BTreeSet<(usize, u8)> {
+    fn threads(&self) -> BTreeSet<(usize, u32)> {
         match &self.action {
             Action::Repeat(repeat) => repeat.threads.clone(),
             _ => [(self.caller.context, self.caller.thread)].into(),
@@ -251,6 +302,11 @@ impl Command {
             &mut Action::Graph(graph) => host.launch_graph(stream, graph),
             &mut Action::Record(event) => host.record(stream, event),
             &mut Action::Wait(event) => host.wait(stream, event),
+            &mut Action::Hold(semaphore) => host.hold(stream, semaphore),
+            &mut Action::Call(call) => {
+                host.push(call);
+                Ok(())
+            }
             Action::Sync(None) => host.synchronize(),
             &mut Action::Sync(Some(stream)) => host.synchronize_stream(stream),
             &mut Action::SyncEvent(event) => host.synchronize_event(event),

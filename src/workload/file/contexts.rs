@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use warpwright_driver::{MAX_WEIGHT, Mig, Process, StreamSpec};
 use warpwright_io::InputError;
-use warpwright_io::toml_item::{Item, Keys, Value};
+use warpwright_io::toml_item::{Item, Keys, Table, Value};
 
 use super::Names;
 use crate::workload::Workload;
@@ -16,10 +16,20 @@ const CONTEXT_KEYS: Keys = Keys::of(
     "context key",
     &["priority", "weight", "graphics", "mps", "mig", "mig_of", "launch_overhead"],
 );
-const STREAM_KEYS: Keys = Keys::of("stream key", &["context", "priority", "non_blocking", "sms"]);
+const STREAM_KEYS: Keys =
+    Keys::of("stream key", &["context", "gpu", "priority", "non_blocking", "sms"]);
 
 fn priority(item: &Item) -> Result<i32, InputError> {
     item.integer(i32::MIN..=i32::MAX)
+}
+
+/// If `table` has a `gpu`: the context that the process of `context` has there.
+pub(super) fn on_gpu(
+    table: Table,
+    context: usize,
+    workload: &Workload,
+) -> Result<Option<usize>, InputError> {
+    table.optional("gpu", |it| workload.context_on(context, it.integer(0..=usize::MAX)?, &it.place))
 }
 
 /// A list of SMs, or a text such as `0-7,16`.
@@ -77,6 +87,7 @@ impl<'a> Names<'a> {
         let table = item.table()?;
         STREAM_KEYS.check(table.items)?;
         let context = table.optional("context", |item| self.contexts.get(item))?.unwrap_or(0);
+        let context = on_gpu(table, context, workload)?.unwrap_or(context);
         let priority = table.optional("priority", priority)?.unwrap_or(0);
         let non_blocking = table.optional("non_blocking", Item::boolean)?.unwrap_or(false);
         let spec = StreamSpec {

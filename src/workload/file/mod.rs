@@ -4,6 +4,7 @@ mod buffers;
 mod commands;
 mod contexts;
 mod graphs;
+mod host;
 mod tasks;
 #[cfg(test)]
 mod tests;
@@ -16,11 +17,22 @@ use warpwright_io::toml_item::{Item, Keys};
 use warpwright_io::vfs::Vfs;
 use warpwright_io::{InputError, Source};
 
-use super::{Buffer, DEFAULT_STREAM, GraphExec, MAIN_CONTEXT, Stream, Task, Workload};
+use super::{Buffer, DEFAULT_STREAM, GraphExec, MAIN_CONTEXT, MAX_GPUS, Stream, Task, Workload};
 
 const KEYS: Keys = Keys::of(
     "workload key",
-    &["chip", "set", "ptx", "buffers", "contexts", "streams", "graphs", "commands"],
+    &[
+        "chip",
+        "set",
+        "gpus",
+        "stray_loads",
+        "ptx",
+        "buffers",
+        "contexts",
+        "streams",
+        "graphs",
+        "commands",
+    ],
 );
 
 /// The declarations of one kind in a workload file, by name.
@@ -44,6 +56,8 @@ impl<'a, T: Copy> Named<'a, T> {
 
 struct Names<'a> {
     buffers: Named<'a, Buffer>,
+    /// The PTX files, as `ptx` spells them.
+    modules: Named<'a, usize>,
     contexts: Named<'a, usize>,
     /// Each stream with its context, which is `None` for the default stream.
     streams: Named<'a, (Stream, Option<usize>)>,
@@ -67,27 +81,36 @@ impl Workload {
         let mut workload = Self { folder: folder.into(), ..Self::new() };
         workload.chip = table.optional("chip", |it| Ok((it.text()?.into(), it.place.clone())))?;
         workload.set = entries("set")?.iter().cloned().map(Setting::from).collect();
+        let stray_loads =
+            table.optional("stray_loads", |it| it.one_of(&[("fault", false), ("report", true)]))?;
+        workload.allows_stray_loads = stray_loads.unwrap_or(false);
+        let mut modules = Named::new("PTX file", []);
         for file in table.optional("ptx", Item::list)?.unwrap_or_default() {
+            modules.things.insert(file.text()?, workload.ptx.len());
             let text = Source::read_from(vfs, &folder.join(file.text()?))
                 .map_err(|error| error.at(&file.place))?;
             workload.add_ptx(text, &file.place)?;
         }
         let mut names = Names {
             buffers: Named::new("buffer", []),
+            modules,
             contexts: Named::new("context", [(MAIN_CONTEXT, 0)]),
             streams: Named::new("stream", [(DEFAULT_STREAM, (Stream::DEFAULT, None))]),
             graphs: Named::new("graph", []),
         };
         entries("contexts")?.iter().try_for_each(|item| names.context(item, &mut workload))?;
-        let mut files = Vec::new();
+        table.optional("gpus", |it| workload.add_gpus(it.integer(1..=MAX_GPUS)?, &it.place))?;
+        let (mut files, dynamic) = (Vec::new(), host::allocated_buffers(table.get("commands")));
         for item in entries("buffers")? {
-            let (storage, its_files) = buffers::declare(item, vfs, folder, &names.contexts)?;
+            let is_dynamic = dynamic.contains(&*item.key);
+            let (storage, its_files) =
+                buffers::declare(item, (vfs, folder), is_dynamic, &names, &workload)?;
             names.buffers.things.insert(&item.key, workload.add_buffer(storage, &item.key_place)?);
             files.push(its_files);
         }
         entries("streams")?.iter().try_for_each(|item| names.stream(item, &mut workload))?;
         for item in entries("graphs")? {
-            let graph = workload.instantiate(graphs::read(item, &names.buffers)?)?;
+            let graph = workload.instantiate(graphs::read(item, &names, workload.gpus)?)?;
             names.graphs.things.insert(&item.key, graph);
         }
         commands::read(table.required("commands")?, &names, &mut workload)?;

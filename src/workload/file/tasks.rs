@@ -5,7 +5,7 @@ use warpwright_driver::LaunchSpec;
 use warpwright_io::InputError;
 use warpwright_io::toml_item::{Item, Table, Value, refuse_unknown};
 
-use super::Named;
+use super::{Named, Names};
 use crate::workload::launch::{BLOCK, Extent, GRID};
 use crate::workload::transfer::MAX_BYTES;
 use crate::workload::work::Label;
@@ -18,6 +18,7 @@ pub const FORMS: [Form; 3] = [
     (
         "launch",
         &[
+            "module",
             "grid",
             "block",
             "registers",
@@ -39,6 +40,11 @@ pub const FORMS: [Form; 3] = [
             "from_offset",
             "to_offset",
             "bytes",
+            "fill",
+            "rows",
+            "layers",
+            "from_pitch",
+            "to_pitch",
             "duration",
             "pinned",
             "deadline",
@@ -77,15 +83,15 @@ pub fn verb<'a>(
 }
 
 /// Reads a launch, a copy or an engine job. `verb` is the item that selects one of [`FORMS`].
-pub fn read(verb: &Item, table: Table, buffers: &Named<Buffer>) -> Result<Task, InputError> {
+pub(super) fn read(verb: &Item, table: Table, names: &Names) -> Result<Task, InputError> {
     let label = Label {
         name: table.get("name").unwrap_or(verb).text()?.into(),
         deadline: table.optional("deadline", Item::time)?,
         place: verb.place.clone(),
     };
     Ok(match &*verb.key {
-        "launch" => Task::Launch(Launch { label, ..launch(verb.text()?, table, buffers)? }),
-        "copy" => Task::Transfer(Transfer { label, ..transfer(verb, table, buffers)? }),
+        "launch" => Task::Launch(Launch { label, ..launch(verb.text()?, table, names)? }),
+        "copy" => Task::Transfer(Transfer { label, ..transfer(verb, table, &names.buffers)? }),
         _ => {
             let duration = table.required("duration")?.time()?;
             Task::Job(Job { label, engine: verb.text()?.into(), duration })
@@ -93,12 +99,13 @@ pub fn read(verb: &Item, table: Table, buffers: &Named<Buffer>) -> Result<Task, 
     })
 }
 
-fn launch(kernel: &str, table: Table, buffers: &Named<Buffer>) -> Result<Launch, InputError> {
+fn launch(kernel: &str, table: Table, names: &Names) -> Result<Launch, InputError> {
     let [grid, block] = [("grid", GRID), ("block", BLOCK)]
         .map(|(key, extent)| sizes(table.required(key)?, &extent));
     let plain = Launch::new_3d(kernel, grid?, block?);
     let args = table.optional("args", Item::list)?.unwrap_or_default();
     let spec = LaunchSpec {
+        module: table.optional("module", |item| names.modules.get(item))?,
         registers: table.optional("registers", |item| item.integer(1..=u32::MAX))?,
         shared: table.optional("shared", |item| item.integer(0..=u32::MAX))?.unwrap_or(0),
         duration: table.optional("duration", Item::time)?,
@@ -107,7 +114,7 @@ fn launch(kernel: &str, table: Table, buffers: &Named<Buffer>) -> Result<Launch,
         slices: table.optional("slices", |item| item.integer(1..=u32::MAX))?.unwrap_or(1),
         ..plain.spec
     };
-    let args = args.iter().map(|arg| Arg::read(arg, buffers)).collect::<Result<_, _>>()?;
+    let args = args.iter().map(|arg| Arg::read(arg, &names.buffers)).collect::<Result<_, _>>()?;
     Ok(Launch { label: plain.label, spec, args })
 }
 
@@ -135,13 +142,19 @@ pub fn bytes(table: Table, key: &str) -> Result<Option<u64>, InputError> {
 fn transfer(verb: &Item, table: Table, buffers: &Named<Buffer>) -> Result<Transfer, InputError> {
     let direction = Named::new("direction", Direction::ALL.map(|it| (it.name(), it))).get(verb)?;
     let end = |key| table.optional(key, |item| buffers.get(item).map(End::of));
-    let needs_both =
-        table.items.iter().find(|it| it.key.starts_with("from") || it.key.starts_with("to"));
+    let needs_both = table
+        .items
+        .iter()
+        .find(|it| it.key.starts_with("from") || it.key.starts_with("to") || &*it.key == "fill");
     let (from, to) = match (end("buffer")?, end("from")?, end("to")?, needs_both) {
-        (None, from @ Some(_), to @ Some(_), _) => (from, to),
+        (None, from, to @ Some(_), _) if from.is_some() != table.get("fill").is_some() => {
+            (from, to)
+        }
         (.., Some(item)) => {
-            let message =
-                format!("`{}` is for a copy with both `from` and `to`, and no `buffer`", item.key);
+            let message = format!(
+                "`{}` is for a copy with `to`, one of `from` and `fill`, and no `buffer`",
+                item.key
+            );
             return Err(item.key_place.error(message));
         }
         (Some(end), ..) if direction == Direction::HostToDevice => {
@@ -152,11 +165,53 @@ fn transfer(verb: &Item, table: Table, buffers: &Named<Buffer>) -> Result<Transf
     let transfer = Transfer {
         from,
         to,
-        bytes: bytes(table, "bytes")?,
         duration: table.optional("duration", Item::time)?,
         pinned: table.optional("pinned", Item::boolean)?.unwrap_or(true),
         ..Transfer::without_data(direction)
     };
-    let [to, from] = ["to_offset", "from_offset"].map(|key| bytes(table, key));
-    Ok(transfer.offsets(to?.unwrap_or(0), from?.unwrap_or(0)))
+    with_layout(transfer, table)
+}
+
+/// Adds the keys that say which bytes move.
+pub(super) fn with_layout(mut transfer: Transfer, table: Table) -> Result<Transfer, InputError> {
+    let count =
+        |key| table.optional(key, |item| item.integer(1..=MAX_BYTES)).map(|it| it.unwrap_or(1));
+    transfer.counts = [count("rows")?, count("layers")?];
+    transfer.fill = table.optional("fill", Item::hex)?.map(Into::into);
+    transfer.bytes = bytes(table, "bytes")?;
+    if let (None, Some(item)) = (transfer.bytes, table.get("rows").or(table.get("layers"))) {
+        return Err(item
+            .key_place
+            .error(format!("`{}` needs `bytes`, the length of a row", item.key)));
+    }
+    let ends = [
+        (&mut transfer.to, "to_offset", "to_pitch"),
+        (&mut transfer.from, "from_offset", "from_pitch"),
+    ];
+    for (end, offset, pitch) in ends {
+        let (offset, pitches) = (bytes(table, offset)?, table.optional(pitch, pitches)?);
+        match end {
+            Some(end) => {
+                (end.offset, end.pitches) = (offset.unwrap_or(0), pitches.unwrap_or_default())
+            }
+            None if offset.is_none() && pitches.is_none() => {}
+            None => {
+                return Err(table
+                    .place
+                    .error("a `fill` has no source, and so no source's offset or pitch"));
+            }
+        }
+    }
+    Ok(transfer)
+}
+
+/// A row's pitch, or the pitches of a row and of a layer.
+fn pitches(item: &Item) -> Result<[u64; 2], InputError> {
+    match &item.value {
+        Value::List(both) if both.len() == 2 => {
+            Ok([both[0].integer(1..=MAX_BYTES)?, both[1].integer(1..=MAX_BYTES)?])
+        }
+        Value::Integer(_) => Ok([item.integer(1..=MAX_BYTES)?, 0]),
+        _ => Err(item.must_be("the pitch of a row, or [row, layer]")),
+    }
 }

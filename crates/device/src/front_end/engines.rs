@@ -4,18 +4,14 @@
 
 use std::sync::Arc;
 
-use warpwright_chip::Direction;
 use warpwright_hdl::sim::NEVER;
 use warpwright_isa::address_space::GlobalMemory;
 
-use crate::{Event, Job, JobRun, OpId};
+use crate::{Channel, Event, Job, JobRun, OpId};
 
 /// Work is counted in cycles at full speed, with this many bits after the point.
 const FRACTION_BITS: u32 = 20;
 const FULL_SPEED: u128 = 1 << FRACTION_BITS;
-
-/// What a copy shares with other copies: one direction of the host link, or one instance's DRAM.
-type Channel = (Direction, usize);
 
 struct Running {
     job: Arc<Job>,
@@ -41,8 +37,8 @@ impl Running {
 
     fn move_until(&mut self, cycle: u64, memory: &mut GlobalMemory) {
         let after = (u128::from(self.job.bytes) * self.done_by(cycle) / self.work) as u64;
-        if let Some([to, from]) = self.job.route {
-            memory.copy(to + self.moved, from + self.moved, (after - self.moved) as usize);
+        if let Some(route) = &self.job.route {
+            route.transfer(self.moved..after, memory);
         }
         self.moved = after;
     }
@@ -66,9 +62,7 @@ impl Engines {
     /// `engine` is counted within `instance`.
     pub fn start(&mut self, run: JobRun, instance: usize, engine: usize, now: u64) {
         let JobRun { op, job, cycles } = run;
-        let channel = job.direction.filter(|_| !job.is_timed);
-        let channel =
-            channel.map(|it| (it, if it == Direction::DeviceToDevice { instance } else { 0 }));
+        let channel = job.channel.filter(|_| !job.is_timed);
         let work = u128::from(cycles.max(1)) << FRACTION_BITS;
         self.running.push(Running {
             job,
@@ -123,7 +117,7 @@ impl Engines {
     /// The bytes that copies take from an instance's DRAM in `cycles`, at their present speeds.
     pub fn dram_bytes(&self, instance: usize, cycles: u64) -> u64 {
         let bytes = |it: &Running| {
-            let passes = 1 + u128::from(it.job.direction == Some(Direction::DeviceToDevice));
+            let passes = u128::from(it.job.dram_passes);
             (passes * u128::from(it.job.bytes) * it.speed * u128::from(cycles) / it.work) as u64
         };
         self.running

@@ -113,7 +113,8 @@ impl FrontEnd {
             let (grid_queue, cycle) = (&mut self.contexts[index].grid_queue, domain.now());
             let kernels = grid_queue.begun();
             grid_queue.stop(cycle, events);
-            events.push(Event::Reset { tsg: self.runlist.tsg(index), cycle, kernels });
+            let (context, tsg) = (self.contexts[index].id, self.runlist.tsg(index));
+            events.push(Event::Reset { context, tsg, cycle, kernels });
         }
     }
 }

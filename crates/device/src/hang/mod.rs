@@ -34,9 +34,24 @@ pub struct Hang {
 #[derive(Default)]
 pub struct HangDetector {
     front_end_progress: u64,
+    /// The later of `last_progress` and the last change that another GPU may have made to memory.
     no_progress_since: u64,
+    last_progress: u64,
     is_watching: bool,
+    /// At the last look, no warp could go on unless memory changed.
+    is_stuck: bool,
     is_hung: bool,
+}
+
+impl HangDetector {
+    fn restart(&mut self, now: u64, sms: &mut [Sm]) {
+        (self.no_progress_since, self.is_stuck) = (now, false);
+        if std::mem::take(&mut self.is_watching) {
+            for sm in sms {
+                sm.watched = None;
+            }
+        }
+    }
 }
 
 /// The cycle in which each warp slot last issued.
@@ -61,12 +76,8 @@ impl Device {
         let detector = &mut context.hang_detector;
         let was = std::mem::replace(&mut detector.front_end_progress, context.progress);
         if progress > 0 || was != context.progress {
-            detector.no_progress_since = now;
-            if std::mem::take(&mut detector.is_watching) {
-                for sm in sms.iter_mut() {
-                    sm.watched = None;
-                }
-            }
+            detector.last_progress = now;
+            detector.restart(now, sms);
         }
         let is_settled =
             |sm: &Sm| sm.switching.is_fully_resident && sm.async_ops.is_changing_until < now;
@@ -85,9 +96,37 @@ impl Device {
         is_stuck.then(|| (tsg, sms.iter().flat_map(Sm::residents).collect()))
     }
 
+    /// Whether a context may yet change memory of its own accord.
+    pub fn may_progress(&self, HwContext { instance, index }: HwContext) -> bool {
+        let context = &self.front_ends[instance].contexts[index];
+        let has_kernel = self
+            .env
+            .grids
+            .values()
+            .any(|it| it.tsg == self.front_ends[instance].runlist.tsg(index));
+        context.jobs > 0 || has_kernel && !context.hang_detector.is_stuck
+    }
+
+    /// The end of the last window in which a context made progress.
+    pub fn last_progress(&self, HwContext { instance, index }: HwContext) -> u64 {
+        self.front_ends[instance].contexts[index].hang_detector.last_progress
+    }
+
+    /// Starts an instance's search for a hang afresh, if it began before `cycle`. Returns whether so.
+    pub fn restarts_hang_search(&mut self, instance: usize, cycle: u64) -> bool {
+        let front_end = &mut self.front_ends[instance];
+        let detector = &mut front_end.contexts[front_end.runlist.current].hang_detector;
+        let is_stale = detector.no_progress_since < cycle;
+        if is_stale {
+            detector.restart(cycle, &mut self.sms[front_end.sms.clone()]);
+        }
+        is_stale
+    }
+
     /// Watches the warps of [`Self::stuck_kernels`], which the host cannot release. Returns their
     /// TSG, once only, if none of them can ever make progress and no watchdog will reset it.
-    pub fn detect_hang(&mut self, instance: usize) -> Option<Hang> {
+    /// `is_alone` says that no other GPU can release them either.
+    pub fn detect_hang(&mut self, instance: usize, is_alone: bool) -> Option<Hang> {
         let (tsg, env, now) = (self.current_tsg(instance), &self.env, self.now);
         let front_end = &mut self.front_ends[instance];
         let detector = &mut front_end.contexts[front_end.runlist.current].hang_detector;
@@ -106,7 +145,8 @@ impl Device {
                 break;
             }
         }
-        detector.is_hung = any_warp && sms_not_stuck == 0;
+        detector.is_stuck = any_warp && sms_not_stuck == 0;
+        detector.is_hung = detector.is_stuck && is_alone;
         if !detector.is_hung {
             return None;
         }

@@ -106,7 +106,8 @@ impl Resident<'_> {
 #[derive(Clone, Debug, Serialize)]
 pub struct Waiter {
     pub kernel: String,
-    pub sm: usize,
+    /// `None` in a launch that runs functionally.
+    pub sm: Option<usize>,
     pub block: [u32; 3],
     /// The warp's number in its block.
     pub warp: u32,
@@ -155,7 +156,7 @@ pub fn waiters(env: &Env, sms: &[Sm], domains: &[Domain], now: u64) -> Vec<Waite
                             .launch
                             .name
                             .to_string(),
-                        sm: sm.index,
+                        sm: Some(sm.index),
                         block: sm.block_id(resident.warp),
                         warp: resident.warp.index,
                         mask: format!("{lanes:#010x}"),

@@ -17,7 +17,7 @@ use super::{Deferred, Partition, ResidentKernel, Signal, Sm, WarpPc};
 use crate::env::Env;
 use crate::hang::SpinDetector;
 use crate::instructions::SlowPath;
-use crate::{Fault, Launch};
+use crate::{Fault, Launch, StrayLoad};
 
 /// The largest count of a counter operation, which is more groups than a warp can have pending.
 const MAX_COUNT: u32 = 1023;
@@ -148,9 +148,20 @@ impl Sm {
             0,
             is_there.then_some(WarpPc { pc: pc + 1, ..warp_pc }),
         );
+        if self.access.stray != 0 {
+            self.count_stray_load(p, warp_pc, memory);
+        }
         if instruction.uses_memory_port() {
             self.use_memory_port(env, p, warp_pc, cycle, memory);
         }
+    }
+
+    #[cold]
+    fn count_stray_load(&mut self, p: usize, WarpPc { warp, pc }: WarpPc, memory: &GlobalMemory) {
+        let op = self.resident_kernels[self.partitions[p].warps[warp].resident_kernel].grid.op;
+        let (count, first) =
+            (self.access.stray.count_ones().into(), self.access.describe_stray(memory));
+        self.stray_loads.push(StrayLoad { op, pc, count, first });
     }
 
     #[inline(always)]
@@ -381,11 +392,12 @@ impl Sm {
         let thread = warp.lanes.thread_id(&grid.launch.lanes, fault.lane % warpwright_isa::LANES);
         self.fault.get_or_insert(Fault {
             cycle,
-            sm: self.index,
+            sm: Some(self.index),
             grid,
             block,
             thread,
             pc,
+            kind: fault.kind(&env.program.instructions[pc as usize], &self.access),
             cause: fault.cause,
         });
     }

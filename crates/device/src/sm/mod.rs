@@ -31,7 +31,7 @@ use crate::measure::contention::ContentionMeter;
 use crate::measure::history::WarpLog;
 use crate::measure::lines::LineMeter;
 use crate::measure::perf_counters::StallMeter;
-use crate::{Fault, OpId, Span, TsgId};
+use crate::{Fault, OpId, Span, StrayLoad, TsgId};
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_lanes::{Access, Block, Warp, prefetch};
 use warpwright_memory::{EventQueue, InstructionCache, MemoryPort, Request};
@@ -75,6 +75,8 @@ pub struct Sm {
     pub watched: Option<NoProgressInterval>,
     /// The time-slice groups that hang. Their warps' fetches are withheld while the SM runs.
     hung_tsgs: Vec<TsgId>,
+    /// The stray loads of this window.
+    pub stray_loads: Vec<StrayLoad>,
     /// The first fault, until the run loop collects it.
     pub fault: Option<Fault>,
     /// A warp has faulted, so no instruction has an effect until the SM has been emptied.
@@ -204,6 +206,7 @@ impl Sm {
             progress: 0,
             watched: None,
             hung_tsgs: Vec::new(),
+            stray_loads: Vec::new(),
             fault: None,
             has_faulted: false,
             is_fault_due: false,

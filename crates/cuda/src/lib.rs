@@ -1,0 +1,21 @@
+//! Stands in for CUDA's runtime and driver, so that unmodified programs run on a simulated GPU.
+//!
+//! Small libraries with CUDA's names are preloaded into each program (`shim/`). They pass every call
+//! to this crate, which checks it as CUDA would and makes calls of a [`Machine`]. Simulated time
+//! stands still while a program is in its own code, and calls are served in a fixed order, so a run
+//! does not depend on how fast the host is.
+
+#![allow(missing_docs, reason = "only the other crates of Warpwright use it")]
+
+mod api;
+mod error;
+mod image;
+mod launcher;
+mod link;
+mod machine;
+mod server;
+mod tasks;
+
+pub use launcher::Program;
+pub use machine::{Buffer, Copy, Kernel, Machine, MachineCall, Node, Variable, Wake, Work};
+pub use server::{Ending, Finished, run};

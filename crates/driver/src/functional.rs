@@ -1,0 +1,148 @@
+//! Launches that run for their results alone. Each starts when its stream reaches it, and holds the
+//! stream until it has ended.
+
+use std::sync::Arc;
+
+use warpwright_device::{Fault, Grid, Observation, StrayLoad, Waiter};
+use warpwright_functional::{self as functional, Effects, Env, Execution, Status};
+use warpwright_hdl::sim::NEVER;
+
+use crate::streams::Progress;
+use crate::{Driver, Event, Reset};
+
+/// A launch that has not ended goes on after this many cycles, so that other work can release it.
+const RESUME_CYCLES: u64 = 1024;
+/// A launch that can only wait is tried less and less often, down to once in this many cycles.
+const LONGEST_RESUME_CYCLES: u64 = 1 << 16;
+
+pub struct FunctionalLaunch {
+    pub grid: Grid,
+    end: Arc<Progress>,
+    execution: Execution,
+    /// When the launch next runs, and how long it waited for that.
+    pub due: u64,
+    pause: u64,
+    /// When it last ran, the launch could do nothing, and nothing else could change memory.
+    is_stuck: bool,
+    may_change_memory: bool,
+}
+
+impl FunctionalLaunch {
+    pub fn new(grid: Grid, end: Arc<Progress>, now: u64) -> Self {
+        let launch = &grid.launch;
+        let blocks = if launch.is_timed() { 0 } else { grid.blocks };
+        let at_once =
+            launch.occupancy.blocks_per_sm * grid.mask.count(launch.lanes.sms as usize) as u32;
+        let execution = Execution::new(
+            grid.first_block.into()..u64::from(grid.first_block + blocks),
+            (at_once / launch.lanes.blocks_per_cluster()) as usize,
+        );
+        Self {
+            grid,
+            end,
+            execution,
+            due: now,
+            pause: RESUME_CYCLES,
+            is_stuck: false,
+            may_change_memory: true,
+        }
+    }
+
+    pub fn can_only_wait(&self) -> bool {
+        self.pause > RESUME_CYCLES
+    }
+}
+
+impl Driver {
+    /// Gives each launch that is due in cycle `now` a slice of work.
+    pub(crate) fn run_functional_launches(&mut self, now: u64) {
+        let mut index = 0;
+        while let Some(launch) = self.functional.get(index) {
+            if launch.due > now || !self.run_slice(index, now) {
+                index += 1;
+            } else {
+                self.functional.remove(index);
+                self.last_activity = now;
+            }
+        }
+        if !self.functional.is_empty() && self.functional.iter().all(|it| it.is_stuck) {
+            self.report_functional_hang();
+        }
+    }
+
+    /// Returns whether the launch is over.
+    fn run_slice(&mut self, index: usize, now: u64) -> bool {
+        let is_quiet = self.functional.iter().all(|it| !it.may_change_memory)
+            && self.device.next_event(self.next_host_event(now)) == NEVER;
+        let FunctionalLaunch { grid, end, execution, due, pause, is_stuck, may_change_memory } =
+            &mut self.functional[index];
+        let (program, memory) = self.device.program_and_memory();
+        let mut env =
+            Env { program, kernel: &grid.launch.kernel, launch: &grid.launch.lanes, memory };
+        let status = execution.run(&mut env, now);
+        if !is_quiet {
+            execution.forget_states();
+        }
+
+        let (op, context) = (grid.op, grid.launch.lanes.context);
+        let Effects {
+            warp_instructions,
+            thread_instructions,
+            has_progressed,
+            printed,
+            stray_loads,
+        } = execution.take_effects();
+        self.events.push(Event::RanFunctionally { op, warp_instructions, thread_instructions });
+        let printed =
+            (!printed.is_empty()).then_some(Observation::Printed { context, text: printed });
+        let stray_loads =
+            stray_loads.into_iter().map(|(pc, (count, first))| StrayLoad { op, pc, count, first });
+        self.events
+            .extend(stray_loads.map(Observation::StrayLoad).chain(printed).map(Event::Observed));
+
+        let can_only_wait = matches!(status, Ok(Status::Stuck));
+        *pause =
+            if can_only_wait { (2 * *pause).min(LONGEST_RESUME_CYCLES) } else { RESUME_CYCLES };
+        (*due, *is_stuck, *may_change_memory) =
+            (now + *pause, can_only_wait && is_quiet, has_progressed);
+        let is_over = !matches!(status, Ok(Status::Running | Status::Stuck));
+        match status {
+            Ok(Status::Finished) => _ = end.finished.get_or_init(|| now),
+            Ok(_) => {}
+            Err(functional::Fault { block, thread, pc, kind, cause }) => {
+                let (tsg, grid) = (grid.tsg, grid.clone());
+                let fault = Fault { cycle: now, sm: None, grid, block, thread, pc, kind, cause };
+                self.failures.resets.push(Reset::of(fault));
+                self.kill(tsg, now);
+            }
+        }
+        if has_progressed || is_over {
+            self.last_outside_write = now;
+            for launch in &mut self.functional {
+                launch.is_stuck = false;
+                launch.execution.forget_states();
+            }
+        }
+        is_over
+    }
+
+    fn report_functional_hang(&mut self) {
+        for FunctionalLaunch { grid, execution, .. } in self.functional.drain(..) {
+            if !std::mem::replace(&mut self.bindings.tsgs[grid.tsg].is_lost, true) {
+                self.failures.hung.push(grid.tsg);
+            }
+            let (program, _) = self.device.program_and_memory();
+            self.failures.waiters.extend(execution.waiting().into_iter().map(|it| Waiter {
+                kernel: grid.launch.name.to_string(),
+                sm: None,
+                block: it.block,
+                warp: it.warp,
+                mask: format!("{:#010x}", it.lanes),
+                pc: it.pc,
+                source: program.instructions[it.pc as usize].source(),
+                instruction: program.instructions[it.pc as usize].text(),
+                waits_on: it.waits_on.into(),
+            }));
+        }
+    }
+}
