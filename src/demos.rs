@@ -262,4 +262,31 @@ pub const DEMOS: &[Demo] = &[
         waveform: ("--trace runlist", "There are two runlists, one for each instance."),
         variant: ("--html mig.html", "Each instance has its own row of contexts."),
     },
+    Demo {
+        name: "programs",
+        question: "How do two real programs preempt each other?",
+        files: built_in!("examples/programs": "recorded.toml", "solver.cu", "solver.ptx", "server.cu", "server.ptx"),
+        summary: "This is a recording of `warpwright exec --chip tiny -- ./solver ::: ./server`. When its time \
+            slice ends, the solver is saved in the middle of a launch, and the server answers one request.",
+        waveform: (
+            "--trigger switch",
+            "Under `context switch`, the SM's `mode` shows each save and restore of the solver.",
+        ),
+        variant: (
+            "--set preemption=kernel",
+            "Nothing is saved, and a request waits for a whole launch of the solver.",
+        ),
+    },
+    Demo {
+        name: "gpus",
+        question: "Which of two GPUs should run each node of a graph?",
+        files: built_in!("examples/streams": "two_gpus.toml"),
+        summary: "The driver keeps the longest chain on GPU 0. The two side branches go to GPU 1, and start \
+            once the output of `decode` has crossed the link.",
+        waveform: ("--trace runlist", "There are two runlists, one for each GPU."),
+        variant: (
+            "--set peer_link_gb_per_s=1 --set peer_link_ns=1000000",
+            "Crossing this link costs more than waiting, so every node stays on GPU 0.",
+        ),
+    },
 ];

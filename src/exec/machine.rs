@@ -404,6 +404,7 @@ impl Machine for Host {
 
     fn revive(&mut self, context: usize) {
         self.run.driver.revive(self.tsg(context), self.now);
+        self.record(|recorder, _, _| recorder.outlives_a_fault = true);
     }
 
     fn is_hung(&self, context: usize) -> bool {

@@ -53,7 +53,8 @@ pub fn prepare(
     }
 
     let (mut workload, count) = (Workload::new(), programs.len());
-    (workload.is_live, workload.allows_stray_loads) = (true, true);
+    (workload.is_live, workload.allows_stray_loads, workload.resets_after_fault) =
+        (true, true, true);
     for (index, program) in programs.iter_mut().enumerate() {
         let process = Process::new(if count == 1 { "main" } else { &program.name });
         workload.create_context(share.apply(process, index, count)?)?;

@@ -13,7 +13,7 @@ use warpwright_chip::{Chip, arbiters};
 use warpwright_driver::Until;
 use warpwright_io::output::Output;
 use warpwright_io::time::Time;
-use warpwright_io::{InputError, toml_item};
+use warpwright_io::{InputError, terminal, toml_item};
 use warpwright_isa::address_space::GlobalMemory;
 
 use super::commands::{self, Table, quoted};
@@ -42,6 +42,8 @@ pub struct Recorder {
     /// The thread whose code has run since shared memory was last compared.
     writer: Option<usize>,
     orderings: usize,
+    /// A program has gone on after a fault, which a workload cannot do.
+    pub outlives_a_fault: bool,
 }
 
 impl Recorder {
@@ -60,6 +62,7 @@ impl Recorder {
             shared,
             writer: None,
             orderings: 0,
+            outlives_a_fault: false,
         })
     }
 
@@ -271,7 +274,7 @@ impl Recorder {
         let mut text =
             String::from("# Recorded by `warpwright exec`.\n") + &self.hardware(&plan.chip)?;
         text += &format!(
-            "gpus = {}\nstray_loads = \"report\"\nptx = [{}]\n",
+            "gpus = {}\nstray_loads = \"report\"\nafter_fault = \"reset\"\nptx = [{}]\n",
             workload.gpus,
             files.join(", ")
         );
@@ -308,6 +311,9 @@ impl Recorder {
         }
         self.write_file("workload.toml", text.as_bytes())?;
 
+        if self.outlives_a_fault {
+            terminal::note("the recording replays a program only as far as its first fault".into());
+        }
         let sizes = [
             ("commands", self.commands.len().max(plan.op_count()), MAX_COMMANDS as usize),
             ("buffers", workload.buffers.len() + 1, MAX_BUFFERS),

@@ -114,7 +114,11 @@ impl Schedule<'_> {
             .stream
             .map(|stream| plan.stream_name(StreamId::Created(stream)));
         let name = counted(&self.labels.of(ops[0]), ops.len());
-        let stream = stream.unwrap_or_default().escape_debug().to_string();
+        let mut stream = stream.unwrap_or_default().escape_debug().to_string();
+        if plan.workload.gpus > 1 {
+            let context = &plan.workload.contexts[plan.workload.ops[ops[0]].context];
+            stream = format!("GPU {}: {stream}", context.gpu);
+        }
         [name, stream, time(start), time(end), waits_in_words(plan, outcome, ops)]
     }
 }

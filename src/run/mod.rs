@@ -59,7 +59,7 @@ pub struct Options {
     pub waves: Option<WaveOptions>,
     /// Called with the warps' locations when no block has ended for a long time.
     pub notify: Option<fn(String)>,
-    /// Threads and calls may be added at any time, and a fault does not end the run.
+    /// Threads and calls may be added at any time.
     pub is_open: bool,
     /// A test bench will replay the run from a single reset.
     pub is_replayed: bool,
@@ -181,7 +181,7 @@ impl Run {
         let device_options = device::Options {
             threads: options.threads,
             preempt_every: options.preempt_every,
-            stops_at_fault: plan.sharing.tsgs.len() == 1 && !options.is_open,
+            stops_at_fault: plan.sharing.tsgs.len() == 1 && !plan.workload.resets_after_fault,
             contention: options.contention,
             lines: options.lines,
             follow: options.follow,

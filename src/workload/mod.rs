@@ -61,6 +61,8 @@ pub struct Workload {
     buffer_bytes: u64,
     /// A load from just outside a buffer is reported, and is not a fault.
     pub(crate) allows_stray_loads: bool,
+    /// A fault resets its context even if that is the only one, and does not stop the run at once.
+    pub(crate) resets_after_fault: bool,
     /// The calls are those of programs that run under `exec`.
     pub(crate) is_live: bool,
     pub(crate) gpus: usize,
@@ -105,6 +107,7 @@ impl Workload {
             freed_buffers: Vec::new(),
             buffer_bytes: 0,
             allows_stray_loads: false,
+            resets_after_fault: false,
             is_live: false,
             gpus: 1,
             contexts: Vec::new(),

@@ -377,34 +377,16 @@ fn synthesis_counts_each_flip_flop_and_no_propertys() {
     assert!(code == 2 && stderr.contains("the limit for synthesis"), "{stderr}");
 }
 
-/// Runs each `sh` block of the manual in a copy of `examples/arbiter`, outside the workspace.
+/// Runs each `sh` block of the manual. `.ci/install` builds `examples/arbiter` outside the workspace.
 #[test]
 #[ignore = "needs Yosys, and builds a crate"]
 fn the_manuals_commands_work_in_both_languages() {
-    let (folder, root) = (with_arbiters(""), repository(""));
-    let manifest = std::fs::read_to_string(folder.path("Cargo.toml")).unwrap();
-    // The workspace's own settings and versions, so that most of its build can be used.
-    let own = std::fs::read_to_string(root.join("Cargo.toml")).unwrap();
-    let profiles = own[own.find("[profile.dev]").unwrap()..].to_owned();
-    std::fs::write(
-        folder.path("Cargo.toml"),
-        manifest.replace("\"../..\"", &format!("{root:?}")) + &profiles,
-    )
-    .unwrap();
-    std::fs::create_dir(folder.path("src")).unwrap();
-    for (from, to) in
-        [("Cargo.lock", "Cargo.lock"), ("examples/arbiter/src/main.rs", "src/main.rs")]
-    {
-        std::fs::copy(root.join(from), folder.path(to)).unwrap();
-    }
-
-    let binary = Path::new(env!("CARGO_BIN_EXE_warpwright"));
-    let manual = std::fs::read_to_string(root.join("docs/arbiters.md")).unwrap();
+    let manual = std::fs::read_to_string(repository("docs/arbiters.md")).unwrap();
     let script: String =
         manual.split("```sh\n").skip(1).map(|it| it.split("```").next().unwrap()).collect();
-    let (target, script) = (binary.ancestors().nth(2).unwrap(), script.replace(" --release", ""));
+    let example = format!("--manifest-path {:?} --example my-arbiter", repository("Cargo.toml"));
     let Finished { code, stdout, stderr } =
-        folder.shell(&format!("export CARGO_TARGET_DIR={target:?}\nset -x\n{script}"));
+        with_arbiters("").shell(&format!("set -x\n{}", script.replace("--release", &example)));
     assert_eq!(code, 0, "{stderr}");
     for said in
         ["stays_with_its_block", "\nsame_block ", "\nrotate.v ", "the wait is at most 15 cycles"]

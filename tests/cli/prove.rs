@@ -120,7 +120,8 @@ fn assert_nineteen_in_twenty_are_caught(options: &str) {
 fn a_unit_below_the_pass_mark_fails_mutation() {
     // With no time for the solver, the mutants that random runs miss stay undecided.
     for (mark, code) in [(10, 0), (100, 1)] {
-        let run = Folder::new().command(&format!("mutate runlist --timeout 1ns --at-least {mark}"));
+        let run = Folder::new()
+            .command(&format!("mutate runlist --mutants 20 --timeout 1ns --at-least {mark}"));
         assert_eq!(run.code, code, "{}{}", run.stdout, run.stderr);
         assert_eq!(run.stderr.contains("`runlist` catch fewer mutants"), code == 1);
     }

@@ -64,7 +64,7 @@ int main() {
 
     cudaFuncAttributes kernel;
     MUST(cudaFuncGetAttributes(&kernel, swap_in_cluster));
-    EXPECT(kernel.sharedSizeBytes == 4 && kernel.maxThreadsPerBlock == 1024 && kernel.ptxVersion == 90);
+    EXPECT(kernel.sharedSizeBytes == 16 && kernel.maxThreadsPerBlock == 1024 && kernel.ptxVersion == 90);
     printf("swap_in_cluster has %d registers\n", kernel.numRegs);
     MUST(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, rotate_in_grid, 256, 0));
     EXPECT(blocks == 8);

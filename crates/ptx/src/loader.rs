@@ -82,10 +82,6 @@ impl Loader {
         Ok(())
     }
 
-    pub fn files(&self) -> impl Iterator<Item = &Source> {
-        self.modules.iter().map(|module| &module.source)
-    }
-
     /// The architecture of a file's `.target`, such as 80.
     pub fn target(&self, file: usize) -> u32 {
         self.modules[file].target

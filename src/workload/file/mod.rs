@@ -26,6 +26,7 @@ const KEYS: Keys = Keys::of(
         "set",
         "gpus",
         "stray_loads",
+        "after_fault",
         "ptx",
         "buffers",
         "contexts",
@@ -84,6 +85,9 @@ impl Workload {
         let stray_loads =
             table.optional("stray_loads", |it| it.one_of(&[("fault", false), ("report", true)]))?;
         workload.allows_stray_loads = stray_loads.unwrap_or(false);
+        let after_fault =
+            table.optional("after_fault", |it| it.one_of(&[("stop", false), ("reset", true)]))?;
+        workload.resets_after_fault = after_fault.unwrap_or(false);
         let mut modules = Named::new("PTX file", []);
         for file in table.optional("ptx", Item::list)?.unwrap_or_default() {
             modules.things.insert(file.text()?, workload.ptx.len());

@@ -172,10 +172,13 @@ impl Call<'_> {
                 (Error::NoKernelImageForDevice, error.help(help))
             }
         })?;
-        let name = match self.machine.loader().files().count() {
-            0 => format!("{program}.ptx"),
-            count => format!("{program}.{}.ptx", count + 1),
-        };
+        let is_new = |name: &String| !self.system.module_names.contains(name);
+        let numbered = (2..).map(|number| format!("{program}.{number}.ptx"));
+        let name = std::iter::once(format!("{program}.ptx"))
+            .chain(numbered)
+            .find(is_new)
+            .expect("the names have no end");
+        self.system.module_names.insert(name.clone());
         let source = match &code.ptx[..] {
             [only] => Ok(Source::new(&name, only)),
             files => merge(&Vec::from_iter(files.iter().map(|it| Source::new(&name, it))))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use warpwright_io::InputError;
 
 use super::allocation::Block;
@@ -28,6 +28,7 @@ pub struct System {
     pub(super) used_bytes: FxHashMap<usize, u64>,
     /// By short name: the full names of the kernels that have been launched.
     pub(super) kernel_names: FxHashMap<String, Vec<String>>,
+    pub(super) module_names: FxHashSet<String>,
     pub errors: Vec<InputError>,
     pub unsupported: Vec<String>,
     pub cannot_go_on: bool,
