@@ -45,7 +45,16 @@ fn write(path: &Path, text: &str) {
 
 fn link(out: &Path, name: &str, add_inputs: impl FnOnce(&mut Command) -> &mut Command) {
     let mut cc = cc::Build::new().opt_level(1).debug(false).get_compiler().to_command();
-    cc.args(["-shared", "-fPIC", "-s", "-std=gnu11", &format!("-Wl,-soname,{name}"), "-I"]);
+    cc.args([
+        "-shared",
+        "-fPIC",
+        "-s",
+        "-std=gnu11",
+        "-Wall",
+        "-Wextra",
+        &format!("-Wl,-soname,{name}"),
+        "-I",
+    ]);
     let status = add_inputs(cc.arg(out).arg("-o").arg(out.join(name))).status();
     assert!(status.expect("the C compiler runs").success(), "{name} does not compile");
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use warpwright_device::{Fault, Waiter};
 use warpwright_driver::{Reset, Stop};
 use warpwright_hdl::sim::Failure;
+use warpwright_isa::address_space::region_start;
 
 use crate::plan::Plan;
 use crate::workload::Mismatch;
@@ -17,6 +18,8 @@ pub enum Ending {
     Mismatch(Vec<Mismatch>),
     Deadlock(Vec<Waiter>),
     Fault(Vec<Reset>),
+    /// A copy or a write needed memory at this address, and none was allocated.
+    Unallocated(u64),
     PropertyFailed(Failure),
     Limit,
     Interrupted,
@@ -84,7 +87,7 @@ impl Ending {
             Self::Finished => "finished",
             Self::Mismatch(_) => "mismatch",
             Self::Deadlock(_) => "deadlock",
-            Self::Fault(_) => "fault",
+            Self::Fault(_) | Self::Unallocated(_) => "fault",
             Self::PropertyFailed(_) => "property_failed",
             Self::Limit | Self::Interrupted | Self::Abandoned(_) => "limit",
         }
@@ -121,6 +124,14 @@ impl Ending {
                 )
             }
             Self::PropertyFailed(failure) => failure.to_string(),
+            &Self::Unallocated(address) => {
+                let buffer = plan.addresses.iter().rposition(|&it| it == region_start(address));
+                let name = buffer.map_or("a buffer", |it| &plan.workload.buffers[it].name);
+                format!(
+                    "a copy or a write used `{}` while it was not allocated",
+                    name.escape_debug()
+                )
+            }
             Self::Abandoned(cause) => {
                 format!("the run ended after {cycles} cycles, because {cause}")
             }

@@ -86,14 +86,11 @@ impl Run {
         let shortages = shortages(plan, &failures);
         let Failures { resets, hung, waiters, .. } = failures;
         let memory = std::mem::take(self.driver.device.memory_mut());
-        if memory.dropped_writes > 0 {
-            warnings
-                .push("a copy or a write was dropped, because its buffer was not allocated".into());
-        }
         let wrong = if stopped.is_none() { mismatches(plan, &ops, &memory) } else { Vec::new() };
         let gravest_first = [
             stopped,
             (!resets.is_empty()).then_some(Ending::Fault(resets)),
+            memory.first_missing.map(Ending::Unallocated),
             (!hung.is_empty()).then_some(Ending::Deadlock(waiters)),
             (!wrong.is_empty()).then_some(Ending::Mismatch(wrong)),
         ];

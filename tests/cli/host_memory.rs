@@ -48,6 +48,8 @@ fn a_semaphore_holds_a_stream_and_a_poll_ends_on_its_period() {
 fn mistakes_with_memory_and_semaphores_are_refused_at_their_line() {
     for (commands, said) in [
         ("{ free = 'out' }", "only a buffer that `malloc` allocates"),
+        ("{ malloc = 'heap' }, { free = 'heap' }, { free = 'heap' }", "`heap` is not allocated"),
+        ("{ repeat = 2, commands = [{ malloc = 'heap' }] }", "`heap` is already allocated"),
         ("{ await = 'never' }", "no command releases `never`"),
         ("{ write = 'out', fill = '0' }", "hex"),
         ("{ write = 'out', fill = '00', bytes = 65 }", "65"),
@@ -63,15 +65,10 @@ fn memory_is_not_there_before_its_malloc_or_after_its_free() {
     for commands in [
         "{ write = 'heap', fill = '01' }, { malloc = 'heap' }",
         "{ malloc = 'heap' }, { free = 'heap' }, { copy = 'd2d', from = 'heap', to = 'out' }",
-        "{ malloc = 'heap' }, { free = 'heap' }, { free = 'heap' }",
-        "{ malloc = 'heap' }, { malloc = 'heap' }",
     ] {
-        let run = with_commands(commands).run("");
-        assert!(
-            run.code != 0 && run.code < 3 && run.stderr.contains("heap"),
-            "{commands}: {}",
-            run.stderr
-        );
+        let report = with_commands(commands).report("");
+        assert_eq!(report["status"], "fault");
+        assert_eq!(report["diagnosis"], "a copy or a write used `heap` while it was not allocated");
     }
 }
 

@@ -43,7 +43,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 /// A line that is meant to fail says so in its comment. Other tests cover the lines left out here:
 /// cargo's, GTKWave's, the whole proof, the tutorial, and the page on arbiters.
 #[test]
-#[ignore = "needs Yosys, Icarus, Verilator and Graphviz"]
+#[ignore = "needs nvcc, Yosys, Icarus, Verilator and Graphviz"]
 fn every_command_in_the_manual_works() {
     let mut count = 0;
     let has_own_test =

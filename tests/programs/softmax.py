@@ -21,7 +21,7 @@ class Tensor:
         size = ctypes.c_size_t(4 * len(values))
         assert cuda.cuMemAllocManaged(ctypes.byref(self.address), size, 1) == 0
         self.values = (ctypes.c_float * len(values)).from_address(self.address.value)
-        self.values[:] = values
+        self.values[:] = [*values]
 
     def data_ptr(self) -> int:
         return self.address.value

@@ -167,7 +167,7 @@ word warpwright_call(const char *name, uint32_t major, const word arguments[ARGU
     snprintf(message.name, sizeof message.name, "%s", name);
     memcpy(message.words, arguments, sizeof message.words);
     for (;;) {
-        struct command command;
+        struct command command = {0};
         send_message(thread_socket, &message, -1);
         int file = receive_command(thread_socket, &command);
         if (command.kind == RETURN) {

@@ -68,7 +68,7 @@ impl Route {
                         *byte = value;
                     }
                 }
-                (Origin::Pattern(_), None) => memory.dropped_writes += 1,
+                (Origin::Pattern(_), None) => _ = memory.first_missing.get_or_insert(to),
                 (Origin::Memory(from), _) => {
                     memory.copy(to, from.row(row, rows) + column, bytes as usize)
                 }

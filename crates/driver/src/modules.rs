@@ -68,11 +68,11 @@ impl Modules {
         let (file, name) = wanted.unwrap_or((None, TIMED_KERNEL));
         let id = self.loader.kernel_in(file, name, context, memory)?;
         if id == self.kernels.len() {
-            let Program { instructions, kernels } = self.loader.program();
-            let (entry, size) =
-                (kernels[id].entry as usize, self.code_sizes.entry(context).or_default());
-            self.kernels.push((kernels[id].clone().into(), code_offset(context, entry - *size)));
-            *size += instructions.len() - entry;
+            let (kernel, size) =
+                (&self.loader.program().kernels[id], self.code_sizes.entry(context).or_default());
+            self.kernels
+                .push((kernel.clone().into(), code_offset(context, kernel.entry as usize - *size)));
+            *size += (kernel.end - kernel.entry) as usize;
         }
         Ok(self.kernels[id].clone())
     }

@@ -104,8 +104,8 @@ pub struct GlobalMemory {
     current: usize,
     /// A load from just outside an allocation reads zeros, and is not a fault.
     pub allows_stray_loads: bool,
-    /// How many pieces of copies were dropped, because their memory was not allocated.
-    pub dropped_writes: u64,
+    /// The first address that a copy or a write has found not to be allocated.
+    pub first_missing: Option<u64>,
 }
 
 /// Whether an allocation can start at `address`.
@@ -226,14 +226,14 @@ impl GlobalMemory {
     pub fn write(&mut self, address: u64, data: &[u8]) {
         match self.get_mut(address, data.len()) {
             Some(target) => target.copy_from_slice(data),
-            None => self.dropped_writes += 1,
+            None => _ = self.first_missing.get_or_insert(address),
         }
     }
 
     /// As [`Self::write`], with the data at `from`.
     pub fn copy(&mut self, to: u64, from: u64, bytes: usize) {
         if self.get(from, bytes).is_none() {
-            self.dropped_writes += 1;
+            self.first_missing.get_or_insert(from);
         } else if region_start(to) == region_start(from) && self.get(to, bytes).is_some() {
             self.bytes_mut(to).copy_within(offset(from)..offset(from) + bytes, offset(to));
         } else {

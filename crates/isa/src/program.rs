@@ -30,6 +30,8 @@ pub struct Kernel {
     /// The name as the PTX spells it.
     pub name: String,
     pub entry: u32,
+    /// The pc after the kernel's code, which includes its own copy of each function that it calls.
+    pub end: u32,
     pub parameters: Vec<Parameter>,
     pub parameter_bytes: u32,
     /// Padded, so that dynamic shared memory starts here.

@@ -172,6 +172,7 @@ impl Loader {
         kernels.push(Kernel {
             name: function.name.text().into(),
             entry,
+            end: entry + linker.routines.iter().map(|it| it.code.len() as u32).sum::<u32>(),
             parameters: parameters.collect::<Result<_, _>>()?,
             parameter_bytes: body.parameter_bytes,
             static_shared_bytes: storage.shared.static_bytes,

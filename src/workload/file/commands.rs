@@ -107,7 +107,8 @@ pub(super) fn read(
     let mut commands = reader.list(commands, main, 0, 1)?;
     reader.check_events()?;
     reader.semaphores.check()?;
-    commands.iter_mut().try_for_each(|command| command.make(workload, 0))
+    let mut allocated = BTreeSet::new();
+    commands.iter_mut().try_for_each(|command| command.make(workload, &mut allocated, 0))
 }
 
 struct Reader<'a> {
@@ -281,11 +282,19 @@ impl Command {
     }
 
     /// Adds the command's calls to the workload. The command lies inside `depth` repeats.
-    fn make(&mut self, workload: &mut Workload, depth: usize) -> Result<(), InputError> {
+    /// `allocated` has the buffers whose last command so far is a `malloc`.
+    fn make(
+        &mut self,
+        workload: &mut Workload,
+        allocated: &mut BTreeSet<usize>,
+        depth: usize,
+    ) -> Result<(), InputError> {
         let Self { caller: Caller { context, thread, stream }, at, ref name, ref place, .. } =
             *self;
         if let Action::Repeat(repeat) = &mut self.action {
-            return repeat.make(workload, at, depth, place);
+            return repeat.make(workload, allocated, at, depth, place);
+        } else if let Action::Call(call) = self.action {
+            host::follow_allocation(call, allocated, workload).map_err(|it| it.at(place))?;
         }
         let mut host = Thread::of(workload, context, thread).written(place, name.as_ref());
         at.into_iter().for_each(|at| host.push(Call::SleepUntil(at)));
@@ -320,6 +329,7 @@ impl Repeat {
     fn make(
         &mut self,
         workload: &mut Workload,
+        allocated: &mut BTreeSet<usize>,
         at: Option<Time>,
         depth: usize,
         place: &Place,
@@ -338,7 +348,9 @@ impl Repeat {
             for &(context, number) in &self.threads {
                 sleep.into_iter().for_each(|call| Thread::of(workload, context, number).push(call));
             }
-            self.body.iter_mut().try_for_each(|command| command.make(workload, depth + 1))?;
+            self.body
+                .iter_mut()
+                .try_for_each(|command| command.make(workload, allocated, depth + 1))?;
         }
         Ok(())
     }

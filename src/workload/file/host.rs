@@ -44,6 +44,23 @@ pub fn allocated_buffers(commands: Option<&Item>) -> BTreeSet<&str> {
     names
 }
 
+/// Refuses a `malloc` of a buffer that is `allocated`, and a `free` of one that is not.
+pub fn follow_allocation(
+    call: Call,
+    allocated: &mut BTreeSet<usize>,
+    workload: &Workload,
+) -> Result<(), InputError> {
+    let (buffer, state) = match call {
+        Call::Malloc(buffer) if !allocated.insert(buffer) => (buffer, "already"),
+        Call::Free(buffer) if !allocated.remove(&buffer) => (buffer, "not"),
+        _ => return Ok(()),
+    };
+    Err(InputError::new(format!(
+        "`{}` is {state} allocated at this point",
+        workload.buffers[buffer].name
+    )))
+}
+
 /// The semaphores of a file, which all contexts share.
 #[derive(Default)]
 pub struct Semaphores {

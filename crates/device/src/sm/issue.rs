@@ -135,8 +135,7 @@ impl Sm {
 
         wires.drive_executed(domain, executed);
         warps[warp_pc.warp].lanes.prefetch(env.instructions.operands(pc + 1));
-        let exists = (pc as usize + 1) < env.program.instructions.len();
-        let is_there = exists
+        let is_there = pc + 1 < grid.launch.kernel.end
             && (grid.launch.is_timed()
                 || self
                     .icache
