@@ -1,5 +1,6 @@
 //! Every speed target, measured in one run on `h100`: `cargo bench --bench speed [-- PART...]`.
 
+mod exec;
 mod netlist;
 mod process;
 mod runs;
@@ -8,13 +9,14 @@ mod verilator;
 
 use std::path::{Path, PathBuf};
 
-const PARTS: [(&str, fn()); 7] = [
+const PARTS: [(&str, fn()); 8] = [
     ("kernels", runs::kernels),
     ("ceiling", runs::ceiling),
     ("start", runs::start),
     ("scaling", runs::scaling),
     ("frames", runs::frames),
     ("reference", runs::reference),
+    ("exec", exec::against_replay),
     ("verilator", netlist::against_verilator),
 ];
 

@@ -1,5 +1,6 @@
 //! Timing the `warpwright` command, start-up included.
 
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -25,10 +26,14 @@ impl Measured {
 }
 
 pub fn once(workload: &Path, options: &str) -> Measured {
+    measure("run", &[workload.into()], options)
+}
+
+pub fn measure(subcommand: &str, operands: &[OsString], options: &str) -> Measured {
     let folder = tempfile::tempdir().expect("a temporary folder");
     let mut command = Command::new(env!("CARGO_BIN_EXE_warpwright"));
-    command.arg("run").arg(workload).args(["--chip", "h100", "--json"]);
-    command.args(options.split_whitespace()).current_dir(&folder);
+    command.args([subcommand, "--chip", "h100", "--json"]);
+    command.args(options.split_whitespace()).args(operands).current_dir(&folder);
     let (start, mut report) = (Instant::now(), String::new());
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().expect("a child");
     child.stdout.take().expect("a pipe").read_to_string(&mut report).expect("a report");
@@ -38,9 +43,12 @@ pub fn once(workload: &Path, options: &str) -> Measured {
     Measured { seconds, mebibytes: ended.rusage.maxrss as f64 / f64::from(1 << 20), report }
 }
 
-/// The runs take turns, so that a slow spell of the machine falls on all of them.
 pub fn best<const N: usize>(runs: [(&Path, &str); N]) -> [Measured; N] {
-    let round = || runs.map(|(workload, options)| once(workload, options));
+    best_of(|| runs.map(|(workload, options)| once(workload, options)))
+}
+
+/// The runs take turns, so that a slow spell of the machine falls on all of them.
+pub fn best_of<const N: usize>(round: impl Fn() -> [Measured; N]) -> [Measured; N] {
     let mut best = round();
     for _ in 1..RUNS {
         let faster = best.iter_mut().zip(round()).filter(|(old, new)| new.seconds < old.seconds);

@@ -26,7 +26,8 @@ use crate::workload::MAX_GPUS;
   warpwright exec --share mps -- ./train ::: ./infer
 
 The summary goes to standard error. With --json, so does the programs' output.
-The exit status is the program's own, or 1 if the model fails, as it does in a hang.")]
+The exit status is the program's own, or 1 if the model fails, as it does in a hang,
+or 2 if the program or its device code cannot be run.")]
 pub struct Exec {
     /// The program and its arguments; `:::` starts another program on the same chip
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]

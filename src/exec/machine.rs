@@ -8,9 +8,7 @@ use warpwright_cuda::{self as cuda, Machine, MachineCall, Node, Wake, Work};
 use warpwright_device::{Origin, Pitched};
 use warpwright_driver::{self as driver, Reset, StreamSpec, Until};
 use warpwright_io::{InputError, Place, Source};
-use warpwright_isa::address_space::{
-    Bytes, CONTEXT_SHIFT, GlobalMemory, REGION_BITS, region_start,
-};
+use warpwright_isa::address_space::{Bytes, CONTEXT_SHIFT, GlobalMemory, region_start};
 use warpwright_ptx::Loader;
 
 use super::Recorder;
@@ -22,8 +20,8 @@ use crate::workload::{
 
 /// The time that a query takes if its answer is no.
 pub const QUERY_TIME: Duration = Duration::from_micros(1);
-/// Device memory lies above this address, where no pointer of a program does.
-const LAST_HOST_REGION: u64 = (1 << 47) - (1 << REGION_BITS);
+/// Device memory lies above the region at this address, so that no pointer of a program is in or near it.
+const LAST_HOST_REGION: u64 = 1 << 47;
 /// A variable's name is cut to this, so that its buffer can be saved as a file.
 const MAX_NAME_BYTES: usize = 180;
 

@@ -90,6 +90,6 @@ pub fn run(
         cuda::Ending::ProgramsEnded | cuda::Ending::MachineEnded => None,
     };
     let (plan, mut outcome, recorder) = host.finish(cut_short, options.check);
-    outcome.warnings.extend(finished.unsupported.iter().cloned());
+    outcome.warnings.extend(finished.warnings.iter().cloned());
     Ok(Executed { plan, outcome, programs: finished, recorder })
 }

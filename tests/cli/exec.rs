@@ -152,6 +152,7 @@ fn start_endless(folder: &Folder) -> (Child, String) {
         "start",
         ENDLESS,
         "pid",
+        "flush",
         "sync",
     ];
     let mut command = folder.invocation(&words);
@@ -197,7 +198,13 @@ fn what_cannot_be_run_is_named() {
     for (words, code, last, said) in [
         ("./client start unsupported", 0, Some(801), "`cuGraphicsMapResources` is not supported"),
         ("./client start load=cut.fatbin", 0, Some(200), "damaged: it is cut short"),
-        ("./client table", 2, None, "nvcc -cudart shared"),
+        (
+            "./client start empty",
+            0,
+            Some(1),
+            "`count` with the grid [0, 1, 1], the block [32, 1, 1]",
+        ),
+        ("./client start table", 2, Some(0), "nvcc -cudart shared"),
         ("./client count=1", 0, Some(3), "finished"),
         ("client", 2, None, "write ./client"),
         ("./client :::", 2, None, "needs a program on each side"),
@@ -205,6 +212,6 @@ fn what_cannot_be_run_is_named() {
     ] {
         let run = folder.command(&format!("exec --chip tiny {words}"));
         assert!(run.code == code && run.stderr.contains(said), "{words}: {}", run.stderr);
-        assert!(results(&run).pop() == last || code == 2, "{words}: {}", run.stdout);
+        assert!(results(&run).pop() == last, "{words}: {}", run.stdout);
     }
 }

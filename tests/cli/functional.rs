@@ -62,6 +62,15 @@ fn a_choice_of_no_launch_is_refused() {
 }
 
 #[test]
+fn warps_keep_in_step_at_their_stores_to_shared_memory() {
+    // Thread 0 reads the second warp's word with no barrier, as Rodinia's first `pathfinder` does.
+    let body = "mov.u32 %r1, tile; mad.lo.u32 %r2, %t, 4, %r1; st.shared.u32 [%r2], %t;
+        setp.ne.u32 %p0, %t, 0; @%p0 ret; ld.shared.u32 %r3, [tile+160]; st.global.u32 [%out], %r3;";
+    let folder = Folder::with_kernel("grid = 1, block = 64", body);
+    assert_eq!(["", "--functional"].map(|options| folder.out(options)[0]), [40; 2]);
+}
+
+#[test]
 fn faults_and_hangs_are_found_without_timing() {
     for (body, status) in [
         ("st.global.u32 [%out+4096], 1;", "fault"),

@@ -35,11 +35,11 @@ static int call(const char *name, const word it[11]) {
 }
 #define CALL(name, ...) call(#name, (word[11]){__VA_ARGS__})
 
-static int launch(const char *name, word address, uint32_t number) {
+static int launch(const char *name, word blocks, word address, uint32_t number) {
     word kernel;
     void *arguments[] = {&address, &number};
     int status = CALL(cuModuleGetFunction, (word)&kernel, module, (word)name);
-    return status ? status : CALL(cuLaunchKernel, kernel, 2, 1, 1, N / 2, 1, 1, 0, 0, (word)arguments);
+    return status ? status : CALL(cuLaunchKernel, kernel, blocks, 1, 1, N / 2, 1, 1, 0, 0, (word)arguments);
 }
 
 static int start(void) {
@@ -56,10 +56,11 @@ static long take(const char *step) {
     int status;
 #define IS(name) (strncmp(step, name, strlen(name)) == 0)
     if (IS("start")) return start();
-    if (IS("count")) return launch("count", data, (uint32_t)number);
-    if (IS("await")) return launch("await", data, (uint32_t)number);
-    if (IS("offset")) return launch("count", data + (word)number, 1);
-    if (IS("address")) return equals ? launch("count", (word)number, 1) : (long)data;
+    if (IS("count")) return launch("count", 2, data, (uint32_t)number);
+    if (IS("await")) return launch("await", 2, data, (uint32_t)number);
+    if (IS("offset")) return launch("count", 2, data + (word)number, 1);
+    if (IS("address")) return equals ? launch("count", 2, (word)number, 1) : (long)data;
+    if (IS("empty")) return launch("count", 0, data, 1);
     if (IS("sync")) return CALL(cuCtxSynchronize, 0);
     if (IS("read")) return (status = CALL(cuMemcpyDtoH_v2, (word)&value, data, 4)) ? status : (long)value;
     if (IS("poll")) {
@@ -71,6 +72,7 @@ static long take(const char *step) {
     if (IS("table")) return CALL(cuGetExportTable, 0);
     if (IS("input")) return getchar();
     if (IS("pid")) return getpid();
+    if (IS("flush")) return fflush(stdout);
     if (IS("signal")) return raise((int)number);
     if (IS("fork")) return fork() ? (wait(&status), exit(WEXITSTATUS(status)), 0) : 0;
     exit((int)number);
@@ -79,7 +81,6 @@ static long take(const char *step) {
 int main(int count, char **steps) {
     driver = dlopen("libcuda.so.1", RTLD_NOW);
     if (!driver) return 99;
-    setvbuf(stdout, NULL, _IOLBF, 0);
     for (int i = 1; i < count; i++) printf("%ld\n", take(steps[i]));
     return 0;
 }

@@ -3,7 +3,9 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +19,7 @@
 #include "link.h"
 
 enum { NEW_PROCESS, NEW_THREAD, CALL, RESULT };
-enum { RETURN, MAP, UNMAP, ALLOCATE, PRINT, FIND_SYMBOL, START_CALLBACK_THREAD, INVOKE };
+enum { RETURN, MAP, UNMAP, ALLOCATE, PRINT, FLUSH, FIND_SYMBOL, START_CALLBACK_THREAD, INVOKE };
 
 struct message {
     uint32_t kind, major;
@@ -43,6 +45,8 @@ static int process_socket = -1;
 /* The last process to connect with this memory: after a fork, the parent. */
 static pid_t connected_process;
 static __thread int thread_socket = -1;
+/* Waking a core costs more than most calls, so with a core to spare a thread looks this often first. */
+static int looks_before_sleep;
 
 static _Noreturn void lose_link(void) {
     static const char text[] = "error: the link to `warpwright exec` is broken, so the program ends\n";
@@ -70,6 +74,9 @@ static int receive_command(int socket_fd, struct command *command) {
     struct iovec data = {command, sizeof *command};
     union attachment attachment;
     struct msghdr packet = {.msg_iov = &data, .msg_iovlen = 1, .msg_control = &attachment, .msg_controllen = sizeof attachment};
+    for (int look = 0; look < looks_before_sleep; look++) {
+        if (poll(&(struct pollfd){.fd = socket_fd, .events = POLLIN}, 1, 0) != 0) break;
+    }
     ssize_t bytes;
     while ((bytes = recvmsg(socket_fd, &packet, MSG_CMSG_CLOEXEC)) != (ssize_t)sizeof *command) {
         if (bytes >= 0 || errno != EINTR) lose_link();
@@ -105,13 +112,15 @@ static void disconnect_child(void) {
     pthread_mutex_init(&lock, NULL);
 }
 
-static void install_handlers(void) {
+static void initialise(void) {
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) > 1) looks_before_sleep = 200;
     pthread_key_create(&thread_key, disconnect_thread);
     pthread_atfork(NULL, NULL, disconnect_child);
 }
 
 static void connect_thread(void) {
-    pthread_once(&once, install_handlers);
+    pthread_once(&once, initialise);
     pthread_mutex_lock(&lock);
     if (process_socket < 0) {
         /* A process may always open its own memory, whatever the rules for debuggers are. */
@@ -151,6 +160,8 @@ static word obey(const struct command *command, int file) {
         fwrite(pointer, 1, words[1], stdout);
         free(pointer);
         return 0;
+    case FLUSH:
+        return (word)fflush(stdout);
     case FIND_SYMBOL:
         return (word)dlsym(RTLD_DEFAULT, pointer);
     case START_CALLBACK_THREAD:

@@ -60,6 +60,7 @@ pub enum Command {
     Allocate,
     /// An address from `Allocate`, which is freed, and a length.
     Print,
+    Flush,
     /// The address of a name.
     FindSymbol,
     StartCallbackThread,

@@ -32,19 +32,19 @@ impl Cluster {
         shared: &mut Shared,
     ) -> Result<(), Fault> {
         let mut branches = 0;
+        shared.ends_turn = false;
         while let warp = &mut self.blocks[at[0]].warps[at[1]]
             && warp.barrier.is_none()
+            && !shared.ends_turn
             && let Some(mut split) = warp.splits.take()
         {
             let (stop, mut next) = (split.stop(), Next::GoesOn);
-            while next == Next::GoesOn && split.pc != stop {
+            while next == Next::GoesOn && split.pc != stop && !shared.ends_turn {
                 let pc = split.pc;
                 let issued = self.issue(at, &mut split, env, shared);
                 next = issued.map_err(|fault| self.describe(at, pc, fault, env, shared))?;
                 branches += u32::from(split.pc <= pc);
-                if branches == BRANCHES_PER_TURN {
-                    break;
-                }
+                shared.ends_turn |= branches == BRANCHES_PER_TURN;
             }
             let splits = &mut self.blocks[at[0]].warps[at[1]].splits;
             if next == Next::Yields {
@@ -53,9 +53,6 @@ impl Cluster {
                 break;
             }
             splits.put(split);
-            if branches == BRANCHES_PER_TURN {
-                break;
-            }
         }
         Ok(())
     }
@@ -172,6 +169,8 @@ impl Cluster {
             }
             _ => return Ok(taken),
         }
+        // Real kernels that lack a barrier after such a store work because warps keep roughly in step.
+        shared.ends_turn = access.shared != 0 && access.kind != AccessKind::Load;
         let mut has_changed =
             access.changed || access.local != 0 && access.kind != AccessKind::Load;
         if access.is_staged() {

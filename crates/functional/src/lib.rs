@@ -83,6 +83,8 @@ struct Round {
 struct Shared {
     effects: Effects,
     round: Round,
+    /// The warp that is issuing lets the next one go.
+    ends_turn: bool,
     /// What `%clock` reads.
     clock: u64,
     access: Access,

@@ -127,7 +127,14 @@ impl Call<'_> {
         [pointers, extra]: [u64; 2],
     ) -> Result<Launch> {
         let kernel = self.resources(function)?;
-        self.check_shape(&kernel, &shape)?;
+        // Many programs never ask whether a launch was made.
+        self.check_shape(&kernel, &shape).inspect_err(|error| {
+            let (name, Shape { grid, block, shared, .. }) = (short_name(&kernel.summary.name), shape);
+            self.warn(format!(
+                "a launch of `{name}` with the grid {grid:?}, the block {block:?} and {shared} bytes of \
+                 dynamic shared memory is refused with cudaError{error:?}"
+            ));
+        })?;
         shape.cluster = shape.cluster.or(kernel.cluster);
         let (memory, parameters) = (&self.process.memory, &kernel.summary.parameters);
         let addresses = if pointers != 0 || parameters.is_empty() {

@@ -33,6 +33,8 @@ use crate::error::{Error, Result};
 use crate::link::{Command, Link, Request};
 use crate::{Machine, MachineCall};
 
+const MAX_WARNINGS: usize = 32;
+
 pub type Step = Box<dyn FnOnce(&mut Call) -> Result>;
 
 /// `None` if the family has no function of that name.
@@ -165,12 +167,16 @@ impl<'a> Call<'a> {
     fn unsupported<T>(&mut self, what: &str) -> Result<T> {
         let code =
             if self.is_runtime() { "cudaErrorNotSupported" } else { "CUDA_ERROR_NOT_SUPPORTED" };
-        let text = format!("{what} is not supported, and gives {code}");
-        if !self.system.unsupported.contains(&text) {
-            terminal::note(text.clone());
-            self.system.unsupported.push(text);
-        }
+        self.warn(format!("{what} is not supported, and gives {code}"));
         Err(Error::NotSupported)
+    }
+
+    /// Says `text` now, since the program may end over it, and again with the report.
+    fn warn(&mut self, text: String) {
+        if self.system.warnings.len() < MAX_WARNINGS && !self.system.warnings.contains(&text) {
+            terminal::note(text.clone());
+            self.system.warnings.push(text);
+        }
     }
 
     /// Ends the run, since a program that ignored this failure would go on to wrong results.

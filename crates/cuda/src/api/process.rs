@@ -30,7 +30,7 @@ pub struct System {
     pub(super) kernel_names: FxHashMap<String, Vec<String>>,
     pub(super) module_names: FxHashSet<String>,
     pub errors: Vec<InputError>,
-    pub unsupported: Vec<String>,
+    pub warnings: Vec<String>,
     pub cannot_go_on: bool,
     /// Simulated time has passed while a thread was running.
     pub depends_on_real_time: bool,

@@ -9,10 +9,13 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::{Process, Server, State, Thread};
 use crate::api;
-use crate::link::{Link, Memory, Message};
+use crate::link::{Command, Link, Memory, Message};
 
 /// What the thread that runs a process's host functions calls, once.
 const SERVE_CALLBACKS: &str = "serve callbacks";
+
+/// A flush blocks for as long as nothing reads the program's output.
+const FLUSH_PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 
 #[derive(Clone, Copy)]
 enum Source {
@@ -107,13 +110,22 @@ impl Server<'_> {
         {
             api.succeed(&mut ended.api);
         }
-        let (callbacks, excused) = Default::default();
-        self.processes.push(Process { program, pid, link: Some(link), api, callbacks, excused });
+        let (callbacks, excused, thread_count) = Default::default();
+        self.processes.push(Process {
+            program,
+            pid,
+            link: Some(link),
+            api,
+            callbacks,
+            excused,
+            thread_count,
+        });
         self.guard_processes();
     }
 
     fn receive_from_thread(&mut self, index: usize) {
         let thread = &mut self.threads[index];
+        self.processes[thread.process].thread_count.set(None);
         match thread.link.as_ref().and_then(Link::receive) {
             Some(Message::Call(request)) if request.name == SERVE_CALLBACKS => {
                 self.callback_thread_is_free(index)
@@ -164,8 +176,22 @@ impl Server<'_> {
         }
     }
 
+    /// Has each process that is in a call write out what it has printed.
+    fn flush_output(&self, program: usize) {
+        let is_in_call = |it: &&Thread| !matches!(it.state, State::Outside);
+        for process in (0..self.processes.len()).filter(|&it| self.processes[it].program == program)
+        {
+            let mut own = self.threads.iter().filter(|it| it.process == process).filter(is_in_call);
+            if let Some(link) = own.find_map(|it| it.link.as_ref()) {
+                link.send(Command::Flush, &[], None);
+                _ = poll(&mut [PollFd::new(link, PollFlags::IN)], Some(&FLUSH_PATIENCE));
+            }
+        }
+    }
+
     /// Ends a program, with every process of it that has connected.
     pub(super) fn kill(&mut self, program: usize) {
+        self.flush_output(program);
         let running = &mut self.programs[program];
         running.has_ended = true;
         _ = running.child.kill().and_then(|()| running.child.wait());

@@ -7,6 +7,7 @@ mod callbacks;
 mod connections;
 mod settle;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
@@ -41,8 +42,8 @@ pub struct Finished {
     pub statuses: Vec<Option<ExitStatus>>,
     /// Device code that the programs needed, and that could not be run.
     pub errors: Vec<InputError>,
-    /// The functions that programs called and that are not supported.
-    pub unsupported: Vec<String>,
+    /// Calls that are not supported, and launches that were refused.
+    pub warnings: Vec<String>,
 }
 
 struct Running {
@@ -64,6 +65,8 @@ struct Process {
     callbacks: callbacks::Callbacks,
     /// The threads that have been too long in their own code to be waited for.
     excused: Vec<i32>,
+    /// The number of its threads, if all were in calls when counted and none has sent a message since.
+    thread_count: Cell<Option<u64>>,
 }
 
 enum State {
@@ -109,6 +112,7 @@ struct Server<'a> {
     last_active: Option<(usize, usize)>,
     interrupt: &'a AtomicBool,
     last_look: Instant,
+    has_spare_core: bool,
 }
 
 /// Runs `programs` to their ends. Once `interrupt` is set, they are killed.
@@ -131,6 +135,7 @@ pub fn run(
         last_active: None,
         interrupt,
         last_look: Instant::now(),
+        has_spare_core: std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1),
     };
     for (index, program) in programs.into_iter().enumerate() {
         let (child, listener) = server.launcher.spawn(index, &program).map_err(|cause| {
@@ -158,8 +163,8 @@ pub fn run(
     }
     let ending = server.serve();
     let statuses = server.programs.iter().map(|it| it.status).collect();
-    let System { errors, unsupported, .. } = std::mem::take(&mut server.system);
-    Ok(Finished { ending, statuses, errors, unsupported })
+    let System { errors, warnings, .. } = std::mem::take(&mut server.system);
+    Ok(Finished { ending, statuses, errors, warnings })
 }
 
 impl Drop for Server<'_> {
@@ -288,6 +293,8 @@ impl Server<'_> {
         self.last_active = Some((number, program));
         match progress {
             api::Progress::Waits => {}
+            // The program is about to be killed, and must not go on to a wrong result first.
+            api::Progress::Returns(_) if self.system.cannot_go_on => {}
             api::Progress::Invokes(function) => self.queue_invocation(index, function),
             api::Progress::Returns(value) => {
                 *state = State::Outside;

@@ -8,10 +8,12 @@ use std::time::{Duration, Instant};
 
 use warpwright_io::terminal;
 
-use super::{LOOK_INTERVAL, Server, State};
+use super::{LOOK_INTERVAL, Process, Server, State};
 use crate::{api, tasks};
 
 const PATIENCE: Duration = Duration::from_secs(3);
+/// Waking a core costs more than most calls, so a call is awaited this long without sleeping.
+const SPIN: Duration = Duration::from_micros(50);
 /// The first wait for a message. Each later one is twice as long.
 const FIRST_WAIT: Duration = Duration::from_micros(50);
 /// A thread that spins on mapped memory gets this long to notice each step of simulated time.
@@ -34,6 +36,8 @@ impl Server<'_> {
                 if !self.receive(SPINNER_WAIT) {
                     return self.poll_for(process);
                 }
+            } else if self.has_spare_core && start.elapsed() < SPIN {
+                self.receive(Duration::ZERO);
             } else if !self.receive(wait) {
                 wait = (2 * wait).min(LOOK_INTERVAL / 4);
                 if start.elapsed() >= PATIENCE {
@@ -72,8 +76,13 @@ impl Server<'_> {
 
     fn has_no_thread_outside(&self, process: usize) -> bool {
         let own = self.threads.iter().filter(|it| it.process == process && it.link.is_some());
-        own.filter(|it| !matches!(it.state, State::Outside)).count() as u64
-            == tasks::count(self.processes[process].pid)
+        let in_calls = own.filter(|it| !matches!(it.state, State::Outside)).count() as u64;
+        let Process { pid, ref thread_count, .. } = self.processes[process];
+        let are_all = in_calls == thread_count.get().unwrap_or_else(|| tasks::count(pid));
+        if are_all {
+            thread_count.set(Some(in_calls));
+        }
+        are_all
     }
 
     fn live_processes(&self) -> impl Iterator<Item = usize> {
