@@ -35,6 +35,7 @@
 mod cli;
 mod compare;
 mod demos;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exec;
 mod fuzz;
 mod gpu;

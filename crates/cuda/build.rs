@@ -6,6 +6,11 @@ use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-changed=shim");
+    let target =
+        ["OS", "ARCH"].map(|key| env::var(format!("CARGO_CFG_TARGET_{key}")).unwrap_or_default());
+    if target != ["linux", "x86_64"] {
+        return;
+    }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
     for list in ["driver", "runtime"] {
         let names = fs::read_to_string(format!("shim/{list}.names")).expect("the list is there");

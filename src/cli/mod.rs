@@ -3,6 +3,7 @@
 mod compare;
 mod completions;
 mod demo;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exec;
 mod export;
 mod fuzz;
@@ -63,6 +64,7 @@ enum Command {
     /// Run a workload on a chip, check its results and report how it was scheduled
     Run(Box<run::Run>),
     /// Run a CUDA program on a simulated chip, and report how its kernels were scheduled
+    #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
     Exec(Box<exec::Exec>),
     /// List a PTX file's kernels, their parameters and anything unsupported, or print a workload for them
     Inspect(inspect::Inspect),
@@ -144,6 +146,7 @@ pub fn main_with(arbiters: &[&'static dyn Policy]) -> ExitCode {
         Command::Demo(demo) => demo.run(),
         Command::Completions(completions) => completions.run(),
         Command::Run(run) => run.run(),
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         Command::Exec(exec) => exec.run(),
         Command::Inspect(inspect) => inspect.run(),
         Command::List(list) => list.run(),

@@ -137,10 +137,11 @@ impl Host {
                     arguments.iter().map(|bytes| Arg::raw(bytes, &plain.label.place)).collect();
                 Task::Launch(Launch { spec, args, ..plain })
             }
-            Work::Copy(cuda::Copy { name, direction, extent, ends }) => {
-                let plain = Transfer::without_data(direction).named(name);
+            Work::Copy(cuda::Copy { name, direction, extent, ends, is_pageable }) => {
+                let mut plain = Transfer::without_data(direction).named(name);
+                plain.pinned = !is_pageable;
                 let Some((to, from)) = ends else {
-                    return Task::Transfer(plain.bytes(extent.iter().product()).pageable());
+                    return Task::Transfer(plain.bytes(extent.iter().product()));
                 };
                 let mut transfer = plain.bytes(extent[0]);
                 (transfer.to, transfer.counts) =

@@ -20,7 +20,7 @@ use super::commands::{self, Table, quoted};
 use super::machine::QUERY_TIME;
 use super::shared_writes::SharedWrites;
 use crate::plan::Plan;
-use crate::workload::{End, MAX_BUFFERS, MAX_COMMANDS, Storage};
+use crate::workload::{Action, End, MAX_BUFFERS, MAX_COMMANDS, Operation, Storage};
 
 /// The host buffer that holds all that the programs wrote, and its file. No variable has this name.
 const DATA: &str = "host data";
@@ -42,6 +42,8 @@ pub struct Recorder {
     /// The thread whose code has run since shared memory was last compared.
     writer: Option<usize>,
     orderings: usize,
+    /// By semaphore: the thread that made a stream wait for it, until it is released.
+    held: BTreeMap<usize, usize>,
     /// A program has gone on after a fault, which a workload cannot do.
     pub outlives_a_fault: bool,
 }
@@ -62,6 +64,7 @@ impl Recorder {
             shared,
             writer: None,
             orderings: 0,
+            held: BTreeMap::new(),
             outlives_a_fault: false,
         })
     }
@@ -75,9 +78,7 @@ impl Recorder {
     fn add_query_time(&mut self, plan: &Plan, thread: usize) {
         if let Some((count, _)) = self.queries.remove(&thread) {
             let time = format!("{}ns", (count * QUERY_TIME).as_nanos());
-            self.commands.push(
-                Table::of("host", &time).text("name", "queries").by(plan, thread, None).to_string(),
-            );
+            self.commands.push(Table::of("pause", &time).by(plan, thread, None).to_string());
         }
     }
 
@@ -181,10 +182,14 @@ impl Recorder {
 
     pub fn op(&mut self, plan: &Plan, memory: &GlobalMemory, op: usize) {
         self.waited.clear();
+        if let Operation { action: Action::Hold(semaphore), thread, .. } = plan.workload.ops[op] {
+            self.held.insert(semaphore, thread);
+        }
         self.add(plan, memory, plan.workload.ops[op].thread, commands::op(plan, op));
     }
 
     pub fn release(&mut self, plan: &Plan, memory: &GlobalMemory, thread: usize, semaphore: usize) {
+        self.held.remove(&semaphore);
         self.add(
             plan,
             memory,
@@ -235,6 +240,10 @@ impl Recorder {
     /// Adds what has yet to become a command when the programs have ended.
     pub fn flush(&mut self, plan: &Plan, memory: &GlobalMemory) {
         self.add_shared_writes(plan, memory);
+        // A fault has dropped these streams' work, but a workload must release what it holds.
+        for (semaphore, thread) in std::mem::take(&mut self.held) {
+            self.release(plan, memory, thread, semaphore);
+        }
         for thread in 0..plan.workload.threads.len() {
             self.add_query_time(plan, thread);
         }

@@ -12,6 +12,7 @@ impl Plan {
             Call::SleepUntil(time) => driver::Call::SleepUntil(time),
             Call::Round { depth, after } => driver::Call::Round { depth, after },
             Call::Poll { until, every } => driver::Call::Poll { until, every },
+            Call::Pause(time) => driver::Call::Pause(time),
             Call::Await(semaphore) => driver::Call::Await(semaphore),
             Call::Release(semaphore) => driver::Call::Release(semaphore),
             Call::Malloc(buffer) => driver::Call::Allocate {

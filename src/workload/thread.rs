@@ -35,6 +35,7 @@ pub enum Call {
         until: Until,
         every: Time,
     },
+    Pause(Time),
     Await(usize),
     Release(usize),
     /// Gives the buffer with this index its memory.

@@ -119,6 +119,12 @@ fn a_program_cannot_load_from_anothers_memory() {
 }
 
 #[test]
+fn the_driver_links_ptx_and_copies_rows() {
+    let (run, _) = with_client().exec("--chip tiny ./client start link count=4 read rows");
+    assert_eq!(results(&run), [0, 0, 0, 1004, 4]);
+}
+
+#[test]
 fn a_hang_is_the_models_failure() {
     let (run, report) = with_client().exec("--chip tiny ./client start await=1 sync");
     assert_eq!((run.code, &report["status"]), (1, &"deadlock".into()));

@@ -7,6 +7,7 @@ mod compare;
 mod demos;
 mod diagrams;
 mod examples;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exec;
 mod export;
 mod failures;
@@ -29,6 +30,7 @@ mod passed;
 mod placement;
 mod portable;
 mod preemption;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod programs;
 mod progress;
 mod prove;

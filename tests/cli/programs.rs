@@ -61,6 +61,8 @@ programs! {
     events_and_host_functions_order_streams: "streams.cu";
     variables_are_symbols: "symbols.cu";
     graphs_are_built_captured_and_updated: "graphs.cu";
+    graphs_have_host_nodes_and_memory: "graph_nodes.cu";
+    a_callback_is_told_of_a_fault: "callbacks.cu";
     files_are_compiled_separately: "-rdc=true linked.cu linked_part.cu";
     thrust_and_cub_work: "-arch=sm_80 libraries.cu";
     each_thread_may_have_its_own_default_stream: "--default-stream per-thread converge.cu";
@@ -114,7 +116,10 @@ fn a_peer_copy_takes_the_links_latency_and_rate() {
         let copy = report["ops"].as_array().unwrap().iter().find(|op| op["name"] == "d2d").unwrap();
         let took = 1000.0 * (number(&copy["end_us"]) - number(&copy["start_us"]));
         assert!((took - f64::from(latency + (1 << 20) / rate)).abs() < 10.0, "{took}");
-        assert_eq!(Vec::from_iter(kernels(&report).iter().map(|op| &op["gpu"])), [0, 1, 1, 1]);
+        assert_eq!(
+            Vec::from_iter(kernels(&report).iter().map(|op| &op["gpu"])),
+            [0, 1, 0, 0, 1, 1, 1]
+        );
     }
 }
 

@@ -121,7 +121,7 @@ fn a_unit_below_the_pass_mark_fails_mutation() {
     // With no time for the solver, the mutants that random runs miss stay undecided.
     for (mark, code) in [(10, 0), (100, 1)] {
         let run = Folder::new()
-            .command(&format!("mutate runlist --mutants 20 --timeout 1ns --at-least {mark}"));
+            .command(&format!("mutate runlist --mutants 60 --timeout 1ns --at-least {mark}"));
         assert_eq!(run.code, code, "{}{}", run.stdout, run.stderr);
         assert_eq!(run.stderr.contains("`runlist` catch fewer mutants"), code == 1);
     }

@@ -63,11 +63,21 @@ static long take(const char *step) {
     if (IS("empty")) return launch("count", 0, data, 1);
     if (IS("sync")) return CALL(cuCtxSynchronize, 0);
     if (IS("read")) return (status = CALL(cuMemcpyDtoH_v2, (word)&value, data, 4)) ? status : (long)value;
+    if (IS("rows")) {
+        uint32_t rows[2] = {0};
+        word copy[25] = {[4] = 2, [6] = data, [9] = N * 2, [15] = 1, [16] = (word)rows, [20] = 4, [22] = 4, 2, 1};
+        return CALL(cuMemcpy3D_v2, (word)copy) ? 0 : rows[0] - rows[1];
+    }
     if (IS("poll")) {
         while (CALL(cuStreamQuery, 0) == NOT_READY) number++;
         return number;
     }
     if (IS("load")) return CALL(cuModuleLoad, (word)&module, (word)(equals + 1));
+    if (IS("link")) {
+        word linker, image;
+        return CALL(cuLinkCreate_v2, 0, 0, 0, (word)&linker) || CALL(cuLinkAddData_v2, linker, 1, (word)PTX, sizeof PTX) ||
+               CALL(cuLinkComplete, linker, (word)&image) || CALL(cuModuleLoadData, (word)&module, image);
+    }
     if (IS("unsupported")) return CALL(cuGraphicsMapResources, 0);
     if (IS("table")) return CALL(cuGetExportTable, 0);
     if (IS("input")) return getchar();

@@ -5,6 +5,8 @@
 //! stands still while a program is in its own code, and calls are served in a fixed order, so a run
 //! does not depend on how fast the host is.
 
+// It relies on `/proc`, and on where Linux puts a program in a 47-bit address space.
+#![cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #![allow(missing_docs, reason = "only the other crates of Warpwright use it")]
 
 mod api;

@@ -25,9 +25,10 @@ pub struct Copy {
     pub direction: Direction,
     /// The bytes of a row, the rows of a layer, and the layers.
     pub extent: [u64; 3],
-    /// The destination and the source. Without them the copy is to or from pageable memory: it only
-    /// takes time, and blocks its thread.
+    /// The destination and the source. Without them the copy only takes time.
     pub ends: Option<(Pitched, Origin)>,
+    /// The copy is slower, and blocks its thread.
+    pub is_pageable: bool,
 }
 
 #[derive(Clone)]

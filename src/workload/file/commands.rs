@@ -198,6 +198,7 @@ impl Reader<'_> {
                 Action::Call(host::memory_call(verb, table, self.names, self.workload)?)
             }
             "hold" => Action::Hold(self.semaphores.number(verb)?),
+            "pause" => Action::Call(Call::Pause(verb.time()?)),
             "await" => Action::Call(Call::Await(self.semaphores.number(verb)?)),
             "release" => Action::Call(Call::Release(self.semaphores.number(verb)?)),
             "poll_event" => poll(Until::Event(self.event(verb, context)?.0.index))?,

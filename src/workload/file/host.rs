@@ -11,7 +11,7 @@ use super::Names;
 use super::tasks::{self, Form};
 use crate::workload::{Call, End, Transfer, Workload};
 
-pub const FORMS: [Form; 7] = [
+pub const FORMS: [Form; 8] = [
     ("malloc", &[]),
     ("free", &[]),
     (
@@ -28,6 +28,7 @@ pub const FORMS: [Form; 7] = [
             "to_pitch",
         ],
     ),
+    ("pause", &[]),
     ("await", &[]),
     ("release", &[]),
     ("poll", &["every"]),

@@ -265,7 +265,7 @@ fn bad_streams_and_commands_name_their_cause() {
         commands("{sync = 'device', stream = 'default'}"),
         commands("{record = 'E', wait = 'E'}"),
         commands("{host = 3}"),
-        commands("{launch = 'a', thread = 256, TIMED}"),
+        commands("{launch = 'a', thread = 4096, TIMED}"),
         commands("{engine = 'decoder'}"),
     ]);
     insta::assert_snapshot!(errors, @r#"
@@ -279,7 +279,7 @@ fn bad_streams_and_commands_name_their_cause() {
     error: unknown sync key `stream`
     error: `wait` and `record` need a table each
     error: `host` must be a time with its unit, such as "200us"
-    error: `thread` must be an integer from 0 to 255
+    error: `thread` must be an integer from 0 to 4095
     error: `duration` is missing
     "#);
 }
@@ -310,7 +310,7 @@ fn bad_copies_name_their_cause() {
     error: this copy of 9 bytes from byte 0 on does not fit in `d`, which has 8
     error: `h` is on the host, the wrong side for this h2d copy
     error: `d` is on the device, the wrong side for this h2d copy
-    error: `from` is for a copy with both `from` and `to`, and no `buffer`
+    error: `from` is for a copy with `to`, one of `from` and `fill`, and no `buffer`
     error: this copy starts at byte 8 of `d`, which has 8
     error: this copy starts at byte 16 of `h`, which has 16
     error: this copy's source and destination overlap

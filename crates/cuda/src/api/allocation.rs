@@ -4,6 +4,7 @@ use warpwright_driver::Until;
 use warpwright_isa::address_space::{Bytes, MAX_ALLOCATION_BYTES};
 
 use super::attributes::{PITCH_ALIGNMENT, memory_bytes};
+use super::stream::Operation;
 use super::{Call, require};
 use crate::Buffer;
 use crate::error::{Error, Result};
@@ -12,6 +13,10 @@ use crate::error::{Error, Result};
 const DEFAULT_POOL: u64 = 1 << 60;
 /// The attributes of a pool that give its use, which no program sets.
 const POOL_USE: std::ops::RangeInclusive<u32> = 5..=8;
+
+const ALL_HOST_FLAGS: u32 = 7;
+/// The flags of a block on the device that came from a pool.
+const IN_POOL: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -53,6 +58,10 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
     let (memory, gpu) = (&call.process.memory, call.thread.gpu);
     Some(match name {
         "MemAlloc" | "MallocManaged" | "MemAllocManaged" if b == 0 => Err(Error::InvalidValue),
+        "MallocManaged" | "MemAllocManaged" if !matches!(c as u32, 1 | 2) => {
+            Err(Error::InvalidValue)
+        }
+        "HostAlloc" | "MemHostAlloc" if c as u32 > ALL_HOST_FLAGS => Err(Error::InvalidValue),
         "Malloc" | "MemAlloc" => call.allocate(a, Kind::Device, b, 0),
         "MallocManaged" | "MemAllocManaged" => call.allocate(a, Kind::Managed, b, c as u32),
         "MallocHost" | "MemAllocHost" => call.allocate(a, Kind::Pinned, b, 0),
@@ -98,7 +107,13 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
             memory.put(c, call.used_bytes(gpu))
         }
         "MemPoolGetAttribute" => memory.put(c, 1_u32),
-        "MemPoolSetAttribute"
+        "MemPoolSetAccess" => call.set_pool_access(b, c),
+        "DeviceGetGraphMemAttribute" => call.gpu(a).and_then(|gpu| {
+            let bytes = call.graph_memory_bytes(gpu);
+            call.process.memory.put(c, bytes)
+        }),
+        "DeviceSetGraphMemAttribute"
+        | "MemPoolSetAttribute"
         | "MemPoolDestroy"
         | "MemPoolTrimTo"
         | "DeviceSetMemPool"
@@ -115,6 +130,7 @@ impl Call<'_> {
     /// Puts the new block's address at `result`.
     fn allocate(&mut self, result: u64, kind: Kind, bytes: u64, flags: u32) -> Result {
         self.process.memory.put(result, 0_u64)?;
+        self.refuse_unless_relaxed()?;
         let address = match kind {
             _ if bytes == 0 => 0,
             Kind::Device => self.allocate_on_device(bytes, self.thread.gpu)?,
@@ -123,11 +139,41 @@ impl Call<'_> {
         self.process.memory.put(result, address)
     }
 
-    pub(super) fn allocate_on_device(&mut self, bytes: u64, gpu: usize) -> Result<u64> {
+    pub(super) fn allocate_in_pool(&mut self, bytes: u64, gpu: usize) -> Result<u64> {
+        let address = self.allocate_on_device(bytes, gpu)?;
+        self.process.blocks.entry(address).and_modify(|block| block.flags = IN_POOL);
+        self.machine.memory().allocation_mut(address).contexts |= self.process.pool_access;
+        Ok(address)
+    }
+
+    /// Reads `count` of `cudaMemAccessDesc`. All pools have the same access.
+    fn set_pool_access(&mut self, list: u64, count: u64) -> Result {
+        for [_, device, flags] in self.process.memory.array::<[u32; 3]>(list, count)? {
+            let bit = 1 << self.process.contexts[self.gpu(device.into())?];
+            self.process.pool_access =
+                self.process.pool_access & !bit | if flags == 0 { 0 } else { bit };
+        }
+        self.apply_access();
+        Ok(())
+    }
+
+    /// Gives every block on a device the access that the process has now granted.
+    pub(super) fn apply_access(&mut self) {
+        for block in self.process.blocks.values().filter(|it| it.kind.is_on_device()) {
+            let pool = if block.flags == IN_POOL { self.process.pool_access } else { 0 };
+            self.machine.memory().allocation_mut(block.buffer).contexts =
+                self.process.peer_access[block.gpu] | pool;
+        }
+    }
+
+    fn allocate_on_device(&mut self, bytes: u64, gpu: usize) -> Result<u64> {
         self.free_what_streams_have_reached();
         let room = memory_bytes(self.machine.chip(self.process.contexts[gpu]))
             .saturating_sub(self.used_bytes(gpu));
         require(bytes <= room, Error::MemoryAllocation)?;
+        if bytes > MAX_ALLOCATION_BYTES {
+            self.warn(format!("an allocation above {} GiB is refused", MAX_ALLOCATION_BYTES >> 30));
+        }
         let buffer = self.device_buffer("device", bytes, gpu)?;
         Ok(self.add_block(Kind::Device, buffer, gpu, 0))
     }
@@ -188,25 +234,29 @@ impl Call<'_> {
                 self.process.blocks.insert(address, block);
                 address
             }
-            None => self.allocate_on_device(bytes, stream.gpu)?,
+            None if stream.capture.is_some() => {
+                let address = self.allocate_for_graph(bytes, stream.gpu)?;
+                self.capture(stream, Operation::Allocate(address)).map(|()| address)?
+            }
+            None => self.allocate_in_pool(bytes, stream.gpu)?,
         };
         self.process.memory.put(result, address)
     }
 
     fn free_in_stream(&mut self, address: u64, stream: u64) -> Result {
         let stream = self.stream(stream)?;
-        if address != 0 {
+        if address != 0 && stream.capture.is_some() {
+            return self.free_in_graph(address).and_then(|it| self.capture(stream, it));
+        } else if address != 0 && !self.give_back_to_graph(address) {
             let block = self.block_at(address, &[Kind::Device, Kind::Managed])?;
-            // Each launch of a graph uses the same memory again, so that stays allocated.
-            if stream.capture.is_none() {
-                self.process.blocks.remove(&address);
-                self.process.freed_in_streams.push((stream.id, address, block));
-            }
+            self.process.blocks.remove(&address);
+            self.process.freed_in_streams.push((stream.id, address, block));
         }
         Ok(())
     }
 
     fn free_what_streams_have_reached(&mut self) {
+        self.free_unused_graph_memory();
         for freed @ (stream, address, block) in std::mem::take(&mut self.process.freed_in_streams) {
             match self.is_complete(Until::Stream(stream)) {
                 true => self.release(address, block),
@@ -230,8 +280,8 @@ impl Call<'_> {
             return Ok(());
         }
         let block = self.block_at(address, kinds)?;
-        let reaching =
-            if block.kind.is_on_device() { self.process.peer_access[block.gpu] } else { u64::MAX };
+        self.refuse_unless_relaxed()?;
+        let reaching = self.machine.memory().allocation_mut(block.buffer).contexts;
         for context in
             self.process.contexts.clone().into_iter().filter(|it| reaching >> it & 1 != 0)
         {
@@ -240,8 +290,10 @@ impl Call<'_> {
         self.then(move |call| {
             let block = call.block_at(address, kinds)?;
             call.update_host_from_mirrors();
-            call.process.blocks.remove(&address);
-            call.release(address, block);
+            if !call.give_back_to_graph(address) {
+                call.process.blocks.remove(&address);
+                call.release(address, block);
+            }
             Ok(())
         })
     }
@@ -259,7 +311,8 @@ impl Call<'_> {
     }
 
     /// Gives back the memory of a block that is no longer in the process's table.
-    fn release(&mut self, address: u64, block: Block) {
+    pub(super) fn release(&mut self, address: u64, block: Block) {
+        self.process.graph_memory.remove(&address);
         match block.kind {
             Kind::Registered => {
                 self.process.mirrors.retain(|mirror| mirror.host != address);

@@ -8,7 +8,9 @@ use crate::error::{Error, Result};
 /// `cudaStreamCaptureStatus`
 const ACTIVE: u32 = 1;
 const INVALIDATED: u32 = 2;
-const LAST_MODE: u32 = 2;
+/// `cudaStreamCaptureMode`
+const GLOBAL: u32 = 0;
+const RELAXED: u32 = 2;
 
 /// A point in a capture.
 #[derive(Clone)]
@@ -18,12 +20,22 @@ pub struct Capture {
     after: Vec<u64>,
     /// The stream in which the capture began.
     origin: u64,
+    /// The thread that began the capture, and the mode that it gave.
+    thread: usize,
+    mode: u32,
 }
 
 pub fn call(call: &mut Call, name: &str) -> Option<Result> {
     let [a, b, c, d, e, f, g, ..] = call.thread.words;
     Some(match name {
-        "StreamBeginCapture" => call.begin_capture(a),
+        "StreamBeginCapture" => call.begin_capture(
+            a,
+            if call.is_runtime() || call.thread.version >= 2 { b as u32 } else { GLOBAL },
+        ),
+        "StreamUpdateCaptureDependencies" if call.has_version(2) => {
+            call.change_last_nodes(a, [b, d], e as u32 != 0)
+        }
+        "StreamUpdateCaptureDependencies" => call.change_last_nodes(a, [b, c], d as u32 != 0),
         "StreamEndCapture" => call.end_capture(a, b),
         "StreamIsCapturing" => call.describe_capture(a, [b, 0, 0, 0, 0]),
         "StreamGetCaptureInfo" if call.has_version(3) => call
@@ -34,7 +46,7 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "StreamGetCaptureInfo" if call.has_version(2) => call.describe_capture(a, [b, c, d, e, f]),
         "StreamGetCaptureInfo" => call.describe_capture(a, [b, c, 0, 0, 0]),
         "ThreadExchangeStreamCaptureMode" => call.process.memory.get(a).and_then(|mode: u32| {
-            require(mode <= LAST_MODE, Error::InvalidValue)?;
+            require(mode <= RELAXED, Error::InvalidValue)?;
             call.process.memory.put(a, std::mem::replace(&mut call.thread.capture_mode, mode))
         }),
         _ => return None,
@@ -82,12 +94,51 @@ impl Call<'_> {
         }
     }
 
-    fn begin_capture(&mut self, word: u64) -> Result {
+    /// Refuses a call that a graph could not repeat, if one of the `chosen` streams is capturing.
+    pub(super) fn refuse_during_capture(&mut self, chosen: impl Fn(&Stream) -> bool) -> Result {
+        match self
+            .process
+            .streams
+            .values()
+            .filter(|it| chosen(it))
+            .find_map(|it| it.capture.as_ref())
+        {
+            Some(&Capture { graph, .. }) => {
+                Err(self.invalidate(graph, Error::StreamCaptureUnsupported))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// As [`Self::refuse_during_capture`], for a call that the modes of capture may allow.
+    pub(super) fn refuse_unless_relaxed(&mut self) -> Result {
+        let (own, own_mode) = (self.number, self.thread.capture_mode);
+        let forbids = |&Capture { thread, mode, .. }: &Capture| {
+            mode.max(own_mode) < if thread == own { RELAXED } else { GLOBAL + 1 }
+        };
+        self.refuse_during_capture(|stream| stream.capture.as_ref().is_some_and(forbids))
+    }
+
+    /// Adds the `count` nodes in `list` to those that the stream's next node waits for, or `replaces` those.
+    fn change_last_nodes(&mut self, word: u64, [list, count]: [u64; 2], replaces: bool) -> Result {
+        let (stream, nodes) = (self.stream(word)?, self.process.memory.array::<u64>(list, count)?);
+        let mut capture = stream.capture.clone().ok_or(Error::IllegalState)?;
+        capture.after.retain(|node| !replaces && !nodes.contains(node));
+        capture.after.extend(nodes);
+        self.set_capture(stream, capture);
+        Ok(())
+    }
+
+    fn begin_capture(&mut self, word: u64, mode: u32) -> Result {
+        require(mode <= RELAXED, Error::InvalidValue)?;
         let stream = self.stream(word)?;
         require(!stream.is_legacy(), Error::StreamCaptureUnsupported)
             .and(require(stream.capture.is_none(), Error::IllegalState))?;
         let (graph, origin) = (self.add_graph(Graph::default()), stream.handle);
-        self.set_capture(stream, Capture { graph, after: Vec::new(), origin });
+        self.set_capture(
+            stream,
+            Capture { graph, after: Vec::new(), origin, thread: self.number, mode },
+        );
         Ok(())
     }
 
@@ -121,7 +172,8 @@ impl Call<'_> {
 
     fn end_capture(&mut self, word: u64, result: u64) -> Result {
         let stream = self.stream(word)?;
-        let Capture { graph: handle, after, origin } = stream.capture.ok_or(Error::IllegalState)?;
+        let Capture { graph: handle, after, origin, .. } =
+            stream.capture.ok_or(Error::IllegalState)?;
         require(origin == stream.handle, Error::StreamCaptureUnmatched)?;
         for stream in self.process.streams.values_mut() {
             stream.capture.take_if(|it| it.graph == handle);

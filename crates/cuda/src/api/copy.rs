@@ -6,9 +6,11 @@ use warpwright_device::{Origin, Pitched};
 use warpwright_driver::Until;
 use warpwright_isa::address_space::REGION_BITS;
 
-use super::allocation::Kind;
+use super::allocation::{Block, Kind};
+use super::graph::SetParameters;
 use super::host_memory::HOST_REGIONS;
-use super::stream::Operation;
+use super::host_turn::HostWork;
+use super::stream::{Operation, Stream};
 use super::{Call, require};
 use crate::error::{Error, Result};
 use crate::{Copy, MachineCall, Work};
@@ -87,6 +89,16 @@ impl Transfer {
         Self { to, from, extent: [width, rows, 1], kind: DEFAULT }
     }
 
+    pub fn set_parameters(&self) -> SetParameters {
+        let pattern = if let Origin::Pattern(pattern) = &self.from { &pattern[..] } else { &[0] };
+        SetParameters {
+            to: [self.to.address, self.to.pitches[0]],
+            value: pattern.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)),
+            element_bytes: pattern.len() as u32,
+            size: [self.extent[0] / pattern.len() as u64, self.extent[1]],
+        }
+    }
+
     pub fn is_set(&self) -> bool {
         matches!(self.from, Origin::Pattern(_))
     }
@@ -108,7 +120,10 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "MemcpyPeer" => (Ok(Transfer::linear(a, c, e, DEVICE_TO_DEVICE)), 5),
         "Memcpy2D" if call.is_runtime() => (Ok(Transfer::in_rows([a, b], [c, d], [e, f], g)), 7),
         "Memcpy2D" | "Memcpy2DUnaligned" => (call.driver_transfer_2d(a), 1),
-        "Memcpy3D" if call.is_runtime() => (call.transfer_3d(a), 1),
+        "Memcpy3D" | "Memcpy3DPeer" if call.is_runtime() => {
+            (call.transfer_3d(a, base.ends_with("Peer")), 1)
+        }
+        "Memcpy3D" | "Memcpy3DPeer" => (call.driver_transfer_3d(a), 1),
         "MemcpyToSymbol" => (call.transfer_to_symbol([a, b, c, d, e]), 5),
         "MemcpyFromSymbol" => (call.transfer_from_symbol([a, b, c, d, e]), 5),
         "Memset" => (Ok(Transfer::set([a, c], (b, 1), [c, 1])), 3),
@@ -167,18 +182,18 @@ impl Call<'_> {
             .map(|()| address + offset)
     }
 
-    /// Reads a `cudaMemcpy3DParms`.
-    pub(super) fn transfer_3d(&mut self, parameters: u64) -> Result<Transfer> {
-        let memory = &self.process.memory;
-        let (ends, [width, rows, layers, kind]) =
-            (memory.get::<[End3d; 2]>(parameters)?, memory.get::<[u64; 4]>(parameters + 128)?);
+    /// Reads a `cudaMemcpy3DParms`, or a `cudaMemcpy3DPeerParms`, which has a device after each end.
+    pub(super) fn transfer_3d(&mut self, parameters: u64, is_peer: bool) -> Result<Transfer> {
+        let (memory, step) = (&self.process.memory, if is_peer { 72 } else { 64 });
+        let ends: [End3d; 2] = [memory.get(parameters)?, memory.get(parameters + step)?];
+        let [width, rows, layers] = memory.get(parameters + 2 * step)?;
+        let kind =
+            if is_peer { DEVICE_TO_DEVICE } else { memory.get(parameters + 2 * step + 24)? };
         if ends.iter().any(|end| end.array != 0) {
             return self.unsupported("a copy to or from an array");
         }
-        let [from, to] = ends.map(|End3d { position: [x, y, z], pointer, pitch, size, .. }| {
-            let pitches = [pitch, pitch.saturating_mul(size[1])];
-            let offsets = [x, y.saturating_mul(pitches[0]), z.saturating_mul(pitches[1])];
-            Pitched { address: offsets.into_iter().fold(pointer, u64::saturating_add), pitches }
+        let [from, to] = ends.map(|End3d { position, pointer, pitch, size, .. }| {
+            rows_at(pointer, position, [pitch, size[1]])
         });
         Ok(Transfer {
             to,
@@ -202,6 +217,25 @@ impl Call<'_> {
             [start.saturating_add(x).saturating_add(y.saturating_mul(pitch)), pitch]
         });
         Ok(Transfer::in_rows(to, from, size, DEFAULT))
+    }
+
+    /// Reads a `CUDA_MEMCPY3D` or a `CUDA_MEMCPY3D_PEER`.
+    pub(super) fn driver_transfer_3d(&mut self, parameters: u64) -> Result<Transfer> {
+        let memory = &self.process.memory;
+        let (ends, extent) =
+            (memory.get::<[[u64; 11]; 2]>(parameters)?, memory.get(parameters + 176)?);
+        if ends.iter().any(|end| end[4] as u32 == 3) {
+            return self.unsupported("a copy to or from an array");
+        }
+        let [from, to] =
+            ends.map(|[x, y, z, _, memory_type, host, device, _, _, pitch, height]| {
+                rows_at(
+                    if memory_type as u32 == 1 { host } else { device },
+                    [x, y, z],
+                    [pitch, height],
+                )
+            });
+        Ok(Transfer { to, from: Origin::Memory(from), extent, kind: DEFAULT })
     }
 
     /// Where `rows` are, and the address at which the GPU or else the host reaches them.
@@ -281,12 +315,42 @@ impl Call<'_> {
         Ok(self.resolve(transfer)?.and_then(|(transfer, sides)| engine_copy(transfer, sides)))
     }
 
+    /// A synchronous call is also ordered against all the work of the other GPUs whose memory it uses.
     pub(super) fn transfer(
         &mut self,
-        stream: usize,
+        stream: &Stream,
         transfer: &Transfer,
         is_async: bool,
     ) -> Result {
+        let source = if let Origin::Memory(rows) = &transfer.from { Some(rows) } else { None };
+        let blocks =
+            source.into_iter().chain([&transfer.to]).filter_map(|it| self.find(it.address));
+        let is_elsewhere =
+            |block: &Block| !is_async && block.kind.is_on_device() && block.gpu != stream.gpu;
+        let others = Vec::from_iter(blocks.map(|it| it.1).filter(is_elsewhere));
+        if others.is_empty() {
+            return self.submit_transfer(stream.id, transfer, is_async);
+        }
+        for block in others {
+            self.wait(Until::Context(self.process.contexts[block.gpu]))?;
+        }
+        let (stream, transfer) = (stream.id, transfer.clone());
+        self.then(move |call| call.submit_transfer(stream, &transfer, false))?;
+        self.wait(Until::Stream(stream))
+    }
+
+    /// A graph's transfer that the host takes part in. Its data moves when the stream gets that far.
+    pub(super) fn transfer_in_order(&mut self, stream: &Stream, transfer: &Transfer) -> Result {
+        let Some((_, sides)) = self.resolve(transfer)? else { return Ok(()) };
+        if let Some(copy) = without_data(transfer, sides) {
+            let work = Work::Copy(Copy { is_pageable: false, ..copy });
+            self.submit(MachineCall::Submit { stream: stream.id, work })?;
+        }
+        self.add_host_turn(stream, HostWork::Copy(transfer.clone()))
+    }
+
+    fn submit_transfer(&mut self, stream: usize, transfer: &Transfer, is_async: bool) -> Result {
+        let as_given = transfer.clone();
         let Some((transfer, sides)) = self.resolve(transfer)? else { return Ok(()) };
         let submission = |copy| MachineCall::Submit { stream, work: Work::Copy(copy) };
         if let Some(copy) = engine_copy(transfer.clone(), sides) {
@@ -298,40 +362,28 @@ impl Call<'_> {
                 Ok(())
             };
         }
-        let Transfer { to, from: Origin::Memory(from), extent, .. } = transfer else {
-            unreachable!("an engine does every set")
-        };
-        let pageable =
-            |direction: Direction| Copy { name: direction.name(), direction, extent, ends: None };
-        match (sides, extent) {
-            ([_, Side::Device | Side::Managed], [bytes @ ..=STAGED_BYTES, 1, 1]) if is_async => {
-                let data =
-                    Origin::Pattern(self.process.memory.read(from.address, bytes as usize)?.into());
-                return self.submit(submission(Copy {
-                    ends: Some((to, data)),
-                    ..pageable(Direction::HostToDevice)
-                }));
+        match (without_data(&transfer, sides), &transfer.from, transfer.extent) {
+            (Some(copy), Origin::Memory(from), [bytes @ ..=STAGED_BYTES, 1, 1])
+                if is_async && copy.direction == Direction::HostToDevice =>
+            {
+                let data = self.process.memory.read(from.address, bytes as usize)?;
+                let ends = Some((transfer.to, Origin::Pattern(data.into())));
+                return self.submit(submission(Copy { ends, is_pageable: false, ..copy }));
             }
-            ([_, Side::Device | Side::Managed], _) => {
-                self.block(submission(pageable(Direction::HostToDevice)))?
-            }
-            ([Side::Device | Side::Managed, _], _) => {
-                self.block(submission(pageable(Direction::DeviceToHost)))?
-            }
-            _ => self.wait(Until::Stream(stream))?,
+            (Some(copy), ..) => self.block(submission(copy))?,
+            (None, ..) => self.wait(Until::Stream(stream))?,
         }
-        self.then(move |call| {
-            call.move_rows([from, to], extent, sides.map(|it| it == Side::Pageable))
-        })
+        self.then(move |call| call.move_now(&as_given))
     }
 
     /// Moves the data of a copy that the host takes part in.
-    fn move_rows(
-        &mut self,
-        [from, to]: [Pitched; 2],
-        extent: [u64; 3],
-        is_pageable: [bool; 2],
-    ) -> Result {
+    pub(super) fn move_now(&mut self, transfer: &Transfer) -> Result {
+        let Some((Transfer { to, from: Origin::Memory(from), extent, .. }, sides)) =
+            self.resolve(transfer)?
+        else {
+            return Ok(());
+        };
+        let is_pageable = sides.map(|it| it == Side::Pageable);
         let ([width, rows, layers], memory) = (extent, &self.process.memory);
         for row in 0..rows * layers {
             let (from, to, width, gpu) =
@@ -354,6 +406,13 @@ impl Call<'_> {
     }
 }
 
+/// The rows from `position` on, in layers of `height` rows that start at `base`.
+fn rows_at(base: u64, [x, y, z]: [u64; 3], [pitch, height]: [u64; 2]) -> Pitched {
+    let pitches = [pitch, pitch.saturating_mul(height)];
+    let offsets = [x, y.saturating_mul(pitches[0]), z.saturating_mul(pitches[1])];
+    Pitched { address: offsets.into_iter().fold(base, u64::saturating_add), pitches }
+}
+
 fn engine_copy(transfer: Transfer, sides: [Side; 2]) -> Option<Copy> {
     let direction = match sides {
         [Side::Pageable, _] | [_, Side::Pageable] | [Side::Pinned, Side::Pinned] => return None,
@@ -367,5 +426,22 @@ fn engine_copy(transfer: Transfer, sides: [Side; 2]) -> Option<Copy> {
         direction,
         extent: transfer.extent,
         ends: Some((transfer.to, transfer.from)),
+        is_pageable: false,
+    })
+}
+
+/// The time of a copy between pageable memory and a GPU. `None` for a copy within the host.
+fn without_data(transfer: &Transfer, sides: [Side; 2]) -> Option<Copy> {
+    let direction = match sides {
+        [_, Side::Device | Side::Managed] => Direction::HostToDevice,
+        [Side::Device | Side::Managed, _] => Direction::DeviceToHost,
+        _ => return None,
+    };
+    Some(Copy {
+        name: direction.name(),
+        direction,
+        extent: transfer.extent,
+        ends: None,
+        is_pageable: true,
     })
 }

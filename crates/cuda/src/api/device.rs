@@ -8,6 +8,7 @@ use crate::error::{self, Error, Result};
 
 /// The version of CUDA that the driver claims, as 1000 times its major plus 10 times its minor.
 pub const DRIVER_VERSION: u32 = 13_020;
+const ALL_FLAGS: u32 = 0xff;
 /// By `cudaLimit`: its value until a program sets it.
 const LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
 
@@ -46,8 +47,12 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
             call.device(c).and_then(|(_, chip)| call.put_text(a, b, &attributes::name(&chip)))
         }
         "DeviceGetPCIBusId" => {
-            call.gpu(c).and_then(|gpu| call.put_text(a, b, &format!("0000:{:02X}:00.0", gpu + 1)))
+            call.gpu(c).and_then(|gpu| call.put_text(a, b, &format!("0000:{}", bus_id(gpu))))
         }
+        "DeviceGetByPCIBusId" => memory.name(b).and_then(|id| {
+            let gpu = (0..gpus).find(|&gpu| id.to_uppercase().ends_with(&bus_id(gpu as usize)));
+            memory.put(a, gpu.ok_or(Error::InvalidDevice)?)
+        }),
         "DeviceGetUuid" => call.gpu(b).and_then(|gpu| memory.put(a, attributes::uuid(gpu))),
         "DeviceTotalMem" => {
             call.device(b).and_then(|(_, chip)| memory.put(a, attributes::memory_bytes(&chip)))
@@ -78,6 +83,7 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "DeviceGetLimit" | "ThreadGetLimit" | "CtxGetLimit" => limit(b).and_then(|usual| {
             memory.put(a, call.setting(("limit", b as u32 as u64)).unwrap_or(usual))
         }),
+        "SetDeviceFlags" | "CtxSetFlags" if a as u32 > ALL_FLAGS => Err(Error::InvalidValue),
         "SetDeviceFlags" | "CtxSetFlags" => call.set(("flags", 0), a),
         "GetDeviceFlags" | "CtxGetFlags" => {
             memory.put(a, call.setting(("flags", 0)).unwrap_or(0) as u32)
@@ -98,6 +104,10 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         | "ProfilerStop" => Ok(()),
         _ => return None,
     })
+}
+
+fn bus_id(gpu: usize) -> String {
+    format!("{:02X}:00.0", gpu + 1)
 }
 
 fn limit(word: u64) -> Result<u64> {
@@ -155,11 +165,7 @@ impl Call<'_> {
             if is_enabled { Error::PeerAccessAlreadyEnabled } else { Error::PeerAccessNotEnabled };
         require((*contexts & bit != 0) != is_enabled, error)?;
         *contexts ^= bit;
-        for block in
-            self.process.blocks.values().filter(|it| it.gpu == peer && it.kind.is_on_device())
-        {
-            self.machine.memory().allocation_mut(block.buffer).contexts = *contexts;
-        }
+        self.apply_access();
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use rustc_hash::FxHashMap;
 use warpwright_chip::WARP_SIZE;
 use warpwright_chip::occupancy::Occupancy;
 use warpwright_driver::{DEFAULT_REGISTERS, bounded_registers, most_resident_clusters};
@@ -28,8 +29,8 @@ pub struct Function {
     pub module: u64,
     pub name: String,
     summary: Option<Rc<KernelSummary>>,
-    /// By number: the attributes that the program has set.
-    settings: [Option<i32>; ATTRIBUTES as usize],
+    /// By GPU and number: the attributes that the program has set.
+    pub settings: FxHashMap<usize, [Option<i32>; ATTRIBUTES as usize]>,
 }
 
 impl Function {
@@ -48,7 +49,8 @@ pub struct Resources {
     pub max_dynamic_shared: u32,
     pub cluster: Option<[u32; 3]>,
     pub max_cluster_blocks: u32,
-    target: u32,
+    /// The module's number in the machine.
+    number: usize,
     settings: [Option<i32>; ATTRIBUTES as usize],
 }
 
@@ -129,7 +131,10 @@ impl Call<'_> {
         if summary.is_none() {
             *summary = self.machine.loader().summarise_kernel(number, name).map(Rc::new);
         }
-        let (summary, settings) = (summary.clone().ok_or(Error::InvalidDeviceFunction)?, *settings);
+        let (summary, settings) = (
+            summary.clone().ok_or(Error::InvalidDeviceFunction)?,
+            settings.get(&self.thread.gpu).copied().unwrap_or_default(),
+        );
         let (chip, setting) =
             (self.chip(), |id: u32| settings[id as usize].map(|it| it as u32).filter(|&it| it > 0));
         // The cubin may be for a chip with more registers than this one.
@@ -154,7 +159,7 @@ impl Call<'_> {
             max_cluster_blocks: most_blocks
                 .min(chip.cluster_blocks)
                 .min(summary.bounds.max_cluster_blocks.unwrap_or(u32::MAX)),
-            target: self.machine.loader().target(number),
+            number,
             settings,
             summary,
         })
@@ -189,9 +194,13 @@ impl Call<'_> {
                     .unwrap_or(0)
             }
             1 => summary.shared_bytes,
+            2 => {
+                let variables = self.machine.loader().variables(kernel.number).into_iter();
+                variables.filter(|it| it.is_constant).map(|it| it.bytes as u32).sum()
+            }
             3 => summary.local_bytes,
             4 => kernel.registers,
-            5 => kernel.target,
+            5 => self.machine.loader().target(kernel.number),
             6 => chip.compute_capability,
             MAX_DYNAMIC_SHARED => kernel.max_dynamic_shared,
             10 => summary.bounds.needs_cluster.into(),
@@ -212,7 +221,8 @@ impl Call<'_> {
             _ => (CLUSTER_WIDTH..ATTRIBUTES).contains(&id) && value >= 0,
         };
         require(is_valid, Error::InvalidValue)?;
-        self.function(key)?.settings[id as usize] = Some(value);
+        let gpu = self.thread.gpu;
+        self.function(key)?.settings.entry(gpu).or_default()[id as usize] = Some(value);
         Ok(())
     }
 

@@ -1,17 +1,34 @@
-//! Graphs as a program builds and inspects them.
+//! Graphs as a program builds them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use bytemuck::{Pod, Zeroable};
 
 use super::copy::Transfer;
-use super::launch::{Launch, Shape};
-use super::stream::{HostFunction, Operation};
+use super::host_turn::HostFunction;
+use super::launch::Shape;
+use super::stream::Operation;
 use super::{Call, require};
 use crate::error::{Error, Result};
 
 /// The place of `bytesize` in `cudaMemAllocNodeParams`. The address that is allocated follows it.
 const ALLOCATION_SIZE_OFFSET: u64 = 104;
+
+/// By `cudaGraphNodeType`: the kind, as the name of the function that adds such a node spells it.
+const NODE_KINDS: [&str; 12] = [
+    "KernelNode",
+    "MemcpyNode",
+    "MemsetNode",
+    "HostNode",
+    "ChildGraphNode",
+    "EmptyNode",
+    "EventWaitNode",
+    "EventRecordNode",
+    "",
+    "",
+    "MemAllocNode",
+    "MemFreeNode",
+];
 
 #[derive(Clone)]
 pub struct Node {
@@ -38,7 +55,7 @@ impl Graph {
         self.nodes.keys().filter(move |it| !awaited.contains(it)).copied()
     }
 
-    fn edges(&self) -> impl Iterator<Item = [u64; 2]> {
+    pub fn edges(&self) -> impl Iterator<Item = [u64; 2]> {
         self.nodes
             .iter()
             .flat_map(|(&then, node)| node.after.iter().map(move |&first| [first, then]))
@@ -56,30 +73,36 @@ impl Operation {
             Self::Nothing => 5,
             Self::Wait(_) => 6,
             Self::Record(_) => 7,
+            Self::Allocate(_) => 10,
+            Self::Free => 11,
         }
+    }
+
+    pub fn node_kind(&self) -> &'static str {
+        NODE_KINDS[self.node_type() as usize]
     }
 }
 
 /// `cudaKernelNodeParams`, with which the driver API's struct begins too.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct KernelParameters {
-    function: u64,
-    grid: [u32; 3],
-    block: [u32; 3],
-    shared: u32,
-    padding: u32,
-    arguments: [u64; 2],
+pub struct KernelParameters {
+    pub function: u64,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: u32,
+    pub padding: u32,
+    pub arguments: [u64; 2],
 }
 
 /// `cudaMemsetParams`
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-struct SetParameters {
-    to: [u64; 2],
-    value: u32,
-    element_bytes: u32,
-    size: [u64; 2],
+pub struct SetParameters {
+    pub to: [u64; 2],
+    pub value: u32,
+    pub element_bytes: u32,
+    pub size: [u64; 2],
 }
 
 pub fn call(call: &mut Call, name: &str) -> Option<Result> {
@@ -105,28 +128,16 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "AddDependencies" | "RemoveDependencies" => {
             call.change_edges(a, [b, c], if has_edge_data { e } else { d }, name.starts_with("Add"))
         }
-        "GetNodes" | "GetRootNodes" => call.graph(a).map(|it| it.nodes.clone()).and_then(|nodes| {
-            let wanted =
-                nodes.iter().filter(|(_, node)| name == "GetNodes" || node.after.is_empty());
-            call.put_lists([b], c, wanted.map(|(&handle, _)| [handle]).collect())
-        }),
-        "GetEdges" => call
-            .graph(a)
-            .map(|it| it.edges().collect())
-            .and_then(|edges| call.put_lists([b, c], if has_edge_data { e } else { d }, edges)),
-        "NodeGetType" => call
-            .node(a)
-            .map(|it| it.operation.node_type())
-            .and_then(|it| call.process.memory.put(b, it)),
-        "KernelNodeGetParams" => call.put_kernel_parameters(a, b),
+        "AddNode" => {
+            let [count, parameters] = if has_edge_data { [e, words[5]] } else { [d, e] };
+            call.operation_of_any_kind(parameters)
+                .and_then(|it| call.add_node_after(a, b, [c, count], it))
+        }
+        "NodeSetParams" => call.operation_of_any_kind(b).and_then(|it| replace(call.node(a)?, it)),
         _ => {
             if let Some(kind) = name.strip_prefix("Add") {
                 let operation = call.node_operation(kind, &words[4..])?;
-                operation.and_then(|operation| {
-                    let after = call.process.memory.array(c, d)?;
-                    let node = call.add_node(b, after, operation, call.thread.gpu)?;
-                    call.process.memory.put(a, node)
-                })
+                operation.and_then(|operation| call.add_node_after(a, b, [c, d], operation))
             } else {
                 let operation = call.changed_operation(name, &words[1..])?;
                 operation.and_then(|operation| replace(call.node(a)?, operation))
@@ -147,11 +158,11 @@ impl Call<'_> {
         self.process.graphs.get_mut(&handle).ok_or(Error::InvalidValue)
     }
 
-    fn graph_of(&mut self, node: u64) -> Result<&mut Graph> {
+    pub(super) fn graph_of(&mut self, node: u64) -> Result<&mut Graph> {
         self.graph(*self.process.nodes.get(&node).ok_or(Error::InvalidValue)?)
     }
 
-    fn node(&mut self, handle: u64) -> Result<&mut Node> {
+    pub(super) fn node(&mut self, handle: u64) -> Result<&mut Node> {
         self.graph_of(handle)?.nodes.get_mut(&handle).ok_or(Error::InvalidValue)
     }
 
@@ -199,6 +210,34 @@ impl Call<'_> {
         Ok(node)
     }
 
+    /// Adds a node after the `count` nodes in the program's `list`, and puts its handle at `result`.
+    fn add_node_after(
+        &mut self,
+        result: u64,
+        graph: u64,
+        [list, count]: [u64; 2],
+        operation: Operation,
+    ) -> Result {
+        let after = self.process.memory.array(list, count)?;
+        let node = self.add_node(graph, after, operation, self.thread.gpu)?;
+        self.process.memory.put(result, node)
+    }
+
+    /// Reads a `cudaGraphNodeParams`, whose union starts at byte 16.
+    pub(super) fn operation_of_any_kind(&mut self, parameters: u64) -> Result<Operation> {
+        let (number, union) = (self.process.memory.get::<u32>(parameters)?, parameters + 16);
+        let kind = NODE_KINDS.get(number as usize).unwrap_or(&"");
+        let word = match *kind {
+            "MemcpyNode" => union + 16,
+            "ChildGraphNode" | "EventWaitNode" | "EventRecordNode" | "MemFreeNode" => {
+                self.process.memory.get(union)?
+            }
+            _ => union,
+        };
+        let operation = self.node_operation(kind, &[word, 0, 0, 0, 0]);
+        operation.unwrap_or_else(|| self.unsupported(&format!("a graph's node of type {number}")))
+    }
+
     fn change_edges(&mut self, graph: u64, lists: [u64; 2], count: u64, adds: bool) -> Result {
         let [firsts, thens] = lists.map(|list| self.process.memory.array::<u64>(list, count));
         let nodes = &mut self.graph(graph)?.nodes;
@@ -210,27 +249,6 @@ impl Call<'_> {
             after.extend(adds.then_some(first));
         }
         Ok(())
-    }
-
-    /// Puts the columns of `rows` in the program's `lists`, which have room for the number at `count`.
-    /// If the lists are null, it puts only the number of rows there.
-    fn put_lists<const N: usize>(
-        &self,
-        lists: [u64; N],
-        count: u64,
-        mut rows: Vec<[u64; N]>,
-    ) -> Result {
-        let memory = &self.process.memory;
-        if lists[0] != 0 {
-            rows.truncate(memory.get(count)?);
-            for (column, list) in lists.into_iter().enumerate() {
-                memory.write(
-                    list,
-                    bytemuck::cast_slice(&Vec::from_iter(rows.iter().map(|row| row[column]))),
-                )?;
-            }
-        }
-        memory.put(count, rows.len())
     }
 
     /// The operation that a function such as `KernelNodeSetParams` gives a node.
@@ -254,7 +272,8 @@ impl Call<'_> {
                     self.prepare_launch(function, shape, arguments).map(Operation::Launch)
                 },
             ),
-            "MemcpyNode" if self.is_runtime() => self.transfer_3d(a).map(copy),
+            "MemcpyNode" if self.is_runtime() => self.transfer_3d(a, false).map(copy),
+            "MemcpyNode" => self.driver_transfer_3d(a).map(copy),
             "MemcpyNode1D" => Ok(copy(Transfer::linear(a, b, c, d))),
             "MemcpyNodeToSymbol" => self.transfer_to_symbol([a, b, c, d, e]).map(copy),
             "MemcpyNodeFromSymbol" => self.transfer_from_symbol([a, b, c, d, e]).map(copy),
@@ -264,43 +283,24 @@ impl Call<'_> {
                     Ok(copy(Transfer::set(to, (value.into(), element_bytes as usize), size)))
                 })
             }
-            "HostNode" => memory.get(a).map(|[function, data]: [u64; 2]| {
-                Operation::Host(HostFunction([function, data, 0, 0]))
+            "HostNode" => memory.get(a).map(|[address, data]: [u64; 2]| {
+                Operation::Host(HostFunction { address, data, callback_stream: None })
             }),
             "ChildGraphNode" => self.graph(a).map(|graph| Operation::Graph(graph.clone())),
             "EventRecordNode" => Ok(Operation::Record(a)),
             "EventWaitNode" => Ok(Operation::Wait(a)),
-            // Each launch of the graph uses the same memory again, so that stays allocated.
             "MemAllocNode" => {
                 memory.get(a.wrapping_add(ALLOCATION_SIZE_OFFSET)).and_then(|bytes| {
-                    let address = self.allocate_on_device(bytes, self.thread.gpu)?;
+                    let address = self.allocate_for_graph(bytes, self.thread.gpu)?;
                     self.process
                         .memory
                         .put(a + ALLOCATION_SIZE_OFFSET + 8, address)
-                        .map(|()| Operation::Nothing)
+                        .map(|()| Operation::Allocate(address))
                 })
             }
-            "EmptyNode" | "MemFreeNode" => Ok(Operation::Nothing),
+            "MemFreeNode" => self.free_in_graph(a),
+            "EmptyNode" => Ok(Operation::Nothing),
             _ => return None,
         })
-    }
-
-    fn put_kernel_parameters(&mut self, node: u64, result: u64) -> Result {
-        let Operation::Launch(Launch { function, kernel }) = self.node(node)?.operation.clone()
-        else {
-            return Err(Error::InvalidValue);
-        };
-        let pointers =
-            kernel.arguments.iter().map(|bytes| self.give(bytes)).collect::<Result<Vec<_>>>()?;
-        let (arguments, spec) = ([self.give(bytemuck::cast_slice(&pointers))?, 0], kernel.spec);
-        let parameters = KernelParameters {
-            function,
-            grid: spec.grid,
-            block: spec.block,
-            shared: spec.shared,
-            padding: 0,
-            arguments,
-        };
-        self.process.memory.put(result, parameters)
     }
 }

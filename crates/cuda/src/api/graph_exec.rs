@@ -1,7 +1,4 @@
 //! Graphs that are ready to launch.
-//!
-//! The machine's graphs hold kernels and the copies that an engine does alone. Any other node is an
-//! operation of the launch's stream, between two such graphs.
 
 use std::rc::Rc;
 
@@ -9,10 +6,10 @@ use rustc_hash::FxHashMap;
 use warpwright_driver::topological_order;
 
 use super::graph::{self, Graph};
-use super::stream::{Operation, Stream};
+use super::graph_launch::Part;
+use super::stream::Operation;
 use super::{Call, require};
 use crate::error::{Error, Result};
-use crate::{MachineCall, Node, Work};
 
 /// `cudaGraphExecUpdateResult`
 const TOPOLOGY_CHANGED: u32 = 2;
@@ -21,27 +18,21 @@ const NODE_TYPE_CHANGED: u32 = 3;
 const INSTANTIATION_RESULT_OFFSET: u64 = 24;
 
 pub struct GraphExec {
-    graph: Graph,
+    pub graph: Graph,
     /// What a launch submits, from the first launch until a node changes.
-    parts: Option<Rc<[Part]>>,
-}
-
-enum Part {
-    /// A graph of the machine, with the operations in it.
-    Graph(usize, Vec<Operation>),
-    Alone(Operation),
+    pub parts: Option<Rc<[Part]>>,
 }
 
 /// A node whose graph has no graphs in it.
-struct Flat {
-    operation: Operation,
-    gpu: usize,
-    after: Vec<usize>,
+pub struct Flat {
+    pub operation: Operation,
+    pub gpu: usize,
+    pub after: Vec<usize>,
 }
 
 /// Adds the nodes of `graph` to `flat`, each after those that it waits for and after `before`. Returns
 /// the last ones.
-fn flatten(graph: &Graph, before: &[usize], flat: &mut Vec<Flat>) -> Result<Vec<usize>> {
+pub fn flatten(graph: &Graph, before: &[usize], flat: &mut Vec<Flat>) -> Result<Vec<usize>> {
     let (nodes, places) = (Vec::from_iter(graph.nodes.values()), places(graph));
     let after: Vec<Vec<_>> =
         nodes.iter().map(|node| node.after.iter().map(|it| places[it]).collect()).collect();
@@ -58,7 +49,9 @@ fn flatten(graph: &Graph, before: &[usize], flat: &mut Vec<Flat>) -> Result<Vec<
         let graph::Node { operation, gpu, is_enabled, .. } = nodes[index];
         ends[index] = match operation {
             Operation::Graph(child) if !child.nodes.is_empty() => flatten(child, &firsts, flat)?,
-            Operation::Graph(_) | Operation::Nothing => firsts,
+            Operation::Graph(_) | Operation::Nothing | Operation::Allocate(_) | Operation::Free => {
+                firsts
+            }
             _ if !is_enabled => firsts,
             _ => {
                 flat.push(Flat { operation: operation.clone(), gpu: *gpu, after: firsts });
@@ -87,6 +80,13 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "ExecUpdate" => {
             call.update_graph(a, b, if call.is_runtime() || call.has_version(2) { c } else { d })
         }
+        "ExecNodeSetParams" => call
+            .operation_of_any_kind(c)
+            .and_then(|it| graph::replace(call.node_to_change(a, b)?, it)),
+        "NodeGetEnabled" => (call
+            .graph_exec(a)
+            .map(|it| it.graph.nodes.get(&b).map(|node| node.is_enabled)))
+        .and_then(|it| call.process.memory.put(c, u32::from(it.ok_or(Error::InvalidValue)?))),
         "NodeSetEnabled" => call.node_to_change(a, b).map(|node| node.is_enabled = c as u32 != 0),
         _ => {
             let operation = call.changed_operation(name.strip_prefix("Exec")?, &words[2..])?;
@@ -96,7 +96,7 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
 }
 
 impl Call<'_> {
-    fn graph_exec(&mut self, handle: u64) -> Result<&mut GraphExec> {
+    pub(super) fn graph_exec(&mut self, handle: u64) -> Result<&mut GraphExec> {
         self.process.graph_execs.get_mut(&handle).ok_or(Error::InvalidValue)
     }
 
@@ -137,83 +137,5 @@ impl Call<'_> {
         }
         self.process.memory.put_if_wanted(result, refusal.unwrap_or(0))?;
         require(refusal.is_none(), Error::GraphExecUpdateFailure)
-    }
-
-    fn launch_graph(&mut self, handle: u64, word: u64) -> Result {
-        let stream = self.stream(word)?;
-        if stream.capture.is_some() {
-            let child = Operation::Graph(self.graph_exec(handle)?.graph.clone());
-            return self.capture(stream, child);
-        }
-        self.check_against_captures(&stream)?;
-        let parts = match self.graph_exec(handle)?.parts.clone() {
-            Some(parts) => parts,
-            None => self.divide(handle, &stream)?,
-        };
-        self.graph_exec(handle)?.parts = Some(parts.clone());
-        (0..parts.len()).try_for_each(|index| {
-            let (parts, stream) = (parts.clone(), stream.clone());
-            self.then(move |call| call.launch_part(&parts[index], &stream))
-        })
-    }
-
-    fn launch_part(&mut self, part: &Part, stream: &Stream) -> Result {
-        let (graph, operations) = match part {
-            Part::Alone(operation) => return self.perform(stream, operation),
-            Part::Graph(graph, operations) => (*graph, operations),
-        };
-        for operation in operations {
-            match operation {
-                Operation::Launch(launch) => self.before_kernel(&launch.kernel),
-                // The memory may have been freed since, or be registered and have changed.
-                Operation::Transfer { transfer, .. } => _ = self.engine_copy(transfer)?,
-                _ => {}
-            }
-        }
-        self.submit(MachineCall::Graph { stream: stream.id, graph })
-    }
-
-    fn divide(&mut self, handle: u64, stream: &Stream) -> Result<Rc<[Part]>> {
-        let mut flat = Vec::new();
-        flatten(&self.graph_exec(handle)?.graph, &[], &mut flat)?;
-        if flat
-            .iter()
-            .any(|it| it.gpu != stream.gpu && matches!(it.operation, Operation::Launch(_)))
-        {
-            return self.unsupported("a graph with a kernel of another device than its stream's");
-        }
-        let (mut parts, mut nodes, mut operations, count) =
-            (Vec::new(), Vec::new(), Vec::new(), flat.len());
-        for (index, Flat { operation, after, .. }) in flat.into_iter().enumerate() {
-            let work = match &operation {
-                Operation::Launch(launch) => Some(Work::Kernel(launch.kernel.clone())),
-                Operation::Transfer { transfer, .. } => self.engine_copy(transfer)?.map(Work::Copy),
-                _ => None,
-            };
-            // The stream orders a node after those of earlier parts.
-            let first = index - nodes.len();
-            let alone = match work {
-                Some(work) => {
-                    nodes.push(Node {
-                        work,
-                        after: after.iter().filter_map(|it| it.checked_sub(first)).collect(),
-                    });
-                    operations.push(operation);
-                    None
-                }
-                None => Some(Part::Alone(operation)),
-            };
-            if !nodes.is_empty() && (alone.is_some() || index + 1 == count) {
-                let graph = self
-                    .machine
-                    .add_graph(self.process.contexts[stream.gpu], std::mem::take(&mut nodes));
-                parts.push(Part::Graph(
-                    graph.map_err(|error| self.give_up(error))?,
-                    std::mem::take(&mut operations),
-                ));
-            }
-            parts.extend(alone);
-        }
-        Ok(parts.into())
     }
 }

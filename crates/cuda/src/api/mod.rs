@@ -13,7 +13,12 @@ mod event;
 mod function;
 mod graph;
 mod graph_exec;
+mod graph_launch;
+mod graph_memory;
+mod graph_query;
 mod host_memory;
+mod host_turn;
+mod jit_link;
 mod launch;
 mod mirror;
 mod module;
@@ -22,13 +27,16 @@ mod process;
 mod stream;
 
 use std::collections::VecDeque;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 
 use warpwright_chip::Chip;
 use warpwright_driver::Until;
 use warpwright_io::{InputError, terminal};
 
+pub use self::host_turn::{steps_of, steps_of_a_spin};
 pub use self::process::{Process, System, ThreadState};
-pub use self::stream::{HostFunction, steps_of, steps_of_a_spin};
 use crate::error::{Error, Result};
 use crate::link::{Command, Link, Request};
 use crate::{Machine, MachineCall};
@@ -42,7 +50,7 @@ type Family = fn(&mut Call, &str) -> Option<Result>;
 
 /// The functions that work without a context, and after a fault.
 const BASIC_FAMILIES: [Family; 3] = [module::register, device::call, context::call];
-const FAMILIES: [Family; 11] = [
+const FAMILIES: [Family; 13] = [
     launch::call,
     copy::call,
     stream::call,
@@ -52,15 +60,17 @@ const FAMILIES: [Family; 11] = [
     module::call,
     function::call,
     capture::call,
+    graph_query::call,
     graph::call,
+    jit_link::call,
     graph_exec::call,
 ];
 
 pub enum Progress {
     /// The machine has calls to make first.
     Waits,
-    /// The program must run this function first.
-    Invokes(HostFunction),
+    /// The program must first run a function. These are its address and its arguments.
+    Invokes([u64; 4]),
     Returns(u64),
 }
 
@@ -116,11 +126,7 @@ impl<'a> Call<'a> {
 
     pub fn take_steps(&mut self, steps: &mut VecDeque<Step>) -> Progress {
         let outcome = loop {
-            let checked = if self.thread.minds_faults || self.link.is_none() {
-                self.check_for_fault()
-            } else {
-                Ok(())
-            };
+            let checked = if self.thread.minds_faults { self.check_for_fault() } else { Ok(()) };
             let Some(step) = steps.pop_front().filter(|_| checked.is_ok()) else { break checked };
             match (step(self), self.progress.take()) {
                 (Err(error), None) => break Err(error),
@@ -278,6 +284,17 @@ impl<'a> Call<'a> {
 
     fn ask(&self, command: Command, arguments: &[u64]) -> Result<u64> {
         self.link.ok_or(Error::OperatingSystem)?.ask(command, arguments, None)
+    }
+
+    /// The path that the program has at `address`, from its own working folder.
+    fn path(&self, address: u64) -> Result<PathBuf> {
+        let path =
+            OsString::from_vec(self.process.memory.c_string(address, libc::PATH_MAX as u64)?);
+        Ok(PathBuf::from(format!("/proc/{}/cwd", self.process.pid)).join(path))
+    }
+
+    fn file(&self, path: u64) -> Result<Vec<u8>> {
+        std::fs::read(self.path(path)?).map_err(|_| Error::FileNotFound)
     }
 
     /// Puts `bytes` in memory that the program allocates, and returns their address.

@@ -1,7 +1,5 @@
 //! Modules and their variables. A module is unpacked only when something in it is first used.
 
-use std::path::Path;
-
 use rustc_hash::FxHashMap;
 use warpwright_device::Pitched;
 use warpwright_io::{InputError, Source, terminal};
@@ -105,10 +103,9 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "ModuleLoadData" | "ModuleLoadDataEx" | "ModuleLoadFatBinary" | "LibraryLoadData" => {
             call.load_module(a, image::fetch(memory, b))
         }
-        "ModuleLoad" | "LibraryLoadFromFile" => memory.name(b).and_then(|path| {
-            let path = Path::new(&format!("/proc/{}/cwd", call.process.pid)).join(path);
-            call.load_module(a, Ok(vec![std::fs::read(path).map_err(|_| Error::FileNotFound)?]))
-        }),
+        "ModuleLoad" | "LibraryLoadFromFile" => {
+            call.file(b).and_then(|it| call.load_module(a, Ok(vec![it])))
+        }
         "ModuleUnload" | "LibraryUnload" => {
             call.process.modules.remove(&a).map(drop).ok_or(Error::InvalidResourceHandle)
         }
@@ -265,6 +262,9 @@ impl Call<'_> {
     }
 
     pub(super) fn reset_modules(&mut self, gpu: usize) {
+        for function in self.process.functions.values_mut() {
+            function.settings.remove(&gpu);
+        }
         for instance in
             self.process.modules.values_mut().filter_map(|it| it.instances.get_mut(&gpu))
         {

@@ -6,6 +6,8 @@ use crate::error::{Error, Result};
 
 /// `cudaInvalidDeviceId`
 const NO_DEVICE: i32 = -2;
+/// `cudaMemRangeAttributeReadMostly`
+const READ_MOSTLY: u32 = 1;
 
 pub fn call(call: &mut Call, name: &str) -> Option<Result> {
     let [a, b, c, d, ..] = call.thread.words;
@@ -33,6 +35,11 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
             on_host(b).and_then(|block| memory.put(a, block.flags))
         }
         "MemPrefetchAsync" | "MemAdvise" => on_host(a).map(drop),
+        // No advice is kept and nothing is prefetched: a flag is 0, and a device is none.
+        "MemRangeGetAttribute" => on_host(d).and_then(|_| {
+            let value = if c as u32 == READ_MOSTLY { 0 } else { NO_DEVICE };
+            (0..b / 4).try_for_each(|index| memory.put(a.wrapping_add(4 * index), value))
+        }),
         "StreamAttachMemAsync" => on_host(b).map(drop),
         _ => return None,
     })

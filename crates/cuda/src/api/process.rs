@@ -11,10 +11,11 @@ use super::function::Function;
 use super::graph::Graph;
 use super::graph_exec::GraphExec;
 use super::host_memory::{Arena, HostRegions};
+use super::host_turn::HostTurn;
 use super::mirror::Mirror;
 use super::module::{Module, Symbol};
-use super::stream::{Callback, Stream};
-use crate::error::Error;
+use super::stream::Stream;
+use crate::error::{Error, Result};
 use crate::link::{ARGUMENTS, Memory};
 use crate::{Machine, Program};
 
@@ -79,6 +80,8 @@ pub struct Process {
     pub(super) driver_contexts: FxHashMap<u64, usize>,
     /// By GPU: a bit for each context that may access its memory.
     pub(super) peer_access: Vec<u64>,
+    /// A bit for each context that may access the memory of every pool.
+    pub(super) pool_access: u64,
 
     /// By the address that the program uses.
     pub(super) blocks: BTreeMap<u64, Block>,
@@ -104,8 +107,12 @@ pub struct Process {
     /// By node: its graph.
     pub(super) nodes: FxHashMap<u64, u64>,
     pub(super) graph_execs: FxHashMap<u64, GraphExec>,
-    /// The host functions that have been launched, until the server takes them.
-    pub callbacks: Vec<Callback>,
+    /// By the address of each block that a graph has allocated: whether something frees it.
+    pub(super) graph_memory: BTreeMap<u64, bool>,
+    /// The PTX that each of the driver API's linkers has been given.
+    pub(super) linkers: FxHashMap<u64, Vec<String>>,
+    /// The turns that streams have been given, until the server takes them.
+    pub host_turns: Vec<HostTurn>,
     pub(super) has_callback_thread: bool,
 }
 
@@ -115,7 +122,7 @@ impl Process {
             Default::default();
         let (modules, functions, symbols, streams, spare_streams, spare_events, events) =
             Default::default();
-        let (graphs, nodes, graph_execs, callbacks) = Default::default();
+        let (graphs, nodes, graph_execs, graph_memory, linkers, host_turns) = Default::default();
         Self {
             name: program.name.clone(),
             pid,
@@ -147,7 +154,10 @@ impl Process {
             graphs,
             nodes,
             graph_execs,
-            callbacks,
+            graph_memory,
+            linkers,
+            host_turns,
+            pool_access: 0,
             has_callback_thread: false,
         }
     }
@@ -155,6 +165,19 @@ impl Process {
     pub(super) fn new_handle(&mut self) -> u64 {
         self.handles += 1;
         HANDLE | self.handles << 4
+    }
+
+    pub(super) fn retire_stream(&mut self, handle: u64) -> Result {
+        let stream = self.streams.remove(&handle).ok_or(Error::InvalidResourceHandle)?;
+        self.spare_streams.push(stream);
+        Ok(())
+    }
+
+    /// Destroys the default streams of a thread that has ended, unless a reset has.
+    pub fn retire_thread(&mut self, thread: ThreadState) {
+        for handle in thread.default_streams.into_values() {
+            _ = self.retire_stream(handle);
+        }
     }
 
     /// Takes over the code that the parent of a fork registered before `main`.
@@ -175,6 +198,7 @@ impl Process {
 
     /// Takes on the freeing of what an earlier process of the same program has left.
     pub fn succeed(&mut self, ended: &mut Self) {
+        ended.graph_memory.clear();
         let freed = ended.freed_in_streams.drain(..).map(|(.., block)| block);
         let blocks = std::mem::take(&mut ended.blocks).into_values().chain(freed);
         let leftovers = self.leftovers.get_or_insert_default();

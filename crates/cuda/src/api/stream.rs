@@ -5,10 +5,10 @@ use warpwright_driver::Until;
 use super::capture::Capture;
 use super::copy::Transfer;
 use super::graph::Graph;
+use super::host_turn::{HostFunction, HostWork};
 use super::launch::Launch;
-use super::{Call, Progress, Step, context, require};
+use super::{Call, context, require};
 use crate::error::{Error, Result};
-use crate::link::Command;
 use crate::{MachineCall, Work};
 
 /// `cudaStreamLegacy`, which a null stream usually stands for, and `cudaStreamPerThread`.
@@ -17,6 +17,7 @@ const PER_THREAD: u64 = 2;
 /// The key of GPU 0's legacy default stream in a process's table.
 const LEGACY_KEY: u64 = 16;
 const NON_BLOCKING: u32 = 1;
+const PRIORITY_ATTRIBUTE: u32 = 8;
 
 #[derive(Clone)]
 pub struct Stream {
@@ -40,10 +41,6 @@ impl Stream {
     }
 }
 
-/// A function of the program, and its arguments.
-#[derive(Clone, Copy)]
-pub struct HostFunction(pub [u64; 4]);
-
 /// What a stream or a graph's node does.
 #[derive(Clone)]
 pub enum Operation {
@@ -57,40 +54,10 @@ pub enum Operation {
     Record(u64),
     Wait(u64),
     Graph(Graph),
+    /// These two mark where a graph's memory is valid. The first has its address.
+    Allocate(u64),
+    Free,
     Nothing,
-}
-
-/// A host function in a stream, which runs once `event` has completed, and releases `semaphore`.
-pub struct Callback {
-    pub stream: usize,
-    event: usize,
-    semaphore: usize,
-    function: HostFunction,
-}
-
-/// What a stream's own thread does for a host function.
-pub fn steps_of(Callback { event, semaphore, function, .. }: Callback) -> [Step; 3] {
-    [
-        Box::new(move |call| call.wait(Until::Event(event))),
-        Box::new(move |call| {
-            call.update_host_from_mirrors();
-            call.progress = Some(Progress::Invokes(function));
-            Ok(())
-        }),
-        Box::new(move |call| {
-            call.update_exposed_mirrors();
-            call.submit(MachineCall::Release(semaphore))
-        }),
-    ]
-}
-
-/// Lets a little time pass for a process whose thread spins on memory.
-pub fn steps_of_a_spin() -> [Step; 1] {
-    [Box::new(|call| {
-        call.update_mapped_mirrors();
-        call.thread.has_synchronised = true;
-        call.submit(MachineCall::FailedQuery(Until::Context(call.context())))
-    })]
 }
 
 pub fn call(call: &mut Call, name: &str) -> Option<Result> {
@@ -108,13 +75,7 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
         "StreamCreate" if call.is_runtime() => call.create_stream(a, 0, 0),
         "StreamCreate" | "StreamCreateWithFlags" => call.create_stream(a, b as u32, 0),
         "StreamCreateWithPriority" => call.create_stream(a, b as u32, c as i32),
-        "StreamDestroy" => match call.process.streams.remove(&a) {
-            Some(stream) => {
-                call.process.spare_streams.push(stream);
-                Ok(())
-            }
-            None => Err(Error::InvalidResourceHandle),
-        },
+        "StreamDestroy" => call.process.retire_stream(a),
         "StreamSynchronize" => call
             .uncaptured(a)
             .and_then(|it| call.block(MachineCall::Synchronize(Until::Stream(it.id)))),
@@ -126,15 +87,26 @@ pub fn call(call: &mut Call, name: &str) -> Option<Result> {
                 Ok(call.thread.gpu)
             };
             gpu.and_then(|gpu| {
+                call.refuse_during_capture(|it| it.gpu == gpu)?;
                 call.block(MachineCall::Synchronize(Until::Context(call.process.contexts[gpu])))
             })
         }
         "LaunchHostFunc" | "StreamAddCallback" if b == 0 => Err(Error::InvalidValue),
-        "LaunchHostFunc" => call.enqueue(a, Operation::Host(HostFunction([b, c, 0, 0]))),
-        "StreamAddCallback" => call
-            .uncaptured(a)
-            .and_then(|_| call.enqueue(a, Operation::Host(HostFunction([b, a, 0, c])))),
+        "LaunchHostFunc" => call.enqueue(
+            a,
+            Operation::Host(HostFunction { address: b, data: c, callback_stream: None }),
+        ),
+        "StreamAddCallback" => call.uncaptured(a).and_then(|_| {
+            call.enqueue(
+                a,
+                Operation::Host(HostFunction { address: b, data: c, callback_stream: Some(a) }),
+            )
+        }),
         // Hints about L2 and about how the host waits.
+        "StreamGetAttribute" => call.stream(a).and_then(|stream| match b as u32 {
+            PRIORITY_ATTRIBUTE => call.process.memory.put(c, stream.priority),
+            _ => call.process.memory.put(c, [0_u64; 4]),
+        }),
         "StreamSetAttribute" | "StreamCopyAttributes" => call.stream(a).map(drop),
         _ => return None,
     })
@@ -152,7 +124,7 @@ impl Call<'_> {
                     .get(&gpu)
                     .and_then(|it| self.process.streams.get(it))
                     .cloned();
-                let stream = own.map_or_else(|| self.new_stream(0, 0), Ok)?;
+                let stream = own.map_or_else(|| self.new_stream(gpu, 0, 0), Ok)?;
                 self.thread.default_streams.insert(gpu, stream.handle);
                 Ok(stream)
             }
@@ -165,9 +137,14 @@ impl Call<'_> {
         }
     }
 
-    fn new_stream(&mut self, flags: u32, priority: i32) -> Result<Stream> {
-        let (gpu, priority) =
-            (self.thread.gpu, priority.clamp(1 - self.chip().priorities as i32, 0));
+    /// A stream for a graph's nodes on another GPU than its launch's. It serves again once it is idle.
+    pub(super) fn borrow_stream(&mut self, gpu: usize) -> Result<Stream> {
+        let stream = self.new_stream(gpu, NON_BLOCKING, 0)?;
+        self.process.retire_stream(stream.handle).map(|()| stream)
+    }
+
+    fn new_stream(&mut self, gpu: usize, flags: u32, priority: i32) -> Result<Stream> {
+        let priority = priority.clamp(1 - self.chip().priorities as i32, 0);
         let serves = |it: &Stream| {
             (it.gpu, it.flags, it.priority) == (gpu, flags, priority)
                 && self.machine.is_complete(Until::Stream(it.id))
@@ -176,7 +153,7 @@ impl Call<'_> {
             Some(spare) => self.process.spare_streams.remove(spare).id,
             None => self
                 .machine
-                .add_stream(self.context(), priority, flags & NON_BLOCKING != 0)
+                .add_stream(self.process.contexts[gpu], priority, flags & NON_BLOCKING != 0)
                 .map_err(|it| self.give_up(it))?,
         };
         let stream =
@@ -188,7 +165,7 @@ impl Call<'_> {
     fn create_stream(&mut self, result: u64, flags: u32, priority: i32) -> Result {
         require(flags <= NON_BLOCKING, Error::InvalidValue)
             .and(self.process.memory.put(result, 0_u64))?;
-        let handle = self.new_stream(flags, priority)?.handle;
+        let handle = self.new_stream(self.thread.gpu, flags, priority)?.handle;
         self.process.memory.put(result, handle)
     }
 
@@ -213,27 +190,14 @@ impl Call<'_> {
                 })
             }
             Operation::Transfer { ref transfer, is_async } => {
-                self.transfer(stream.id, transfer, is_async)
+                self.transfer(stream, transfer, is_async)
             }
-            Operation::Host(function) => self.launch_host_function(stream, function),
+            Operation::Host(function) => self.add_host_turn(stream, HostWork::Function(function)),
             Operation::Record(event) => self.record(stream, event),
             Operation::Wait(event) => self.wait_for_event(stream, event),
-            Operation::Graph(_) | Operation::Nothing => Ok(()),
+            Operation::Graph(_) | Operation::Nothing | Operation::Allocate(_) | Operation::Free => {
+                Ok(())
+            }
         }
-    }
-
-    fn launch_host_function(&mut self, stream: &Stream, function: HostFunction) -> Result {
-        if !std::mem::replace(&mut self.process.has_callback_thread, true) {
-            require(self.ask(Command::StartCallbackThread, &[])? == 0, Error::OperatingSystem)?;
-        }
-        let event =
-            self.machine.add_event(self.process.contexts[stream.gpu], Some("host function"));
-        let (stream, semaphore) = (stream.id, self.machine.add_semaphore());
-        self.submit(MachineCall::Record { stream, event })?;
-        self.submit(MachineCall::Hold { stream, semaphore })?;
-        self.then(move |call| {
-            call.process.callbacks.push(Callback { stream, event, semaphore, function });
-            Ok(())
-        })
     }
 }

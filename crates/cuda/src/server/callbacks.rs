@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::{Server, State, Thread};
-use crate::api::{self, HostFunction};
+use crate::api;
 use crate::link::Command;
 
 /// One process's host functions. They run one at a time, on one thread of the program.
@@ -15,7 +15,7 @@ pub struct Callbacks {
     /// By stream: the number of its thread in the machine.
     threads: FxHashMap<Option<usize>, usize>,
     /// The functions whose turn has come, each with the number of the thread that waits for it.
-    due: VecDeque<(usize, HostFunction)>,
+    due: VecDeque<(usize, [u64; 4])>,
     /// The thread whose function is running.
     running: Option<usize>,
     /// The program's thread that runs the functions.
@@ -43,7 +43,7 @@ impl Server<'_> {
     /// Hands the host functions that a thread has just launched to their streams' threads.
     pub(super) fn start_callbacks(&mut self, launcher: usize) {
         let (process, earlier) = (self.threads[launcher].process, self.number_of(launcher));
-        for callback in std::mem::take(&mut self.processes[process].api.callbacks) {
+        for callback in std::mem::take(&mut self.processes[process].api.host_turns) {
             let thread = self.stand_in(process, Some(callback.stream));
             thread.steps.extend(api::steps_of(callback));
             if matches!(thread.state, State::Outside) {
@@ -54,7 +54,7 @@ impl Server<'_> {
         }
     }
 
-    pub(super) fn queue_invocation(&mut self, index: usize, function: HostFunction) {
+    pub(super) fn queue_invocation(&mut self, index: usize, function: [u64; 4]) {
         let (number, process) = (self.number_of(index), self.threads[index].process);
         self.threads[index].state = State::InCallback;
         self.processes[process].callbacks.due.push_back((number, function));
@@ -85,7 +85,7 @@ impl Server<'_> {
         let is_free =
             |it: &&mut Thread| Some(it.tid) == *tid && matches!(it.state, State::AwaitsCallback);
         if let Some(Thread { link: Some(link), state, .. }) = self.threads.iter_mut().find(is_free)
-            && let Some((number, HostFunction(words))) = due.pop_front()
+            && let Some((number, words)) = due.pop_front()
         {
             link.send(Command::Invoke, &words, None);
             (*running, *state) = (Some(number), State::Outside);

@@ -161,6 +161,7 @@ impl Server<'_> {
                 .entry(self.processes[thread.process].program)
                 .or_default()
                 .extend(thread.number);
+            self.processes[thread.process].api.retire_thread(thread.api);
         }
     }
 

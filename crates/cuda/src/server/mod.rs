@@ -239,8 +239,14 @@ impl Server<'_> {
             let (number, program) = (self.number_of(index), self.program_of(index));
             self.threads[index].is_new = false;
             let was_excused = std::mem::take(&mut self.programs[program].is_excused);
+            // A thread that waits in the machine has woken nothing: the new call has come in real time.
+            let waits = |number| {
+                self.threads
+                    .iter()
+                    .any(|it| it.number == Some(number) && matches!(it.state, State::Waiting))
+            };
             let is_cause = |&(earlier, its_program): &_| {
-                earlier != number && (its_program == program || was_excused)
+                earlier != number && (its_program == program || was_excused) && !waits(earlier)
             };
             if let Some((earlier, _)) = self.last_active.filter(is_cause) {
                 self.machine.note_order(earlier, number);
