@@ -51,6 +51,12 @@ fn figures(plan: &Plan, outcome: &Outcome) -> Vec<(&'static str, String)> {
         figures.push(("warp instructions", count(total.warp_instructions)));
         figures.push(("IPC", format!("{:.2}", ratio(total.warp_instructions, outcome.cycles))));
     }
+    if let untimed @ 1.. = outcome.ops.iter().filter(|op| op.functional.is_some()).count() {
+        figures.push(("launches not timed", count(untimed as u64)));
+    }
+    if plan.workload.gpus > 1 {
+        figures.push(("GPUs", plan.workload.gpus.to_string()));
+    }
     if !outcome.switches.is_empty() {
         figures.push(("context switches", count(outcome.switches.len() as u64)));
     }

@@ -47,7 +47,12 @@ fn only_the_chosen_launches_are_timed_and_the_results_are_the_same() {
         assert_eq!((timed(&report), folder.out(options)[0]), (want.into(), 15), "{options}");
         assert_eq!(report["warp_instructions"], all["warp_instructions"]);
         assert!(number(&report["cycles"]) < number(&all["cycles"]));
-        assert!(folder.run(options).stdout.contains("\nnot timed "), "{options}");
+        assert!(folder.run(&format!("{options} --html page.html")).stdout.contains("\nnot timed "));
+        assert!(
+            std::fs::read_to_string(folder.path("page.html"))
+                .unwrap()
+                .contains("launches not timed")
+        );
     }
 }
 

@@ -42,7 +42,7 @@ function occupancy({ sms, ops, warp_slots }) {
 function activityRows(run) {
   const held = occupancy(run);
   const peak = most(held.map((it) => it[2]));
-  const rows = [levelRow("occupancy", held, { top: peak > 0 && peak < 0.25 ? peak : 1, colour: "#7f9cc0", format: (it) => `${+(100 * it).toFixed(1)}%` })];
+  const rows = [levelRow("occupancy", held, { top: peak > 0 && peak < 0.25 ? peak : 1, colour: "#7f9cc0", format: (it) => `${+(100 * it).toPrecision(3)}%` })];
   const steps = run.issued.map(([start, end, issued]) => [start, end, issued / (end - start)]);
   const top = most(steps.map((it) => it[2]));
   const ipc = levelRow("IPC", steps, { top, colour: "#58a67a", format: (it) => `${+it.toPrecision(3)}` });
