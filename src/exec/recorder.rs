@@ -22,6 +22,8 @@ use super::shared_writes::SharedWrites;
 use crate::plan::Plan;
 use crate::workload::{Action, End, MAX_BUFFERS, MAX_COMMANDS, Operation, Storage};
 
+const WORKLOAD_FILE: &str = "workload.toml";
+const HEADING: &str = "# Recorded by `warpwright exec`.\n";
 /// The host buffer that holds all that the programs wrote, and its file. No variable has this name.
 const DATA: &str = "host data";
 const DATA_FILE: &str = "data.npy";
@@ -51,6 +53,12 @@ pub struct Recorder {
 impl Recorder {
     /// Makes `folder`, so that a mistaken name does not waste a run.
     pub fn new(folder: &Path, builtin_chip: Option<&str>) -> Result<Self, InputError> {
+        let path = folder.join(WORKLOAD_FILE);
+        if std::fs::read(&path).is_ok_and(|text| !text.starts_with(HEADING.as_bytes())) {
+            let cause =
+                format!("--record would write over {}, which is not a recording", path.display());
+            return Err(InputError::new(cause).help("give it a new folder"));
+        }
         Output::create_folder(folder)?;
         let (commands, data, queries, waited, shared) = Default::default();
         let (folder, builtin_chip) = (folder.into(), builtin_chip.map(String::from));
@@ -280,8 +288,7 @@ impl Recorder {
         }
         let files =
             Vec::from_iter((0..workload.ptx.len()).map(|it| quoted(&commands::module(plan, it))));
-        let mut text =
-            String::from("# Recorded by `warpwright exec`.\n") + &self.hardware(&plan.chip)?;
+        let mut text = String::from(HEADING) + &self.hardware(&plan.chip)?;
         text += &format!(
             "gpus = {}\nstray_loads = \"report\"\nafter_fault = \"reset\"\nptx = [{}]\n",
             workload.gpus,
@@ -318,7 +325,7 @@ impl Recorder {
                 entries.iter().map(|(name, entry)| format!("{} = {entry}\n", quoted(name))),
             );
         }
-        self.write_file("workload.toml", text.as_bytes())?;
+        self.write_file(WORKLOAD_FILE, text.as_bytes())?;
 
         if self.outlives_a_fault {
             terminal::note("the recording replays a program only as far as its first fault".into());

@@ -148,20 +148,10 @@ fn a_program_that_dies_ends_the_run_and_leaves_its_report() {
 
 /// Starts a client that waits for an endless kernel. Returns `exec`, and the client's process id.
 fn start_endless(folder: &Folder) -> (Child, String) {
-    let words = [
-        "exec",
-        "--chip",
-        "tiny",
-        "--report",
-        "report.json",
-        "./client",
-        "start",
-        ENDLESS,
-        "pid",
-        "flush",
-        "sync",
-    ];
-    let mut command = folder.invocation(&words);
+    // The limit ends the run if a failed test never does.
+    let options = "--chip tiny --max-cycles 500000000 --report report.json";
+    let words = format!("exec {options} ./client start {ENDLESS} pid flush sync");
+    let mut command = folder.invocation(&Vec::from_iter(words.split(' ')));
     command.current_dir(&folder.0).env("TMPDIR", folder.path("tmp"));
     let mut exec = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let pid = BufReader::new(exec.stdout.as_mut().unwrap()).lines().nth(2).unwrap().unwrap();
@@ -201,6 +191,7 @@ fn what_cannot_be_run_is_named() {
     let folder = with_client();
     std::fs::write(folder.path("cut.fatbin"), b"\x50\xed\x55\xba\x01\0\x10\0\xff\0\0\0\0\0\0\0")
         .unwrap();
+    std::fs::write(folder.path("workload.toml"), "chip = 'tiny'").unwrap();
     for (words, code, last, said) in [
         ("./client start unsupported", 0, Some(801), "`cuGraphicsMapResources` is not supported"),
         ("./client start load=cut.fatbin", 0, Some(200), "damaged: it is cut short"),
@@ -212,6 +203,8 @@ fn what_cannot_be_run_is_named() {
         ),
         ("./client start table", 2, Some(0), "nvcc -cudart shared"),
         ("./client count=1", 0, Some(3), "finished"),
+        ("./client start signal=6", 134, None, "warning: `client` was killed by signal 6"),
+        ("--record . ./client", 2, None, "workload.toml, which is not a recording"),
         ("client", 2, None, "write ./client"),
         ("./client :::", 2, None, "needs a program on each side"),
         ("--share mps=1,2,3 ./client ::: ./client", 2, None, "3 values, and there are 2 programs"),

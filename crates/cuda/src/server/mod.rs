@@ -42,7 +42,7 @@ pub struct Finished {
     pub statuses: Vec<Option<ExitStatus>>,
     /// Device code that the programs needed, and that could not be run.
     pub errors: Vec<InputError>,
-    /// Calls that are not supported, and launches that were refused.
+    /// Calls that are not supported, launches that were refused, and programs that were killed.
     pub warnings: Vec<String>,
 }
 
@@ -54,6 +54,17 @@ struct Running {
     status: Option<ExitStatus>,
     /// The other programs do not wait for this one, which has long been blocked outside CUDA.
     is_excused: bool,
+}
+
+impl Running {
+    /// How the program has ended, unless that was with success.
+    fn failure(&self) -> Option<String> {
+        let (name, status) = (&self.program.name, self.status.filter(|it| !it.success())?);
+        Some(match status.signal() {
+            Some(signal) => format!("`{name}` was killed by signal {signal}"),
+            None => format!("`{name}` exited with status {}", status.code()?),
+        })
+    }
 }
 
 struct Process {
@@ -163,7 +174,11 @@ pub fn run(
     }
     let ending = server.serve();
     let statuses = server.programs.iter().map(|it| it.status).collect();
-    let System { errors, warnings, .. } = std::mem::take(&mut server.system);
+    let System { errors, mut warnings, .. } = std::mem::take(&mut server.system);
+    let killed =
+        server.programs.iter().filter(|it| it.status.is_some_and(|it| it.signal().is_some()));
+    let is_news = |text: &String| !matches!(&ending, Ending::Abandoned(cause) if cause == text);
+    warnings.extend(killed.filter_map(Running::failure).filter(is_news));
     Ok(Finished { ending, statuses, errors, warnings })
 }
 
@@ -210,15 +225,7 @@ impl Server<'_> {
             return None;
         }
         let has_work = |it: &&Running| api::has_work(&*self.machine, &it.program.contexts);
-        let cause = self.programs.iter().filter(has_work).find_map(
-            |Running { program, status, .. }| {
-                let status = status.filter(|it| !it.success())?;
-                Some(match status.signal() {
-                    Some(signal) => format!("`{}` was killed by signal {signal}", program.name),
-                    None => format!("`{}` exited with status {}", program.name, status.code()?),
-                })
-            },
-        );
+        let cause = self.programs.iter().filter(has_work).find_map(Running::failure);
         // What is left of the host functions only releases their streams.
         let has_callbacks =
             self.threads.iter().any(|it| it.link.is_none() && !matches!(it.state, State::Outside));
