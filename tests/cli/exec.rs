@@ -203,7 +203,7 @@ fn what_cannot_be_run_is_named() {
         ),
         ("./client start table", 2, Some(0), "nvcc -cudart shared"),
         ("./client count=1", 0, Some(3), "finished"),
-        ("./client start signal=6", 134, None, "warning: `client` was killed by signal 6"),
+        ("./client start sync signal=6", 134, None, "warning: `client` was killed by signal 6"),
         ("--record . ./client", 2, None, "workload.toml, which is not a recording"),
         ("client", 2, None, "write ./client"),
         ("./client :::", 2, None, "needs a program on each side"),
