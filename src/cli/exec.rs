@@ -12,7 +12,7 @@ use warpwright_io::output::{Output, defer_error};
 use warpwright_io::terminal::Printable;
 
 use super::run::{Options, conclude};
-use super::{FAILED, print_json};
+use super::{FAILED, print_json, write_json};
 use crate::exec::{self, Executed, Recorder, Share};
 use crate::plan::Plan;
 use crate::run::{self, Ending};
@@ -81,12 +81,7 @@ impl Exec {
         self.options.write_files(&name, &plan, &mut outcome);
         let report = self.options.report(&plan, &outcome);
         if let Some(path) = &self.report {
-            let write = |file: &mut io::BufWriter<_>| {
-                serde_json::to_writer_pretty(&mut *file, &report)
-                    .map_err(io::Error::from)
-                    .and_then(|()| writeln!(file))
-            };
-            defer_error(Output::write(path, write));
+            defer_error(Output::write(path, |file| write_json(&report, file)));
         }
         if self.options.json {
             defer_error(print_json(&report));

@@ -119,10 +119,9 @@ impl Score {
         let changing = survivors.iter().filter(|it| it.changes_behaviour).count();
         let counts = [*mutants, *equivalent, *killed, changing, survivors.len() - changing];
         // Rounded down, so that a score with a survivor never shows as 100%.
-        let caught = match mutants == equivalent {
-            true => "-".into(),
-            false => format!("{:.1}%", (1000.0 * self.caught() + 1e-9).floor() / 10.0),
-        };
+        let caught = (1000 * killed).checked_div(mutants - equivalent);
+        let caught =
+            caught.map_or("-".into(), |caught| format!("{}.{}%", caught / 10, caught % 10));
         counts.iter().map(usize::to_string).chain([caught]).collect()
     }
 }

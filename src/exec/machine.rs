@@ -21,7 +21,7 @@ use crate::workload::{
 /// The time that a query takes if its answer is no.
 pub const QUERY_TIME: Duration = Duration::from_micros(1);
 /// Device memory lies above the region at this address, so that no pointer of a program is in or near it.
-const LAST_HOST_REGION: u64 = 1 << 47;
+const LAST_HOST_REGION: u64 = 1 << cuda::HOST_ADDRESS_BITS;
 /// A variable's name is cut to this, so that its buffer can be saved as a file.
 const MAX_NAME_BYTES: usize = 180;
 

@@ -19,5 +19,7 @@ mod server;
 mod tasks;
 
 pub use launcher::Program;
-pub use machine::{Buffer, Copy, Kernel, Machine, MachineCall, Node, Variable, Wake, Work};
+pub use machine::{
+    Buffer, Copy, HOST_ADDRESS_BITS, Kernel, Machine, MachineCall, Node, Variable, Wake, Work,
+};
 pub use server::{Ending, Finished, run};

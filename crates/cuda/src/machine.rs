@@ -9,6 +9,9 @@ use warpwright_io::{InputError, Source};
 use warpwright_isa::address_space::{Bytes, GlobalMemory};
 use warpwright_ptx::Loader;
 
+/// No pointer of a program has a bit from here up.
+pub const HOST_ADDRESS_BITS: u32 = 47;
+
 /// A launch with its arguments.
 #[derive(Clone)]
 pub struct Kernel {

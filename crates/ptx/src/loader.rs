@@ -204,12 +204,12 @@ impl Loader {
     }
 
     pub fn has_kernel(&self, file: usize, name: &str) -> bool {
-        self.modules[file].functions.get(name).is_some_and(|it| it.is_kernel)
+        self.modules[file].kernel(name).is_some()
     }
 
     /// One kernel of [`Self::summarise`], by its full name.
     pub fn summarise_kernel(&self, file: usize, name: &str) -> Option<KernelSummary> {
-        let function = self.modules[file].functions.get(name).filter(|it| it.is_kernel)?;
+        let function = self.modules[file].kernel(name)?;
         Some(self.summarise_function(file, function))
     }
 
@@ -271,7 +271,7 @@ fn find_kernel<'a>(
     name: &str,
 ) -> Result<(usize, &'a Function), InputError> {
     if let Some(file) = only
-        && let Some(kernel) = modules[file].functions.get(name).filter(|it| it.is_kernel)
+        && let Some(kernel) = modules[file].kernel(name)
     {
         return Ok((file, kernel));
     }

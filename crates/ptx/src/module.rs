@@ -133,6 +133,11 @@ impl Module {
         Ok(())
     }
 
+    /// The kernel with this full name.
+    pub fn kernel(&self, name: &str) -> Option<&Function> {
+        self.functions.get(name).filter(|it| it.is_kernel)
+    }
+
     /// Returns the function's name, unless it is only declared.
     fn parse_function(&mut self, tokens: &mut Tokens) -> Result<Option<Place>, InputError> {
         let is_kernel = tokens.take().text == ".entry";

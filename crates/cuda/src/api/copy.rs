@@ -13,10 +13,8 @@ use super::host_turn::HostWork;
 use super::stream::{Operation, Stream};
 use super::{Call, require};
 use crate::error::{Error, Result};
-use crate::{Copy, MachineCall, Work};
+use crate::{Copy, HOST_ADDRESS_BITS, MachineCall, Work};
 
-/// No pointer of a program has a bit from here up.
-pub const HOST_ADDRESS_BITS: u32 = 47;
 /// CUDA stages an asynchronous copy of up to this much pageable memory, and does not wait for it.
 const STAGED_BYTES: u64 = 64 << 10;
 
@@ -214,7 +212,7 @@ impl Call<'_> {
         }
         let [from, to] = ends.map(|[x, y, memory_type, host, device, _, pitch]| {
             let start = if memory_type as u32 == 1 { host } else { device };
-            [start.saturating_add(x).saturating_add(y.saturating_mul(pitch)), pitch]
+            [rows_at(start, [x, y, 0], [pitch, 0]).address, pitch]
         });
         Ok(Transfer::in_rows(to, from, size, DEFAULT))
     }
