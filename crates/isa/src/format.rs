@@ -109,9 +109,11 @@ impl Format {
             _ if bits > self.largest() => f64::NAN,
             Self::Ue8m0 => return power_of_two(bits as i32 - 127),
             _ => {
-                let steps = (bits >> places).saturating_sub(1);
-                f64::from(bits - (steps << places))
-                    * power_of_two(self.lowest() + steps as i32 - places as i32)
+                // The fields go into a double's. A subnormal gets a leading one, which is taken off again.
+                let is_subnormal = bits >> places == 0;
+                let bias = (1022 + self.lowest()) as u64 + u64::from(is_subnormal);
+                f64::from_bits((u64::from(bits) << (52 - places)) + (bias << 52))
+                    - if is_subnormal { power_of_two(self.lowest()) } else { 0.0 }
             }
         };
         if word & self.sign() != 0 { -size } else { size }
