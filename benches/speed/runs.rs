@@ -149,6 +149,14 @@ pub fn frames() {
     row("10 s of frames that preempt a full chip", run.seconds, "s", Target::None);
     row("frames: against the release", release.seconds / run.seconds, "x", Target::AtLeast(5.0));
     row("frames: two threads against one", run.seconds / two.seconds, "x", Target::None);
+
+    // The last command is the kernel that the frames preempt.
+    let text = std::fs::read_to_string(path).expect("a workload");
+    let mut file = NamedTempFile::with_suffix(".toml").expect("a temporary file");
+    let frames_alone = text.rsplit_once("[[commands]]").expect("two commands").0;
+    file.write_all(frames_alone.as_bytes()).expect("room for it");
+    let share = once(file.path(), "").seconds / run.seconds;
+    row("frames: the share of their time without a preemption", share, "", Target::None);
 }
 
 pub fn reference() {

@@ -90,7 +90,7 @@ impl Device {
     fn serve_l2(&mut self, runtime: &mut dyn Runtime) {
         let (mut order, mut remote_requests, mut printed) = (Vec::new(), Vec::new(), Vec::new());
         for &sm in &self.active {
-            let Sm { for_l2, bursts, async_ops, stray_loads, instance, .. } = &mut self.sms[sm];
+            let Sm { for_l2, dma, async_ops, stray_loads, instance, .. } = &mut self.sms[sm];
             for op in async_ops.signalled.drain(..) {
                 let front_end = &mut self.front_ends[*instance];
                 front_end.contexts[front_end.runlist.current].signals.add_block(op);
@@ -106,7 +106,10 @@ impl Device {
                     .map(|(index, it)| (it.cycle, sm, Queue::Access, index)),
             );
             order.extend(
-                bursts.iter().enumerate().map(|(index, it)| (it.cycle, sm, Queue::Burst, index)),
+                dma.bursts
+                    .iter()
+                    .enumerate()
+                    .map(|(index, it)| (it.cycle, sm, Queue::Burst, index)),
             );
             for request in async_ops.remote_requests.drain(..) {
                 order.push((request.cycle, sm, Queue::RemoteRequest, remote_requests.len()));
@@ -138,13 +141,13 @@ impl Device {
                 Queue::Burst => {
                     let sm = &mut self.sms[sm];
                     sm.serve_burst(index, l2);
-                    self.front_ends[sm.instance].runlist.count_burst(&sm.bursts[index]);
+                    self.front_ends[sm.instance].runlist.count_burst(&sm.dma.bursts[index]);
                 }
                 Queue::RemoteRequest => self.serve_remote(sm, &remote_requests[index], runtime),
             }
         }
         for &sm in &self.active {
-            self.sms[sm].bursts.clear();
+            self.sms[sm].dma.bursts.clear();
         }
     }
 

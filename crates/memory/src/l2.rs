@@ -81,7 +81,10 @@ impl L2 {
             let Slice { port, dram, .. } = &mut self.slices[self.next_streamed];
             delay = port.delay(part, now).max(dram.bus.delay(part, now)).max(delay);
             sectors -= part;
-            self.next_streamed = (self.next_streamed + 1) % self.slices.len();
+            self.next_streamed += 1;
+            if self.next_streamed == self.slices.len() {
+                self.next_streamed = 0;
+            }
         }
         now + delay + self.dram_latency
     }

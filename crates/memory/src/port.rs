@@ -172,6 +172,14 @@ impl MemoryPort {
             .or((self.free_at > now).then_some(self.free_at))
     }
 
+    /// The most bytes in one burst of a context save or restore, if such a burst fits now. Two fill
+    /// the miss queue, so that memory serves one while the other's response is on its way.
+    pub fn room_for_burst(&self) -> Option<u64> {
+        let sectors = self.most_outstanding.div_ceil(2);
+        (self.outstanding <= self.most_outstanding - sectors)
+            .then_some(u64::from(sectors) * SECTOR_BYTES)
+    }
+
     /// Accepts `bytes` of a context save or restore, which stay outstanding until the cycle that
     /// [`Self::serve_stream`] returns.
     pub fn stream(&mut self, bytes: u64) {

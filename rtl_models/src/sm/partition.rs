@@ -211,7 +211,7 @@ impl Module for Partition {
         m.rarely([launch.valid, release, wake, halt, save, restore.valid].map(|it| *it));
         m.rarely([counter_op.counter, group_complete.valid, fetched.valid].map(|it| *it));
         m.by_cases([*issue.valid, *executed.flow, *next.valid, *fetched.valid]);
-        m.by_cases([*writeback.valid, *memory_busy]);
+        m.by_cases([*writeback.valid, *memory_busy, *halt, *save, *restore.valid]);
 
         // The instruction that issued in the last cycle moves its warp on.
         let stack = match config.reconvergence {

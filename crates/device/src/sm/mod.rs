@@ -5,6 +5,7 @@
 mod async_ops;
 mod blocks;
 mod divergent_sync;
+mod dma;
 mod issue;
 mod l2_requests;
 mod policy_inputs;
@@ -18,11 +19,12 @@ mod tensor;
 use std::ops::Range;
 
 pub use async_ops::{BlockName, Purpose, RemoteRequest, Signal};
+pub use dma::Burst;
 pub use l2_requests::WrittenLines;
 use multiversion::multiversion;
 pub use policy_inputs::PolicyWires;
 pub use register_file::bank_reads;
-pub use switching::{Burst, Images};
+pub use switching::Images;
 use warpwright_chip::Chip;
 use warpwright_hdl::sim::{Domain, NEVER};
 use warpwright_rtl::isa::Group;
@@ -31,6 +33,7 @@ use warpwright_rtl::sm::preemption::Mode;
 use self::async_ops::{AsyncOps, Groups};
 use self::blocks::{ResidentKernel, ResidentTime};
 use self::divergent_sync::DivergentSyncCheck;
+use self::dma::Dma;
 use self::l2_requests::L2Requests;
 use self::register_file::RegisterFile;
 use self::sleep::Sleepers;
@@ -80,7 +83,7 @@ pub struct Sm {
     pub port: MemoryPort,
     icache: InstructionCache,
     pub async_ops: AsyncOps,
-    pub bursts: Vec<Burst>,
+    pub dma: Dma,
     pub index: usize,
     pub instance: usize,
     /// All the SMs of the instance.
@@ -214,7 +217,7 @@ impl Sm {
             access: Access::default(),
             due: NEVER,
             for_l2: L2Requests::default(),
-            bursts: Vec::new(),
+            dma: Dma::default(),
             async_ops: AsyncOps::default(),
             sleepers: Sleepers::default(),
             lsu_requests: 0,

@@ -33,7 +33,7 @@ impl Sm {
         self.due = if is_running {
             busy_until.unwrap_or(NEVER)
         } else {
-            self.drive_switching(env, domain, busy_until)
+            self.drive_switching(env, domain)
         }
         .min(self.async_ops.due);
         if env.wires.policies.watches_l1 {
@@ -164,7 +164,7 @@ impl Sm {
 
     /// Has L2 serve `bursts[index]`.
     pub fn serve_burst(&mut self, index: usize, l2: &mut L2) {
-        let burst = &self.bursts[index];
+        let burst = &self.dma.bursts[index];
         self.due = self.due.min(self.port.serve_stream(burst.bytes, burst.cycle, l2));
     }
 }

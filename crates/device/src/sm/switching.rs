@@ -1,8 +1,8 @@
 //! The memory side of an SM's context saves and restores: stores each image and times its transfer.
 //!
 //! When the netlist saves the word for a warp or a block, the warp's registers or the block's
-//! shared and tensor memory move into the image with it. The bursts that the netlist requests take
-//! the bandwidth.
+//! shared and tensor memory move into the image with it. The bytes that the netlist requests take
+//! the bandwidth, through the SM's [DMA engine](super::dma).
 
 use std::sync::Mutex;
 
@@ -63,13 +63,6 @@ impl Images {
         let mut images = self.0.lock().expect("no SM panics");
         images.values_mut().find_map(|image| image.block_mut(name)).map(act)
     }
-}
-
-/// Bytes of an image in flight through the memory system.
-pub struct Burst {
-    pub cycle: u64,
-    pub bytes: u64,
-    pub is_restored: bool,
 }
 
 pub struct Switching {
@@ -157,7 +150,7 @@ impl Sm {
         if !self.switching.is_fully_resident {
             self.has_faulted = false;
         }
-        domain.set(env.wires.switching.ready, 0);
+        domain.set(env.wires.switching.ready, (!self.switching.is_fully_resident).into());
     }
 
     /// Restarts the resident blocks' spans. Time spent switched out does not count as waiting.
@@ -171,32 +164,28 @@ impl Sm {
     }
 
     /// Drives the preemption unit's inputs for this cycle. Returns when to drive them next.
-    #[cold]
-    pub(super) fn drive_switching(
-        &mut self,
-        env: &Env,
-        domain: &mut Domain,
-        busy_until: Option<u64>,
-    ) -> u64 {
+    #[inline(never)]
+    pub(super) fn drive_switching(&mut self, env: &Env, domain: &mut Domain) -> u64 {
         let (now, wires) = (domain.now(), &env.wires.switching);
-        let request = read(domain, wires.request);
-        let is_taken = request.kind != TransferKind::None as u64 && busy_until.is_none();
-        if is_taken {
-            let (is_word, is_restored) =
-                (request.kind == TransferKind::Word as u64, self.switching.is(Mode::Restoring));
-            let bytes = if is_word { wires.word_bytes } else { request.bytes };
-            self.port.stream(bytes);
-            self.bursts.push(Burst { cycle: now, bytes, is_restored });
-            match (is_word, is_restored) {
-                (true, false) => self.save_word(env, domain),
-                (true, true) => self.restore_word(env, domain),
-                _ => {}
+        let (kind, is_restored) =
+            (domain.get(wires.request.kind), self.switching.is(Mode::Restoring));
+        if kind == TransferKind::Data as u64 {
+            self.dma.request(domain.get(wires.request.bytes), now);
+        } else if kind == TransferKind::Word as u64 {
+            self.dma.request(wires.word_bytes, now);
+            match is_restored {
+                true => self.restore_word(env, domain),
+                false => self.save_word(env, domain),
             }
         }
+        let burst_at = self.dma.advance(&mut self.port, now, is_restored);
         let idle_at = self.port.idle_at(now).or(self.async_ops.idle_at(now));
-        domain.set(wires.ready, is_taken.into());
-        domain.set(wires.is_busy, idle_at.is_some().into());
-        if is_taken { now + 1 } else { idle_at.unwrap_or(NEVER) }
+        domain.set(wires.is_busy, (idle_at.is_some() || !self.dma.is_empty()).into());
+        if kind == TransferKind::None as u64 {
+            idle_at.unwrap_or(NEVER).min(burst_at)
+        } else {
+            now + 1
+        }
     }
 
     fn save_word(&mut self, env: &Env, domain: &Domain) {
@@ -204,9 +193,12 @@ impl Sm {
         let word = read(domain, wires);
         let contents = if word.item == Item::Warp as u64 {
             let warp = &mut self.partitions[word.partition as usize].warps[word.warp as usize];
-            let lanes = self.switching.spare_lanes.pop().unwrap_or_default();
-            let empty = WarpSlot { lanes, ..WarpSlot::default() };
-            self.switching.image.warps.push(std::mem::replace(warp, empty));
+            let Switching { image, spare_lanes, .. } = &mut self.switching;
+            let empty = image.warps.push_mut(WarpSlot::default());
+            if let Some(lanes) = spare_lanes.pop() {
+                empty.lanes = lanes;
+            }
+            std::mem::swap(warp, empty);
             Contents::Warp
         } else if word.item == Item::Block as u64 {
             let slot = &mut self.blocks[word.slot as usize];
