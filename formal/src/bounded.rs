@@ -15,6 +15,8 @@ pub enum Effort {
     Full,
     /// As `Full`, and irrelevant inputs are zeroed, since people will read the traces.
     Tidy,
+    /// As `Tidy`, but the search ends with the first goal that takes more than this many conflicts.
+    WhileEasy(i32),
 }
 
 pub enum Reach {
@@ -81,10 +83,13 @@ impl Search<'_> {
                 Effort::Quick(conflicts) => {
                     unrolling.solver.solve(&[goal], conflicts, self.deadline)?
                 }
+                Effort::WhileEasy(conflicts) => Some(
+                    unrolling.solver.solve(&[goal], conflicts, self.deadline)?.ok_or(OutOfTime)?,
+                ),
                 _ => Some(unrolling.solve(&[goal], self.deadline)?),
             };
             match (answer, self.effort) {
-                (Some(true), Effort::Tidy) => {
+                (Some(true), Effort::Tidy | Effort::WhileEasy(_)) => {
                     *reach = Reach::Found(tidy(self.model, unrolling, goal, self.deadline))
                 }
                 (Some(true), _) => *reach = Reach::Found(unrolling.trace()),

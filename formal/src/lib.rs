@@ -30,6 +30,7 @@
 mod aiger;
 mod bounded;
 mod circuit;
+mod fingerprint;
 mod guess;
 mod induction;
 mod lasso;
@@ -51,10 +52,11 @@ mod witness;
 use std::time::Instant;
 
 pub use aiger::{TooLarge, aiger};
+pub use fingerprint::fingerprint;
 pub use mutate::{Broken, Fate, Mutant, MutationOptions, mutate, share_killed, try_mutate};
 pub use prove::{Options, prove};
 pub use random_runs::{RandomRuns, random_runs};
-pub use verdict::{Finding, Kind, Verdict};
+pub use verdict::{Assumption, Finding, Keeper, Kind, Verdict};
 pub use witness::Witness;
 
 /// The moment when one of `parts` equal parts of the time until `deadline` is used up.

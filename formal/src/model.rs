@@ -9,6 +9,8 @@ pub struct Model {
     pub legal: TermId,
     /// Runs from a known state try only small values, and their complements, for wide inputs.
     pub small_values: bool,
+    /// The assumptions that a user has bound to the design are among those that hold.
+    pub assumes_bound: bool,
     /// By property.
     pub invariants: Vec<Invariant>,
 }
@@ -56,7 +58,8 @@ impl Model {
             Invariant { fails, goal_fails, property: Some(index) }
         };
         let invariants: Vec<_> = properties.iter().enumerate().map(invariant).collect();
-        let mut model = Self { legal: 0, small_values: false, system, invariants };
+        let mut model =
+            Self { legal: 0, small_values: false, assumes_bound: true, system, invariants };
         model.assume(model.assumptions().collect());
         model
     }
@@ -64,7 +67,18 @@ impl Model {
     /// For each assumption: the term that is set when it is violated.
     fn assumptions(&self) -> impl Iterator<Item = TermId> {
         let pairs = self.invariants.iter().zip(&self.system.properties);
-        pairs.filter(|(_, property)| property.is_assumed()).map(|(invariant, _)| invariant.fails)
+        let pairs =
+            pairs.filter(|(_, it)| it.is_assumed() && (self.assumes_bound || it.bound.is_none()));
+        pairs.map(|(invariant, _)| invariant.fails)
+    }
+
+    /// The model in which the design's own properties must hold: a user's assumptions do not narrow it.
+    pub fn without_bound_assumptions(&self) -> Self {
+        let mut model = Self { assumes_bound: false, ..self.clone() };
+        if self.assumptions().count() > model.assumptions().count() {
+            model.assume(model.assumptions().collect());
+        }
+        model
     }
 
     /// The model limited to runs that satisfy the design's restrictions. It can show that something

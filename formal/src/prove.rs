@@ -13,7 +13,7 @@ use crate::model::{Invariant, Model, is_safety};
 use crate::pdr::{Answer, Pdr};
 use crate::sat::{Start, Unrolling};
 use crate::trace::Trace;
-use crate::verdict::{Finding, Kind, Verdict};
+use crate::verdict::{Assumption, Finding, Kind, Verdict};
 use crate::{Witness, share, wait, walk};
 
 /// Seeds of the first random walks, which test the unproved properties as well as events. An event
@@ -24,9 +24,14 @@ const MORE_WALKS: Range<u64> = 4..60;
 /// Seeds of the walks for events that would otherwise stay unknown.
 const LAST_WALKS: Range<u64> = 60..240;
 const QUICK_CYCLES: usize = 6;
+const APPLYING_CONFLICTS: i32 = 3000;
 /// A failure of the relaxed model may take this many more cycles to set up in the real one.
 const SETUP_CYCLES: [usize; 2] = [24, 96];
 const SETUP_CONFLICTS: i32 = 100_000;
+/// A user's property may span many cycles, so its bounded check goes on for as long as that is easy.
+const BOUND_CYCLES: usize = 64;
+const BOUND_CONFLICTS: i32 = 10_000;
+const BOUND_INDUCTION: usize = 4;
 
 /// The prover's effort limits, and what it reports.
 #[derive(Clone, Debug)]
@@ -48,6 +53,9 @@ pub struct Options {
     pub derives_lemmas: bool,
     /// Reports only refuted properties, and spends no time on covers, vacuity or liveness.
     pub only_refutations: bool,
+    /// Decides only the properties that a user has bound to the design, without its own lemmas.
+    #[doc(hidden)]
+    pub only_bound: bool,
 }
 
 impl Default for Options {
@@ -60,6 +68,7 @@ impl Default for Options {
             small_values: false,
             derives_lemmas: false,
             only_refutations: false,
+            only_bound: false,
         }
     }
 }
@@ -86,7 +95,7 @@ struct Prover<'a> {
     bounded: &'a Model,
     options: &'a Options,
     deadline: Instant,
-    queries: Vec<Query>,
+    queries: &'a mut Vec<Query>,
 }
 
 /// A property's two queries, as indices into `Prover::queries`.
@@ -101,7 +110,6 @@ struct PropertyQueries {
 
 /// Decides each of the design's properties, except the input rules that it assumes.
 pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
-    let deadline = Instant::now() + options.time_limit;
     let mut model = Model::new(System::of(design));
     let (properties, mut queries) = (model.system.properties.clone(), Vec::new());
     let mut ask = |invariant| {
@@ -112,6 +120,7 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
     let asked = properties.iter().zip(model.invariants.clone()).map(|(property, invariant)| {
         let is_wanted =
             options.instances || property.is_own || property.kind == PropertyKind::Require;
+        let is_wanted = property.bound.is_some() || is_wanted && !options.only_bound;
         let is_reported = is_wanted && !property.is_assumed() && !property.is_restriction();
         let happens = match property.kind {
             PropertyKind::Cover => {
@@ -126,16 +135,44 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
         }
     });
     let asked: Vec<_> = asked.collect();
-    let (restricted, model) = (&model.restricted(), Arc::new(model));
+    let reported = properties.iter().zip(asked).filter(|it| it.1.happens.is_some());
+    let (bound, own): (Vec<_>, Vec<_>) = reported.partition(|it| it.0.bound.is_some());
+
+    // A user's properties lean on the design's own, and never the other way round.
+    let mut findings =
+        findings(design, model.without_bound_assumptions(), options, &own, &mut queries);
+    let induction = options.induction.max(BOUND_INDUCTION);
+    let options = Options { derives_lemmas: true, only_bound: true, induction, ..options.clone() };
+    findings.extend(self::findings(design, model, &options, &bound, &mut queries));
+    findings
+}
+
+/// Decides `asked`, and leaves in `queries` what it has proved.
+fn findings(
+    design: &Design,
+    model: Model,
+    options: &Options,
+    asked: &[(&Property, PropertyQueries)],
+    queries: &mut Vec<Query>,
+) -> Vec<Finding> {
+    if asked.is_empty() {
+        return Vec::new();
+    }
+    let (deadline, restricted, model) =
+        (Instant::now() + options.time_limit, &model.restricted(), Arc::new(model));
     let bounded = &Model { small_values: options.small_values, ..restricted.clone() };
     let mut prover = Prover { model: &model, restricted, bounded, options, deadline, queries };
-    let restrictions = properties.iter().filter(|it| it.is_restriction()).map(|it| it.name.clone());
+    let properties = model.system.properties.iter();
+    let restrictions =
+        properties.clone().filter(|it| it.is_restriction()).map(|it| it.name.clone());
+    let assumed =
+        properties.filter(|it| it.is_assumed() && (model.assumes_bound || it.bound.is_none()));
     let contradictory = prover.has_time() && prover.assumptions_contradict();
     if !contradictory {
-        prover.decide(&asked);
+        prover.decide(&Vec::from_iter(asked.iter().map(|it| it.1)));
     }
 
-    let finding = |(property, asked): (&Property, &PropertyQueries)| {
+    let finding = |&(property, asked): &(&Property, PropertyQueries)| {
         let happens = asked.happens?;
         if options.only_refutations {
             prover.queries[asked.fails?].found.as_ref()?;
@@ -145,9 +182,18 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
             _ if contradictory => (Verdict::Vacuous, None),
             _ => prover.verdict(property, asked.fails, happens),
         };
+        let applies_within_bound = match verdict {
+            Verdict::Bounded { cycles } => Some(
+                prover.queries[happens].found.as_ref().is_some_and(|it| it.inputs.len() <= cycles),
+            ),
+            _ => None,
+        };
+        let verdict = verdict.earlier_by(property.bound.unwrap_or(0) as usize);
         let witness = trace.map(|trace| {
             let marker = match verdict {
-                Verdict::Starves { loops_from } => loops_from,
+                Verdict::Starves { loops_from: cycle }
+                | Verdict::Refuted { cycle }
+                | Verdict::Covered { cycle } => cycle,
                 _ => trace.inputs.len() - 1,
             };
             Witness { design: design.clone(), model: model.clone(), trace, marker }
@@ -161,18 +207,20 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
                 property.name
             );
         }
-        let is_bounded = matches!(verdict, Verdict::Bounded { .. });
         Some(Finding {
             name: property.name.clone(),
             kind: Kind::of(property.kind),
             source: property.line,
             place: property.place.clone(),
             verdict,
-            restrictions: restrictions.clone().filter(|_| is_bounded).collect(),
+            restrictions: restrictions.clone().filter(|_| applies_within_bound.is_some()).collect(),
+            assumptions: assumed.clone().map(Assumption::of).collect(),
+            applies_within_bound,
+            is_bound: property.bound.is_some(),
             witness,
         })
     };
-    properties.iter().zip(&asked).filter_map(finding).collect()
+    asked.iter().filter_map(finding).collect()
 }
 
 impl Prover<'_> {
@@ -196,6 +244,10 @@ impl Prover<'_> {
         let induction = self.options.induction;
         let failures: Vec<_> = asked.iter().filter_map(|asked| asked.fails).collect();
         self.induct(&failures, 1);
+        if self.options.only_bound {
+            self.search(&failures, Effort::WhileEasy(BOUND_CONFLICTS), share(self.deadline, 4));
+            (2..=induction).for_each(|k| self.induct(&failures, k));
+        }
         if self.options.derives_lemmas {
             self.open(&failures).into_iter().for_each(|query| self.derive(query));
         }
@@ -210,6 +262,10 @@ impl Prover<'_> {
             |asked: &PropertyQueries| asked.fails.is_some_and(|i| self.queries[i].proved.is_some());
         let must_happen = asked.iter().filter(|asked| !asked.is_rule || is_proved(asked));
         let events: Vec<_> = must_happen.filter_map(|asked| asked.happens).collect();
+        if self.options.only_bound {
+            // A user will read the run that reaches a cover, and a random one is long.
+            self.search(&events, Effort::WhileEasy(BOUND_CONFLICTS), share(self.deadline, 4));
+        }
         self.explore(&[&failures[..], &events].concat(), FIRST_WALKS);
         self.search(&events, Effort::Quick(20_000), share(self.deadline, 4));
         self.explore(&events, MORE_WALKS);
@@ -217,6 +273,33 @@ impl Prover<'_> {
         self.search(&events, Effort::Full, share(self.deadline, 2));
         (2..=induction).for_each(|k| self.induct(&events, k));
         self.explore(&events, LAST_WALKS);
+        if self.options.only_bound {
+            self.open(&events).into_iter().for_each(|query| self.derive(query));
+        }
+
+        // A bounded result says whether its property applied within the bound, so that needs a short run.
+        let is_bounded =
+            |it: &&PropertyQueries| it.fails.is_some_and(|i| !self.open(&[i]).is_empty());
+        let is_late = |&i: &usize| {
+            self.queries[i].found.as_ref().is_none_or(|it| it.inputs.len() > self.options.depth)
+        };
+        let late: Vec<_> =
+            asked.iter().filter(is_bounded).filter_map(|it| it.happens).filter(is_late).collect();
+        if !late.is_empty() && self.has_time() {
+            let (cycles, effort) = (self.options.depth, Effort::Quick(APPLYING_CONFLICTS));
+            let search = Search {
+                model: self.bounded,
+                start: Start::Reset,
+                cycles,
+                deadline: share(self.deadline, 2),
+                effort,
+            };
+            for (&i, reach) in late.iter().zip(search.each(&self.terms(&late))) {
+                if let Reach::Found(trace) = reach {
+                    self.queries[i].found = Some(trace);
+                }
+            }
+        }
     }
 
     /// Each stage asks first, since setting one up takes long on a large design.
@@ -300,6 +383,7 @@ impl Prover<'_> {
             Effort::Quick(_) => depth.min(QUICK_CYCLES),
             Effort::Tidy => depth,
             Effort::Full => 2 * depth,
+            Effort::WhileEasy(_) => depth.max(BOUND_CYCLES),
         };
         let model = self.bounded;
         let search = Search { model, start: Start::Reset, cycles, deadline, effort };

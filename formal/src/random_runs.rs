@@ -23,6 +23,8 @@ pub struct RandomRuns {
     pub cycles: usize,
     /// Each cover's name, and whether a run reached it.
     pub covers: Vec<(String, bool)>,
+    /// The name of each property that is checked, and whether it applied.
+    pub applied: Vec<(String, bool)>,
     /// A shrunk run that breaks a property, and the cycles that it had at first.
     pub failure: Option<(Witness, usize)>,
 }
@@ -34,6 +36,8 @@ pub fn random_runs(design: &Design, seeds: Range<u64>, cycles: usize) -> RandomR
     let properties = model.system.properties.clone();
     let checked =
         properties.iter().zip(&model.invariants).filter(|(it, _)| is_safety(it) && it.simulated);
+    let (triggers, applied): (Vec<_>, _) =
+        checked.clone().map(|(it, _)| (it.trigger, (it.name.clone(), false))).unzip();
     let checked: Vec<_> = checked.map(|(_, it)| it.fails).collect();
     let fails = model.any(checked);
     let covers = properties.iter().filter(|it| it.kind == PropertyKind::Cover);
@@ -44,7 +48,7 @@ pub fn random_runs(design: &Design, seeds: Range<u64>, cycles: usize) -> RandomR
     let (model, covers) = (Arc::new(model), covers.map(|it| (it.name.clone(), false)).collect());
     let cone = model.cone(events.iter().copied().chain([fails, model.legal]));
 
-    let mut done = RandomRuns { runs: 0, cycles: 0, covers, failure: None };
+    let mut done = RandomRuns { runs: 0, cycles: 0, covers, applied, failure: None };
     let never = Instant::now() + Duration::from_hours(24);
     for seed in seeds {
         let (mut walk, mut preferred, mut held) = (Walk::new(&model, &cone, seed), Vec::new(), 0);
@@ -58,8 +62,10 @@ pub fn random_runs(design: &Design, seeds: Range<u64>, cycles: usize) -> RandomR
                 break;
             }
             done.cycles += 1;
-            for (cover, &event) in done.covers.iter_mut().zip(&events) {
-                cover.1 |= walk.run.is_set(event);
+            for (seen, &event) in
+                done.covers.iter_mut().zip(&events).chain(done.applied.iter_mut().zip(&triggers))
+            {
+                seen.1 |= walk.run.is_set(event);
             }
             if walk.run.is_set(fails) {
                 let (before, trace) =

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::Location;
 
-use warpwright_hdl::system::PropertyKind;
+use warpwright_hdl::system::{Property, PropertyKind};
 
 use crate::Witness;
 
@@ -59,6 +59,16 @@ pub enum Verdict {
 }
 
 impl Verdict {
+    /// The verdict in the design's own cycles, for a property that sees them `lag` cycles late.
+    pub(crate) fn earlier_by(mut self, lag: usize) -> Self {
+        if let Self::Bounded { cycles: cycle } | Self::Refuted { cycle } | Self::Covered { cycle } =
+            &mut self
+        {
+            *cycle = cycle.saturating_sub(lag);
+        }
+        self
+    }
+
     /// One word, such as `proved`. `Display` gives the details instead.
     pub fn name(self) -> &'static str {
         match self {
@@ -117,6 +127,41 @@ impl Kind {
     }
 }
 
+/// Who must keep an assumption.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Keeper {
+    /// The module around the design: it is a `require`.
+    Parent,
+    /// The software behind the model inputs: it is a `model_require`.
+    Models,
+    /// Whoever has bound an `assume` to the design.
+    User,
+}
+
+/// Something that a verdict takes for granted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Assumption {
+    /// The assumption's path below the top module.
+    pub name: String,
+    /// The assumption's `file:line`.
+    pub place: String,
+    /// Who must keep it.
+    pub keeper: Keeper,
+}
+
+impl Assumption {
+    pub(crate) fn of(property: &Property) -> Self {
+        let keeper = match property.kind {
+            _ if property.bound.is_some() => Keeper::User,
+            PropertyKind::Require => Keeper::Parent,
+            _ => Keeper::Models,
+        };
+        Self { name: property.name.clone(), place: property.place.clone(), keeper }
+    }
+}
+
 /// One property and its verdict.
 #[derive(Clone)]
 #[non_exhaustive]
@@ -133,6 +178,13 @@ pub struct Finding {
     pub verdict: Verdict,
     /// For a bounded verdict: the names of the restrictions that the check assumed.
     pub restrictions: Vec<String>,
+    /// What the verdict takes for granted.
+    pub assumptions: Vec<Assumption>,
+    /// For a bounded verdict: whether a run was found in which the property applies within the bound.
+    pub applies_within_bound: Option<bool>,
+    /// A user has bound the property to the design.
+    #[doc(hidden)]
+    pub is_bound: bool,
     /// The run that refutes, covers or starves. For a bounded verdict, the step that induction
     /// fails on: it starts in a state that a further lemma should rule out.
     pub witness: Option<Witness>,

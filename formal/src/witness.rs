@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 
 use warpwright_hdl::Design;
-use warpwright_hdl::sim::{Engine, Failure, Options, Simulator};
+use warpwright_hdl::sim::{Domain, Engine, Failure, Options, Simulator};
 use warpwright_hdl::system::Value;
 use warpwright_hdl::wave::{SaveFile, Vcd, Window};
 
@@ -74,9 +74,9 @@ impl Witness {
             for (input, value) in system.inputs.iter().zip(values) {
                 input.place.set(&mut simulator, std::slice::from_ref(value));
             }
-            if simulator.run(1).is_err() {
-                break;
-            }
+            // A waveform goes on past the failure of a property that every run checks.
+            simulator.domains_mut().iter_mut().for_each(Domain::step);
+            simulator.exchange();
         }
         simulator
     }

@@ -35,6 +35,8 @@
 //! ```
 
 mod bench;
+#[doc(hidden)]
+pub mod bind;
 mod build;
 mod cone;
 pub mod diagram;

@@ -193,6 +193,16 @@ pub struct Property {
     pub is_always_checked: bool,
     /// For a liveness property: how long the wait has lasted.
     pub measure: Option<NodeId>,
+    /// The property is a user's, which was bound to the finished module.
+    pub bound: Option<Bound>,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bound {
+    /// The cycles by which the property sees its signals late.
+    pub lag: u64,
+    /// For a liveness property: a run that ends with this node set breaks it.
+    pub is_unmet: Option<NodeId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -258,6 +268,8 @@ pub struct ModuleDef {
     pub rare: Vec<NodeId>,
     /// Nodes hinted by `by_cases`: the JIT specialises a step on which of them are zero.
     pub cases: Vec<NodeId>,
+    /// Nodes that a monitor in a module above reads.
+    pub tapped: Vec<NodeId>,
     /// Constants that exported Verilog declares.
     pub parameters: Vec<(String, u32)>,
     /// The nodes that were imported from another language, with their file and line there.

@@ -5,10 +5,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use warpwright_chip::{hardware, policies};
+use warpwright_chip::{Chip, hardware, policies, properties};
 use warpwright_hdl::{Design, diagram, verilog};
 use warpwright_io::InputError;
 use warpwright_io::output::Output;
+use warpwright_rtl::Config;
 
 use super::Hardware;
 use super::progress::progress_bar;
@@ -42,18 +43,20 @@ impl Export {
         self.refuse_to_write_over_a_source()?;
         match (self.output.extension().and_then(OsStr::to_str), &self.testbench) {
             (Some("v"), Some(workload)) => return self.with_bench(unit, workload),
-            (Some("v"), None) => self.write(verilog::export(&self.design(unit)?))?,
+            (Some("v"), None) => {
+                self.write(verilog::export(&self.design(unit, hardware::config)?))?
+            }
             (Some("aig"), None) => {
-                let config = hardware::for_proof(&self.hardware.chip(None)?)?;
-                let bytes = warpwright_formal::aiger(&hardware::design(unit, config)?).map_err(
-                    |cause| {
-                        let error = InputError::new(format!("`{unit}` is too large: {cause}"));
-                        error.help("make it smaller with --chip tiny or --set")
-                    },
-                )?;
+                let design = self.design(unit, hardware::for_proof)?;
+                let bytes = warpwright_formal::aiger(&design).map_err(|cause| {
+                    let error = InputError::new(format!("`{unit}` is too large: {cause}"));
+                    error.help("make it smaller with --chip tiny or --set")
+                })?;
                 self.write(bytes)?;
             }
-            (Some("dot"), None) => self.write(diagram::dot(&self.design(unit)?))?,
+            (Some("dot"), None) => {
+                self.write(diagram::dot(&self.design(unit, hardware::config)?))?
+            }
             (Some("aig" | "dot"), Some(_)) => {
                 let error = InputError::new("only Verilog can hold a bench");
                 return Err(error.help("leave out --testbench, or write FILE.v"));
@@ -72,7 +75,10 @@ impl Export {
         let Ok(output) = self.output.canonicalize() else { return Ok(()) };
         let workload = self.testbench.as_deref().map(Workload::read).transpose()?;
         let chip = self.hardware.chip(workload.as_ref())?;
-        let mut sources = policies::modules(&chip)?.into_iter().flat_map(|it| it.sources());
+        let of_properties =
+            properties::files(&chip.verilog)?.into_iter().flat_map(|it| &it.sources);
+        let mut sources =
+            policies::modules(&chip)?.into_iter().flat_map(|it| it.sources()).chain(of_properties);
         if sources.any(|it| it.path().canonicalize().is_ok_and(|it| it == output)) {
             let cause = format!("-o would write over the source {}", self.output.display());
             return Err(InputError::new(cause).help("give it another name"));
@@ -80,10 +86,20 @@ impl Export {
         Ok(())
     }
 
-    fn design(&self, unit: &str) -> Result<Design, InputError> {
+    fn design(
+        &self,
+        unit: &str,
+        config: fn(&Chip) -> Result<Config, InputError>,
+    ) -> Result<Design, InputError> {
         let chip = self.hardware.chip(None)?;
-        let design = hardware::design(unit, hardware::config(&chip)?)?;
+        let design = hardware::checked_design(&chip, unit, config(&chip)?)?;
+        self.hardware.refuse_unused_properties(&chip, &[unit])?;
         super::warn_of_unchecked_statements(&chip);
+        for name in design.bound_liveness() {
+            super::tell(format!(
+                "warning: `{name}` is left out, since no finite run breaks it; `prove` decides it"
+            ));
+        }
         Ok(design)
     }
 

@@ -10,7 +10,7 @@ use warpwright_rtl::policy::Point;
 
 use super::{FAILED, Hardware, counting_bar, print};
 use crate::report::table;
-use warpwright_verify::{Campaign, Finding, Statistics};
+use warpwright_verify::{Campaign, Covers, Finding, Statistics};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -57,6 +57,8 @@ impl Fuzz {
         if has_own && !units.contains(&"chip") {
             units.push("chip");
         }
+        self.hardware.refuse_unused_properties(&campaign.chip, &units)?;
+        super::warn_of_unchecked_statements(&campaign.chip);
         let bar = counting_bar(units.len(), "units");
         let fuzz = |unit| crate::fuzz::fuzz(unit, campaign).inspect(|_| bar.inc(1));
         let unit_stats: Vec<_> = units.into_par_iter().with_max_len(1).map(fuzz).collect();
@@ -65,29 +67,44 @@ impl Fuzz {
     }
 
     fn report(&self, unit_stats: &[Statistics], out: &mut dyn Write) -> io::Result<()> {
-        let row = |Statistics { unit, sizes, cases, cycles, covers, finding }: &Statistics| {
-            let reached = covers.values().filter(|&&reached| reached).count();
+        let share = |all: &Covers| match all.len() {
+            0 => "-".into(),
+            count => format!("{}/{count}", all.values().filter(|&&it| it).count()),
+        };
+        let row = |it: &Statistics| {
+            let Statistics { unit, sizes, cases, cycles, covers, properties, states, finding } = it;
             let cells = [
                 sizes.join(" "),
                 HumanCount(*cases as u64).to_string(),
                 HumanCount(*cycles).to_string(),
-                format!("{reached}/{}", covers.len()),
+                share(covers),
+                share(properties),
+                share(states),
                 if finding.is_some() { "FAILED" } else { "passed" }.into(),
             ];
             (*unit, cells.into())
         };
-        let header = ["unit", "sizes", "cases", "cycles", "covers", "result"];
+        let header =
+            ["unit", "sizes", "cases", "cycles", "covers", "properties", "states", "result"];
         writeln!(out, "seed {}\n\n{}", self.seed, table(&header, unit_stats.iter().map(row)))?;
 
-        let passed = unit_stats.iter().filter(|statistics| statistics.finding.is_none());
-        let missed = passed.flat_map(|statistics| {
-            let missed = statistics.covers.iter().filter(|(_, reached)| !**reached);
-            missed.map(|(name, _)| format!("\n  {}: {name}", statistics.unit))
-        });
-        if let missed = missed.collect::<String>()
-            && !missed.is_empty()
-        {
-            writeln!(out, "\nCovers that no case reached:{missed}")?;
+        let headings = [
+            "Covers that no case reached",
+            "Properties that never applied",
+            "States that no case reached",
+        ];
+        for (list, heading) in headings.into_iter().enumerate() {
+            let passed = unit_stats.iter().filter(|statistics| statistics.finding.is_none());
+            let missed = passed.flat_map(|statistics| {
+                let all = [&statistics.covers, &statistics.properties, &statistics.states][list];
+                let missed = all.iter().filter(|(_, reached)| !**reached);
+                missed.map(|(name, _)| format!("\n  {}: {name}", statistics.unit))
+            });
+            if let missed = missed.collect::<String>()
+                && !missed.is_empty()
+            {
+                writeln!(out, "\n{heading}:{missed}")?;
+            }
         }
         let mut findings = unit_stats.iter().filter_map(|it| Some((it.unit, it.finding.as_ref()?)));
         findings.try_for_each(|(unit, finding)| self.explain(unit, finding, out))
@@ -108,7 +125,14 @@ impl Fuzz {
         writeln!(out, "repeat: warpwright fuzz {unit}{options}")?;
         if let Some((workload, options)) = rerun {
             let workload = quoted(&workload.to_string_lossy());
-            writeln!(out, "the shrunk case alone: warpwright run {workload} {options}")?;
+            let own = self
+                .hardware
+                .options()
+                .into_iter()
+                .filter(|it| ["--props", "-I", "-D"].contains(&it.0));
+            let own: String =
+                own.map(|(name, value)| format!(" {name} {}", quoted(&value))).collect();
+            writeln!(out, "the shrunk case alone: warpwright run {workload} {options}{own}")?;
         }
         Ok(())
     }

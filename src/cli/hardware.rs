@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use warpwright_chip::{
-    Chip, PolicyChoice, PolicyName, Setting, VerilogOptions, hardware, policies,
+    Chip, PolicyChoice, PolicyName, Setting, VerilogOptions, hardware, policies, properties,
 };
 use warpwright_io::InputError;
 use warpwright_rtl::policy::{AnyPolicy, Point};
@@ -33,6 +33,9 @@ pub struct VerilogArgs {
     /// Your own Verilog instead of hw_queue, block_dispatcher, scoreboard, simt_stack or preemption
     #[arg(id = "replaced", long = "unit", value_name = "UNIT=FILE[:PARAMETER=VALUE,...]", value_parser = warpwright_chip::units::parse)]
     pub unit: Vec<(Replaceable, String)>,
+    /// SystemVerilog assertions, with a `bind` for each unit that they are about
+    #[arg(long, value_name = "FILE.sv")]
+    pub props: Vec<PathBuf>,
     /// Look for included files in this folder too
     #[arg(short = 'I', value_name = "DIR")]
     include: Vec<PathBuf>,
@@ -59,13 +62,14 @@ fn define(text: &str) -> Result<String, String> {
 
 impl VerilogArgs {
     pub fn options(&self) -> VerilogOptions {
-        let Self { unit, include, define, source, top } = self;
+        let Self { unit, props, include, define, source, top } = self;
         VerilogOptions {
             include_folders: include.clone(),
             defines: define.clone(),
             sources: source.clone(),
             tops: top.clone(),
             units: unit.clone(),
+            properties: props.clone(),
         }
     }
 }
@@ -86,6 +90,7 @@ impl Hardware {
         }
         policies::check_tops([&chip])?;
         hardware::config(&chip)?;
+        properties::files(&chip.verilog)?;
         Ok(chip)
     }
 
@@ -94,15 +99,18 @@ impl Hardware {
         self.policy.iter().any(|it| it.point == point)
     }
 
-    /// The policy that `--policy` gives `point`; otherwise the chip's own and every named one.
+    /// The policy that `--policy` gives `point`; otherwise the chip's own and every named one. A user's
+    /// assertions are about the chip's own alone.
     pub fn policies(&self, chip: &Chip, point: Point) -> Result<Vec<AnyPolicy>, InputError> {
         let own = policies::of(chip, point)?;
-        let others = policies::all(point).filter(|&it| !self.chooses(point) && it != own);
+        let is_alone = self.chooses(point) || !self.verilog.props.is_empty();
+        let others = policies::all(point).filter(|&it| !is_alone && it != own);
         Ok([own].into_iter().chain(others).collect())
     }
 
     /// The units in `names`, or all of them. With `--policy` or `--unit` they are instead those options' units,
-    /// and any that are named. A named unit has a warp arbiter inside it, so that adds no unit.
+    /// and any that are named. A named unit has a warp arbiter inside it, so that adds no unit. With
+    /// no `names`, the units that `--props` binds to are among them too.
     pub fn units(&self, names: &[String]) -> Result<Vec<&'static str>, InputError> {
         let mut wanted =
             names.iter().map(|name| hardware::unit(name)).collect::<Result<Vec<_>, _>>()?;
@@ -113,13 +121,17 @@ impl Hardware {
             .filter(|&it| names.is_empty() || it != Point::Warp);
         wanted
             .extend(points.map(Point::unit).chain(self.verilog.unit.iter().map(|it| it.0.name())));
+        if names.is_empty() {
+            wanted.extend(properties::bound_units(&self.verilog.options())?);
+        }
         Ok(UNITS.iter().copied().filter(|it| wanted.is_empty() || wanted.contains(it)).collect())
     }
 
     /// The hardware in which `unit` is proved: `config` with each policy replaced by its contract. A
     /// warp arbiter that the command line names stays, and so do the policies that size a user's unit.
+    /// A user's assertions may be about the chip's own policies, so with those all stay.
     pub fn for_proof_of(&self, unit: &str, config: Config) -> Config {
-        if config.replacement_of(unit).is_some() {
+        if config.replacement_of(unit).is_some() || !self.verilog.props.is_empty() {
             return config;
         }
         let mut general = config.with_any_policies(unit);
@@ -152,14 +164,28 @@ impl Hardware {
         Ok(())
     }
 
+    /// Fails if `--props` is given, and none of its assertions is in any of `units`.
+    pub fn refuse_unused_properties(&self, chip: &Chip, units: &[&str]) -> Result<(), InputError> {
+        let bound = properties::bound_units(&chip.verilog)?;
+        if bound.is_empty() || units.iter().any(|it| properties::reach(chip, it).unwrap_or(true)) {
+            return Ok(());
+        }
+        let error = InputError::new(format!(
+            "--props binds to `{}`, which these units do not have",
+            bound.join("`, `")
+        ));
+        Err(error.help("name that unit, or one that has it inside"))
+    }
+
     /// The same options again, each with its value.
     pub fn options(&self) -> Vec<(&'static str, String)> {
-        let VerilogArgs { unit, include, define, source, top } = &self.verilog;
+        let VerilogArgs { unit, props, include, define, source, top } = &self.verilog;
         let path = |it: &PathBuf| it.display().to_string();
         (self.chip.iter().map(|chip| ("--chip", chip.clone())))
             .chain(self.set.iter().map(|setting| ("--set", setting.to_string())))
             .chain(self.policy.iter().map(|it| (it.option(), it.to_string())))
             .chain(unit.iter().map(|(unit, file)| ("--unit", format!("{}={file}", unit.name()))))
+            .chain(props.iter().map(|it| ("--props", path(it))))
             .chain(include.iter().map(|it| ("-I", path(it))))
             .chain(define.iter().map(|it| ("-D", it.clone())))
             .chain(source.iter().map(|it| ("--source", path(it))))

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
-use warpwright_chip::{Chip, hardware};
+use warpwright_chip::{Chip, hardware, properties};
 use warpwright_formal::{Fate, Mutant, MutationOptions, prove, share_killed, try_mutate};
 use warpwright_io::InputError;
 use warpwright_io::time::Time;
@@ -132,6 +132,7 @@ impl Mutate {
         let (chip, mut document) = (self.hardware.chip(None)?, Document::default());
         let (config, mut units) = (hardware::config(&chip)?, self.hardware.units(&self.units)?);
         self.hardware.refuse_composites(&units)?;
+        self.hardware.refuse_unused_properties(&chip, &units)?;
         super::warn_of_unchecked_statements(&chip);
         for point in Point::ALL {
             let is_inside = |unit: &&str| {
@@ -148,18 +149,26 @@ impl Mutate {
         }
         let (pass_mark, mut below) = (self.at_least.map(|it| f64::from(it) / 100.0), Vec::new());
         for unit in units {
-            let (size, mut options) = (
-                Size::for_mutation(unit, self.hardware.for_proof_of(unit, config)),
-                MutationOptions::default(),
-            );
+            let (own, mut options) =
+                (self.hardware.for_proof_of(unit, config), MutationOptions::default());
+            options.only_bound = properties::reach(&chip, unit)?;
+            let size = if options.only_bound {
+                Size::for_bound(unit, own)
+            } else {
+                Size::for_mutation(unit, own)
+            };
             (options.mutants, options.seed) = (self.mutants as usize, self.seed);
             (options.depth, options.time_limit) = (size.depth, self.timeout.into());
             options.pass_mark = pass_mark;
             let bar = counting_bar(0, &format!("mutants of {unit}"));
-            let mutants = try_mutate(&hardware::design(unit, size.config)?, &options, |count| {
-                bar.set_length(count as u64);
-                bar.inc(1);
-            });
+            let mutants = try_mutate(
+                &hardware::checked_design(&chip, unit, size.config)?,
+                &options,
+                |count| {
+                    bar.set_length(count as u64);
+                    bar.inc(1);
+                },
+            );
             bar.finish_and_clear();
             let mutants = match mutants {
                 Ok(mutants) => mutants,
@@ -187,6 +196,9 @@ impl Mutate {
             print_json(&document)?;
         } else if !document.units.is_empty() {
             print(|out| report(&document, out))?;
+            if !chip.verilog.properties.is_empty() {
+                tell("\nIn a unit that --props binds to, only your own assertions count.");
+            }
         }
         for Refuted { unit, size, name, source } in &document.refuted {
             tell(format!(

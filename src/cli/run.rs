@@ -19,8 +19,8 @@ use super::waves::{TimeOrCycle, WaveArgs, default_vcd};
 use super::{FAILED, Hardware, print, print_json, signals, tell};
 use crate::html;
 use crate::plan::Plan;
-use crate::report::{Report, Summary, write_timeline};
-use crate::run::{self, Ending, Outcome, WaveOptions};
+use crate::report::{Report, Summary, text_table, write_timeline};
+use crate::run::{self, Ending, Outcome, WatchedProperty, WaveOptions};
 use crate::workload::Workload;
 
 #[derive(clap::Args)]
@@ -164,8 +164,7 @@ impl Options {
         options: run::Options,
     ) -> Result<Vec<String>, InputError> {
         // The instances around the property, as far down as a partition.
-        let scope: Vec<_> = failure.name.split('.').collect();
-        let scope = scope[..(scope.len() - 1).min(3)].join(".");
+        let scope = failure.scope().split('.').take(3).collect::<Vec<_>>().join(".");
         let waves = WaveOptions {
             path: default_vcd(name),
             scopes: vec![scope],
@@ -213,7 +212,7 @@ impl Options {
             interrupt: signals::interrupt_flag(),
         };
         self.check_output_paths(options.waves.as_ref(), report)?;
-        if self.check {
+        if self.check || !plan.chip.verilog.properties.is_empty() {
             super::warn_of_unchecked_statements(&plan.chip);
         }
         Ok(options)
@@ -280,6 +279,10 @@ pub fn conclude(plan: &Plan, outcome: &Outcome) -> ExitCode {
         .for_each(|diagnosis| tell(format!("\n{}: {diagnosis}", outcome.ending.status())));
     if !outcome.notes.is_empty() {
         tell(format!("\n{}", outcome.notes.join("\n")));
+    }
+    if !outcome.watched.is_empty() {
+        let row = |it: &WatchedProperty| [format!("{}.{}", it.unit, it.name), it.result.into()];
+        tell(format!("\n{}", text_table(["your properties", ""], outcome.watched.iter().map(row))));
     }
     if let (Some(coverage), None) = (&outcome.coverage, &diagnosis) {
         tell(format!("\nchecked: {coverage}"));

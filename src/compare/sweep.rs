@@ -163,7 +163,11 @@ impl<'a> Sweep<'a> {
             .chain(self.verilog.sources.iter().map(|it| &**it))
             .chain(self.chip.map(Path::new))
             .chain(self.subjects.iter().map(|it| &*it.0));
-        let texts = files.flat_map(Source::read).map(|it| it.text().to_owned());
+        let of_properties = warpwright_chip::properties::files(&self.verilog)?
+            .into_iter()
+            .flat_map(|it| it.sources.clone());
+        let texts =
+            files.flat_map(Source::read).chain(of_properties).map(|it| it.text().to_owned());
         let texts: Vec<_> = texts.chain(self.library.iter().map(|it| it.text.clone())).collect();
         let mut points = vec![BTreeMap::new()];
         for Axis { key, values } in self.axes {

@@ -13,7 +13,8 @@ use std::fs;
 
 use rayon::prelude::*;
 use warpwright_chip::policies::fits_any_size;
-use warpwright_chip::{Chip, PolicyChoice, PolicyName};
+use warpwright_chip::{Chip, PolicyChoice, PolicyName, hardware};
+use warpwright_device::Layout;
 use warpwright_hdl::sim::Engine::{Jit, Reference};
 use warpwright_hdl::wave::Window;
 use warpwright_io::InputError;
@@ -23,8 +24,8 @@ use warpwright_verify::case::{Case, mix};
 use warpwright_verify::{Campaign, Finding, Statistics, note};
 
 use self::machine::{STACK_DEPTH, Shape};
-use self::trial::{Trial, WORKLOAD_FILE};
-use crate::run::{Trigger, WaveOptions};
+use self::trial::{Passed, Trial, WORKLOAD_FILE};
+use crate::run::{Trigger, WatchedProperty, WaveOptions};
 
 const STEPS: usize = 80;
 const SHRINK_ATTEMPTS: usize = 600;
@@ -49,6 +50,11 @@ fn fuzz_chip(unit: &'static str, campaign: &Campaign) -> Result<Statistics, Inpu
     if let Some(reason) = Shape::LEAST.occupancy(&shipped).never_fits {
         return Err(InputError::new(format!("no kernel can run on this chip: {reason}")));
     }
+    // A fault in the user's file is an error, and not a failure of the first case.
+    if !shipped.verilog.properties.is_empty() {
+        Layout { chip: &shipped, config: hardware::config(&shipped)?, instances: vec![&shipped] }
+            .build()?;
+    }
     let mut statistics = Statistics::new(unit);
     let own = (&*shipped.name, Some(&shipped), campaign.cases.div_ceil(SHIPPED_SHARE));
     let random = Some(("random", None, 2 * campaign.cases)).filter(|_| fits_any_size(&shipped));
@@ -70,14 +76,34 @@ fn fuzz_chip(unit: &'static str, campaign: &Campaign) -> Result<Statistics, Inpu
                 .covers
                 .iter()
                 .for_each(|(name, &reached)| note(&mut statistics.covers, name, reached));
-            let Ok(cycles) = result else {
+            let Ok(passed) = result else {
                 statistics.finding = Some(explain(trial, number, chip, campaign));
                 return Ok(statistics);
             };
-            statistics.cycles += cycles;
+            statistics.cycles += passed.cycles;
+            note_coverage(&passed, &mut statistics);
         }
     }
     Ok(statistics)
+}
+
+fn note_coverage(Passed { coverage, watched, .. }: &Passed, statistics: &mut Statistics) {
+    let applied = coverage.applied().map(|it| (it, true));
+    for ((unit, name), has_applied) in applied.chain(coverage.never_applied().map(|it| (it, false)))
+    {
+        note(&mut statistics.properties, &format!("{unit}.{name}"), has_applied);
+    }
+    for (unit, state, reached) in coverage.states() {
+        note(&mut statistics.states, &format!("{unit}.{state}"), reached);
+    }
+    for WatchedProperty { unit, name, result } in watched {
+        let all = if result.ends_with("covered") {
+            &mut statistics.covers
+        } else {
+            &mut statistics.properties
+        };
+        note(all, &format!("{unit}.{name}"), ["covered", "held"].contains(result));
+    }
 }
 
 /// Shrinks a failure, and leaves its workload and waveform in a folder of their own.

@@ -18,7 +18,7 @@ use super::machine::{self, Shape};
 use super::ptx;
 use super::reference_interpreter::{self, Memory};
 use crate::plan::Plan;
-use crate::run::{self, Outcome, WaveOptions};
+use crate::run::{self, Outcome, PropertyCoverage, WatchedProperty, WaveOptions};
 use crate::workload::Workload;
 use warpwright_verify::Covers;
 use warpwright_verify::case::Case;
@@ -39,6 +39,19 @@ pub struct Trial {
     /// The part of the case that this trial was made from.
     pub case: Case,
     pub covers: Covers,
+}
+
+#[derive(Debug)]
+pub struct Passed {
+    pub cycles: u64,
+    pub coverage: PropertyCoverage,
+    pub watched: Vec<WatchedProperty>,
+}
+
+impl Passed {
+    fn of(Outcome { cycles, coverage, watched, .. }: Outcome) -> Self {
+        Self { cycles, coverage: coverage.expect("the run was checked"), watched }
+    }
 }
 
 impl Trial {
@@ -139,8 +152,8 @@ impl Trial {
         Ok(workload)
     }
 
-    /// Returns the cycles that the run took, or what went wrong in it.
-    pub fn run(&self, engine: Engine, waves: Option<WaveOptions>) -> Result<u64, String> {
+    /// Returns the outcome of a run in which all is well, or else what went wrong.
+    pub fn run(&self, engine: Engine, waves: Option<WaveOptions>) -> Result<Passed, String> {
         let max_cycles = Some(self.max_cycles());
         let options = run::Options {
             engine,
@@ -155,7 +168,7 @@ impl Trial {
             let (mut plan, memory) = Plan::new(self.parse()?, self.chip.clone())?;
             self.policies.iter().for_each(|it| it.install(&mut plan.config));
             let outcome = run::run(&mut plan, memory, &options, |_, _| {})?;
-            Ok(self.check_outcome(&plan, &outcome).map_or(Ok(outcome.cycles), Err))
+            Ok(self.check_outcome(&plan, &outcome).map_or(Ok(Passed::of(outcome)), Err))
         };
         match catch_unwind(AssertUnwindSafe(run)) {
             Ok(result) => result.unwrap_or_else(|refusal| Err(refusal.to_string())),

@@ -27,6 +27,10 @@ pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Res
     write_page(comparison, &[include_str!("page/comparison.js")], "showComparison", out)
 }
 
+pub fn write_proofs(proofs: &impl Serialize, out: &mut dyn Write) -> io::Result<()> {
+    write_page(proofs, &[include_str!("page/proofs.js")], "showProofs", out)
+}
+
 /// `show` is the function in `scripts` that is given the data.
 fn write_page(
     data: &impl Serialize,

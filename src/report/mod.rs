@@ -36,7 +36,7 @@ use self::lines::Line;
 use self::op::OpReport;
 use self::sharing::{ContextReport, DeadlineReport, Sharing, SwitchReport};
 use crate::plan::Plan;
-use crate::run::{Ending, Outcome};
+use crate::run::{Ending, Outcome, WatchedProperty};
 use crate::workload::Action;
 use warpwright_isa::LANES;
 use warpwright_memory::{L1Counts, Traffic};
@@ -76,6 +76,8 @@ pub struct Report<'a> {
     lines: Vec<Line>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     stray_loads: Vec<StrayLoadReport<'a>>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    properties: &'a [WatchedProperty],
 }
 
 /// One instruction's loads from just outside an allocation.
@@ -322,6 +324,7 @@ impl<'a> Report<'a> {
                 .iter()
                 .map(|it| StrayLoadReport::new(it, plan))
                 .collect(),
+            properties: &outcome.watched,
             ops: Ops { plan, outcome, with_spans },
             events: records.iter().enumerate().map(event).collect(),
             contexts: sharing.contexts(),

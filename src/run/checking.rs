@@ -3,62 +3,130 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde::Serialize;
 use warpwright_hdl::sim::Simulator;
 
 use super::{Ending, Run};
 
 const LINE_WIDTH: usize = 100;
 
-/// Which properties applied in a run. A property applies in a cycle in which its antecedent holds.
-/// One that never applied in any instance of its unit says nothing about the run.
+/// Which properties applied in a run, and which states the state machines were in. A property applies
+/// in a cycle in which its antecedent holds. One that never applied in any instance of its unit says
+/// nothing about the run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PropertyCoverage(BTreeMap<(String, String), bool>);
+pub struct PropertyCoverage {
+    properties: ByUnit,
+    states: ByUnit,
+}
+
+/// By unit and name: whether any instance has seen it.
+type ByUnit = BTreeMap<(String, String), bool>;
+
+fn by_unit<'a>(seen: impl IntoIterator<Item = (&'a str, String, bool)>) -> ByUnit {
+    let mut merged = ByUnit::new();
+    for (unit, name, is_seen) in seen {
+        *merged.entry((unit.into(), name)).or_default() |= is_seen;
+    }
+    merged
+}
+
+fn matching(all: &ByUnit, seen: bool) -> impl Iterator<Item = (&str, &str)> {
+    let matching = all.iter().filter(move |&(_, &it)| it == seen);
+    matching.map(|((unit, name), _)| (unit.as_str(), name.as_str()))
+}
 
 impl PropertyCoverage {
     pub(super) fn of(simulator: &Simulator) -> Self {
-        let mut properties = BTreeMap::new();
-        for (unit, name, has_applied) in simulator.applied() {
-            *properties.entry((unit.into(), name.into())).or_default() |= has_applied;
+        let states = simulator.states().into_iter();
+        Self {
+            properties: by_unit(
+                simulator.applied().map(|(unit, name, it)| (unit, name.into(), it)),
+            ),
+            states: by_unit(
+                states.map(|(unit, register, state, it)| (unit, format!("{register}={state}"), it)),
+            ),
         }
-        Self(properties)
     }
 
     /// The unit and the name of each property that applied, in alphabetical order.
     pub fn applied(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.matching(true)
+        matching(&self.properties, true)
     }
 
     /// The unit and the name of each property that never applied, in alphabetical order.
     pub fn never_applied(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.matching(false)
+        matching(&self.properties, false)
     }
 
-    fn matching(&self, applied: bool) -> impl Iterator<Item = (&str, &str)> {
-        let matching = self.0.iter().filter(move |&(_, &it)| it == applied);
-        matching.map(|((unit, name), _)| (unit.as_str(), name.as_str()))
+    /// Each unit with each of its states, such as `mode=Saving`, and whether the run reached it.
+    pub fn states(&self) -> impl Iterator<Item = (&str, &str, bool)> {
+        self.states.iter().map(|((unit, name), &it)| (unit.as_str(), name.as_str(), it))
     }
+}
+
+/// Writes how many of `all` were seen, and lists the others.
+fn summarise(f: &mut fmt::Formatter, all: &ByUnit, [seen, unseen]: [&str; 2]) -> fmt::Result {
+    let missing: Vec<_> = matching(all, false).collect();
+    write!(f, "{} of {} {seen}", all.len() - missing.len(), all.len())?;
+    if !missing.is_empty() {
+        write!(f, "; {unseen}:")?;
+    }
+    for of_unit in missing.chunk_by(|a, b| a.0 == b.0) {
+        let mut line = format!("  {}:", of_unit[0].0);
+        for (_, name) in of_unit {
+            // A property may be the user's, and have any name.
+            let name = name.escape_debug().to_string();
+            if line.len() + name.len() >= LINE_WIDTH {
+                write!(f, "\n{}", std::mem::replace(&mut line, "   ".into()))?;
+            }
+            line = format!("{line} {name}");
+        }
+        write!(f, "\n{line}")?;
+    }
+    Ok(())
 }
 
 impl fmt::Display for PropertyCoverage {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let idle: Vec<_> = self.never_applied().collect();
-        write!(f, "{} of {} properties applied", self.applied().count(), self.0.len())?;
-        if !idle.is_empty() {
-            write!(f, "; these never did:")?;
-        }
-        for of_unit in idle.chunk_by(|a, b| a.0 == b.0) {
-            let mut line = format!("  {}:", of_unit[0].0);
-            for (_, name) in of_unit {
-                // A property may be the user's, and have any name.
-                let name = name.escape_debug().to_string();
-                if line.len() + name.len() >= LINE_WIDTH {
-                    write!(f, "\n{}", std::mem::replace(&mut line, "   ".into()))?;
-                }
-                line = format!("{line} {name}");
+        summarise(f, &self.properties, ["properties applied", "these never did"])?;
+        writeln!(f)?;
+        summarise(f, &self.states, ["states were reached", "these never were"])
+    }
+}
+
+/// What became of a statement that a user has bound to a unit, over all instances of that unit.
+#[derive(Debug, Serialize)]
+pub struct WatchedProperty {
+    pub unit: String,
+    pub name: String,
+    pub result: &'static str,
+}
+
+impl WatchedProperty {
+    pub(super) fn all(simulator: &Simulator, ending: &Ending) -> Vec<Self> {
+        let mut all = Vec::<(String, &str, bool, bool)>::new();
+        for (unit, name, has_applied, is_cover) in simulator.bound_properties() {
+            match all.iter_mut().find(|it| (&it.0, it.1) == (&unit, name)) {
+                Some(known) => known.2 |= has_applied,
+                None => all.push((unit, name, has_applied, is_cover)),
             }
-            write!(f, "\n{line}")?;
         }
-        Ok(())
+        let watched = |(unit, name, has_applied, is_cover): (String, &str, _, _)| {
+            let is_it = |scope: &str| scope.trim_end_matches(char::is_numeric).ends_with(&unit);
+            let result = match (ending, is_cover, has_applied) {
+                (Ending::PropertyFailed(it), ..)
+                    if it.name.strip_suffix(&format!(".{name}")).is_some_and(is_it) =>
+                {
+                    "failed"
+                }
+                (_, true, true) => "covered",
+                (_, true, false) => "not covered",
+                (_, false, true) => "held",
+                (_, false, false) => "never applied",
+            };
+            Self { unit, name: name.into(), result }
+        };
+        all.into_iter().map(watched).collect()
     }
 }
 

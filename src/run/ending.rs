@@ -114,6 +114,7 @@ impl Ending {
             Self::Mismatch(buffers) => {
                 buffers.iter().map(Mismatch::to_string).collect::<Vec<_>>().join("\n")
             }
+            Self::PropertyFailed(failure) if failure.is_bound() => failure.to_string(),
             Self::PropertyFailed(failure)
                 if let Some(point) = failure.name.split('.').find_map(Point::of_unit) =>
             {

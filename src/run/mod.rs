@@ -13,7 +13,7 @@ mod waves;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use checking::PropertyCoverage;
+pub use checking::{PropertyCoverage, WatchedProperty};
 pub use ending::Ending;
 pub use outcome::Outcome;
 pub use timing::Selection;

@@ -11,7 +11,7 @@ use warpwright_lanes::MAX_PRINTED_BYTES;
 use warpwright_memory::L1Counts;
 
 use super::record::Records;
-use super::{Ending, OpRecord, PropertyCoverage, Run, Waves};
+use super::{Ending, OpRecord, PropertyCoverage, Run, WatchedProperty, Waves};
 use crate::plan::Plan;
 use crate::workload::Mismatch;
 
@@ -39,6 +39,7 @@ pub struct Outcome {
     pub contention: Contention,
     /// Property coverage, if properties were checked. It is not part of the report.
     pub coverage: Option<PropertyCoverage>,
+    pub watched: Vec<WatchedProperty>,
     /// Issues and stalls by PC, if they were counted.
     pub lines: BTreeMap<u32, InstructionCounters>,
     /// Empty unless `Options::follow` was set.
@@ -111,8 +112,13 @@ impl Run {
             (!wrong.is_empty()).then_some(Ending::Mismatch(wrong)),
         ];
         let mut failures = gravest_first.into_iter().flatten();
+        let simulator = self.driver.device.simulator();
+        let unmet =
+            || simulator.check_liveness(cycles.saturating_sub(1)).err().map(Ending::PropertyFailed);
+        let ending = failures.next().or_else(unmet).unwrap_or(Ending::Finished);
         let mut outcome = Outcome {
-            ending: failures.next().unwrap_or(Ending::Finished),
+            watched: WatchedProperty::all(simulator, &ending),
+            ending,
             other_failures: failures.collect(),
             hung,
             shortages,
@@ -123,7 +129,7 @@ impl Run {
             active_sm_cycles,
             l1_by_warp,
             contention,
-            coverage: is_checked.then(|| PropertyCoverage::of(self.driver.device.simulator())),
+            coverage: is_checked.then(|| PropertyCoverage::of(simulator)),
             lines,
             history,
             printed: String::from_utf8_lossy(&printed).into(),

@@ -208,7 +208,7 @@ fn a_macros_statement_is_named_if_it_is_left_out_and_fails_strict() {
 #[test]
 #[ignore = "needs Yosys"]
 fn a_statement_that_cannot_be_checked_is_refused_or_named() {
-    let concurrent = "assert property (@(posedge clk) request[1] until grant[1]);";
+    let concurrent = "assert property (@(posedge clk) accept_on (accept) request[1]);";
     let folder = with_arbiter(&format!("{LOWEST}\n`ifdef FORMAL\n{concurrent}\n`endif"));
     for command in ["prove", "mutate"] {
         let Finished { code, stderr, .. } = folder.on_arbiter(command);

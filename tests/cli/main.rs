@@ -145,7 +145,10 @@ impl Folder {
     }
 
     fn finish(&self, command: &mut Command) -> Finished {
-        let output = command.current_dir(&self.0).output().unwrap();
+        // No test may take its verdicts from another, or leave any in the user's own cache.
+        let cache = TempDir::new().unwrap();
+        let output =
+            command.current_dir(&self.0).env("XDG_CACHE_HOME", cache.path()).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Finished {
             code: output.status.code().unwrap(),

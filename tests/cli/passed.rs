@@ -20,7 +20,7 @@ const SHARED_SOURCES: [&str; 12] = [
     "rtl_models/src/messages.rs",
     "rtl_models/src/policy",
     "crates/verify/src/proof_size.rs",
-    "src/cli/prove.rs",
+    "src/cli/prove",
     "src/cli/mutate.rs",
 ];
 

@@ -10,7 +10,7 @@ use warpwright_rtl::{Config, MAX_POOLS, Timing, UNITS};
 
 use warpwright_yosys::Undefined;
 
-use crate::{Chip, WARP_SIZE, policies, units};
+use crate::{Chip, WARP_SIZE, policies, properties, units};
 
 /// The registers of a warp whose threads have 32 each.
 const BURST_BYTES: usize = 4096;
@@ -44,6 +44,11 @@ pub fn unit(name: &str) -> Result<&'static str, InputError> {
 pub fn design(unit: &str, config: Config) -> Result<Design, InputError> {
     let built = warpwright_rtl::design(unit, config).expect("the unit's name was checked");
     built.map_err(unbuildable)
+}
+
+/// As [`design`], with the user's assertions.
+pub fn checked_design(chip: &Chip, unit: &str, config: Config) -> Result<Design, InputError> {
+    properties::bind(chip, design(unit, config)?, properties::Assumptions::Checked)
 }
 
 pub fn unbuildable(errors: BuildErrors) -> InputError {

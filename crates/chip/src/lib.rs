@@ -11,6 +11,7 @@ mod mig;
 pub mod occupancy;
 pub mod policies;
 pub mod policy_name;
+pub mod properties;
 mod setting;
 mod spelling;
 #[cfg(test)]

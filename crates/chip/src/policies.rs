@@ -58,6 +58,7 @@ pub fn usable_at(point: Point) -> impl Iterator<Item = AnyPolicy> {
 /// Whether the chip's hardware builds at any size. A user's Verilog need only fit its own chip.
 pub fn fits_any_size(chip: &Chip) -> bool {
     chip.verilog.units.is_empty()
+        && chip.verilog.properties.is_empty()
         && Point::ALL.iter().all(|&point| chip.policy(point).file().is_none())
 }
 

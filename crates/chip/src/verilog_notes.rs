@@ -56,7 +56,8 @@ pub fn unchecked_statements(chip: &Chip) -> Vec<String> {
             )
         })
     };
-    loaded(chip, Undefined::Zero).into_iter().filter_map(warning).collect()
+    let of_modules = loaded(chip, Undefined::Zero).into_iter().filter_map(warning);
+    of_modules.chain(crate::properties::unbound_modules(chip)).collect()
 }
 
 /// A warning for each Verilog module of the chip that has registers which start undefined.

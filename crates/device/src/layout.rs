@@ -1,6 +1,6 @@
 //! The hardware of a device, which its chip file and its division into MIG instances decide.
 
-use warpwright_chip::{Chip, hardware};
+use warpwright_chip::{Chip, hardware, properties};
 use warpwright_hdl::Design;
 use warpwright_io::InputError;
 use warpwright_rtl::Config;
@@ -17,6 +17,9 @@ pub struct Layout<'a> {
 impl Layout<'_> {
     pub fn build(&self) -> Result<(Design, ChipPorts), InputError> {
         let configs = self.instances.iter().map(|chip| hardware::for_instance(self.config, chip));
-        Design::build("chip", partitioned::Chip(configs.collect())).map_err(hardware::unbuildable)
+        let chip = partitioned::Chip(configs.collect());
+        let (design, ports) = Design::build("chip", chip).map_err(hardware::unbuildable)?;
+        properties::require_units(self.chip, &design)?;
+        Ok((properties::bind(self.chip, design, properties::Assumptions::Checked)?, ports))
     }
 }

@@ -10,6 +10,7 @@ use crate::terminal::printable;
 
 /// Names are compared on this many letters only, because the comparison takes quadratic time.
 const COMPARED_LETTERS: usize = 200;
+const SUGGESTIONS: usize = 4;
 
 /// What kind of thing has gone wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +89,19 @@ impl InputError {
                 .help(format!("choose from {}", valid.join(", ")))
                 .nearest(nearest(name, valid)),
             _ => error.nearest(most_similar(name, valid)),
+        }
+    }
+
+    /// Suggests the few of the `valid` names that are most like `name`.
+    pub fn nearest_of<'a>(self, name: &str, valid: impl IntoIterator<Item = &'a str>) -> Self {
+        let mut ranked: Vec<_> = valid.into_iter().map(|it| (similarity(name, it), it)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let names: Vec<_> =
+            ranked.iter().take(SUGGESTIONS).map(|it| format!("`{}`", it.1)).collect();
+        if names.is_empty() {
+            self
+        } else {
+            self.help(format!("the nearest are {}", names.join(", ")))
         }
     }
 

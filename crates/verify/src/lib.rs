@@ -8,9 +8,9 @@
 pub mod case;
 mod models;
 pub mod proof_size;
-mod replacement;
 mod rig;
 mod sizes;
+mod solver_driven;
 mod unit;
 
 use std::path::PathBuf;
@@ -84,6 +84,9 @@ pub struct Statistics {
     pub cases: usize,
     pub cycles: u64,
     pub covers: Covers,
+    /// Whether each property has applied, and each state of a state machine has been reached.
+    pub properties: Covers,
+    pub states: Covers,
     /// The failure that ended the unit's run.
     pub finding: Option<Finding>,
 }
@@ -105,7 +108,17 @@ pub struct Finding {
 
 impl Statistics {
     pub fn new(unit: &'static str) -> Self {
-        Self { unit, sizes: Vec::new(), cases: 0, cycles: 0, covers: Covers::new(), finding: None }
+        let (covers, properties, states) = Default::default();
+        Self {
+            unit,
+            sizes: Vec::new(),
+            cases: 0,
+            cycles: 0,
+            covers,
+            properties,
+            states,
+            finding: None,
+        }
     }
 }
 
@@ -123,7 +136,7 @@ impl Campaign {
 
     pub fn fuzz_unit(&self, unit: &'static str) -> Result<Statistics, InputError> {
         if self.chip.verilog.units.iter().any(|it| it.0.name() == unit) {
-            return replacement::fuzz(unit, self);
+            return solver_driven::fuzz(unit, self);
         }
         let fuzzer = FUZZERS.iter().find(|(name, _)| *name == unit);
         fuzzer.ok_or_else(|| InputError::new(format!("`{unit}` has no fuzzer")))?.1(unit, self)

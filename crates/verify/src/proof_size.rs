@@ -13,6 +13,34 @@ const LEAF_DEPTH: usize = 12;
 const POLICY_DEPTH: usize = 8;
 const LEAF_MUTANT_DEPTH: usize = 4;
 
+/// Each unit that has others inside it, with those.
+const PARENTS: [(&str, &str); 10] = [
+    ("queue_arbiter", "queue_policy"),
+    ("grid_scheduler", "grid_policy"),
+    ("block_dispatcher", "placement_policy"),
+    ("runlist", "runlist_policy"),
+    ("preemption_control", "preemption_policy"),
+    (
+        "hw_context",
+        "stream_map hw_queue events queue_arbiter grid_scheduler child_scheduler block_dispatcher cluster_placer cluster_barrier",
+    ),
+    ("front_end", "hw_context runlist engine_arbiter"),
+    (
+        "partition",
+        "warp_table scoreboard async_groups arbiter progress_guard simt_stack convergence",
+    ),
+    (
+        "sm",
+        "partition allocator barrier named_barriers block_timer tensor_allocator lsu_arbiter wakeup preemption preemption_control throttle",
+    ),
+    ("chip", "front_end sm"),
+];
+
+/// The unit that drives the inputs of `unit`, and so must keep its input rules.
+pub fn parent_of(unit: &str) -> Option<&'static str> {
+    PARENTS.iter().find(|it| it.1.split(' ').any(|it| it == unit)).map(|it| it.0)
+}
+
 pub struct Size {
     pub config: Config,
     /// The cycles that a bounded check covers.
@@ -41,6 +69,15 @@ impl Size {
                 let depth = if Self::is_users(unit, &chip) { POLICY_DEPTH } else { LEAF_DEPTH };
                 Self { config: chip, depth, is_composite: false, is_fallback: false }
             }
+        }
+    }
+
+    /// A user's assertions are about the chip as it is, so they are checked at its size where that is
+    /// in reach: in any unit but those that have a part for every SM and every stream.
+    pub fn for_bound(unit: &str, chip: Config) -> Self {
+        match Self::for_proof(unit, chip) {
+            size if ["hw_context", "front_end", "chip"].contains(&unit) => size,
+            size => Self { config: chip, depth: size.depth.min(LEAF_MUTANT_DEPTH), ..size },
         }
     }
 

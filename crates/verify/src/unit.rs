@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
-use warpwright_chip::GRANULARITIES;
-use warpwright_hdl::sim::Engine;
+use warpwright_chip::{Chip, GRANULARITIES, hardware, properties};
+use warpwright_hdl::sim::{Engine, Simulator};
 use warpwright_hdl::wave::SaveFile;
 use warpwright_hdl::{Bench, Design, Module};
 use warpwright_io::InputError;
@@ -16,7 +16,7 @@ use warpwright_rtl::{Config, Granularity, Reconvergence};
 use super::case::{Case, Choices, mix};
 use super::rig::{Rig, note};
 use super::sizes::{self, Size};
-use super::{Campaign, Finding, Statistics};
+use super::{Campaign, Finding, Statistics, proof_size, solver_driven};
 
 /// Shrinking a case simulates at most about this many cycles.
 const SHRINK_CYCLES: usize = 1_000_000;
@@ -66,19 +66,23 @@ pub fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Statist
     let mut statistics = Statistics::new(unit);
     for Size { name, config, cycles } in sizes::all(&campaign.chip)? {
         statistics.sizes.push(name.clone());
-        for (variant, config) in variants(M::VARIES, config, campaign) {
-            let mut tester = Tester::<M>::new(unit, config)?;
+        let mut variants = variants(M::VARIES, config, campaign);
+        if !campaign.chip.verilog.properties.is_empty() {
+            // A user's assertions are about the chip as it is.
+            variants.retain(|it| it.1 == config);
+            if variants.is_empty() || needs_a_solver(unit, config, campaign)? {
+                return solver_driven::fuzz(unit, campaign);
+            }
+        }
+        for (variant, config) in variants {
+            let mut tester = Tester::<M>::new(unit, config, &campaign.chip)?;
             for number in 0..campaign.cases {
                 let case = Case::new(mix((campaign.seed, unit, &name, number)), cycles);
                 let failed = tester.run(&case).err();
                 statistics.cases += 1;
                 statistics.cycles +=
                     failed.as_ref().map_or(cycles, |it| it.case.steps.len()) as u64;
-                for (path, reached) in tester.rig.bench.simulator().covers() {
-                    // A cover reached in one instance counts for all its numbered siblings.
-                    let path = path.split('.').map(|it| it.trim_end_matches(char::is_numeric));
-                    note(&mut statistics.covers, &path.collect::<Vec<_>>().join("."), reached);
-                }
+                note_coverage(tester.rig.bench.simulator(), &mut statistics);
                 if let Some(failed) = failed {
                     let place = format!("at size {name}{variant}");
                     statistics.finding =
@@ -96,6 +100,32 @@ pub fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Statist
         }
     }
     Ok(statistics)
+}
+
+/// A model's stimulus knows nothing of a user's assumptions, and may break one at once. The solver keeps
+/// them, but is too slow for a unit that joins others.
+fn needs_a_solver(unit: &str, config: Config, campaign: &Campaign) -> Result<bool, InputError> {
+    let design = hardware::checked_design(&campaign.chip, unit, config)?;
+    Ok(design.has_bound_assumptions() && !proof_size::Size::for_proof(unit, config).is_composite)
+}
+
+fn note_coverage(simulator: &Simulator, statistics: &mut Statistics) {
+    for (path, reached) in simulator.covers() {
+        // A cover reached in one instance counts for all its numbered siblings.
+        let is_users = simulator.bound_properties().any(|it| path.ends_with(it.1));
+        let merged = path.split('.').map(|it| it.trim_end_matches(char::is_numeric));
+        let merged = if is_users { path.clone() } else { merged.collect::<Vec<_>>().join(".") };
+        note(&mut statistics.covers, &merged, reached);
+    }
+    for (unit, name, has_applied) in simulator.applied() {
+        note(&mut statistics.properties, &format!("{unit}.{name}"), has_applied);
+    }
+    for (unit, name, has_applied, _) in simulator.bound_properties().filter(|it| !it.3) {
+        note(&mut statistics.properties, &format!("{unit}.{name}"), has_applied);
+    }
+    for (unit, register, state, reached) in simulator.states() {
+        note(&mut statistics.states, &format!("{unit}.{register}={state}"), reached);
+    }
 }
 
 fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String, Config)> {
@@ -175,9 +205,10 @@ struct Failed {
 }
 
 impl<M: Model> Tester<M> {
-    fn new(unit: &str, config: Config) -> Result<Self, InputError> {
+    fn new(unit: &str, config: Config, chip: &Chip) -> Result<Self, InputError> {
         let (design, ports) = Design::build(unit, M::unit(config))
             .map_err(|errors| InputError::new(format!("`{unit}` does not build:\n{errors}")))?;
+        let design = properties::bind(chip, design, properties::Assumptions::Discarding)?;
         Ok(Self { config, ports, rig: Rig::new(Bench::of(&design, Engine::Jit, 0)) })
     }
 

@@ -78,6 +78,7 @@ impl Reading {
                 place: place.clone(),
                 conditions: Vec::new(),
                 holds: agreement,
+                is_liveness: false,
             });
         }
         Ok(self)

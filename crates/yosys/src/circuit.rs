@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rustc_hash::{FxHashMap, FxHashSet};
 use warpwright_hdl::{Bit, Bits, Reg, Scope, all, any, mux};
 use warpwright_io::{InputError, Place};
+use warpwright_sva::Fairness;
 
 use crate::checking::{PICKED, Reading};
 use crate::files::Files;
@@ -251,8 +252,13 @@ impl Circuit {
                 it.conditions.iter().map(|&(net, set)| if set { bit(net) } else { !bit(net) });
             all(conditions.chain(restart.map(|it| !it)))
         };
-        let assumptions: Vec<_> =
-            self.statements.iter().filter(|it| it.kind == Kind::Assume).collect();
+        let (fair, assumptions): (Vec<&Statement>, Vec<_>) = self
+            .statements
+            .iter()
+            .filter(|it| it.kind == Kind::Assume)
+            .partition(|it| it.is_liveness);
+        let waits = |it: &Statement| applies(it) & !bit(it.holds);
+        let fairness = Fairness::new(m, "fairness.", &Vec::from_iter(fair.into_iter().map(waits)));
         let is_assumed = (!assumptions.is_empty()).then(|| {
             let was_broken = m.flag(names.claim("an_assumption_was_broken"), false);
             let is_broken =
@@ -265,6 +271,10 @@ impl Circuit {
             m.written_at(&it.place.to_string(), || {
                 let narrowed = all([applies(it)].into_iter().chain(is_assumed));
                 match it.kind {
+                    Kind::Assert if it.is_liveness => {
+                        fairness.assert_end_of(m, &name, narrowed, narrowed & waits(it))
+                    }
+                    Kind::Assume if it.is_liveness => {}
                     Kind::Assert => m.assert(name).given(narrowed).holds(bit(it.holds)),
                     Kind::Cover => m.cover(name, narrowed & bit(it.holds)),
                     Kind::Assume if checks_assumptions && !self.reads_a_pick(it) => {

@@ -26,6 +26,8 @@ pub struct VerilogOptions {
     pub tops: Vec<String>,
     /// Units, each with the file that stands in for it and that file's parameters.
     pub units: Vec<(Replaceable, String)>,
+    /// Files of assertions that are bound to units.
+    pub properties: Vec<PathBuf>,
 }
 
 /// A main file, the other sources, and the files that they name under any condition.

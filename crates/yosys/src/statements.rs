@@ -7,6 +7,7 @@ use crate::circuit::CLOCK;
 use crate::files::Files;
 use crate::files::line_of;
 use crate::netlist::{Cell, Module, Net, ONE, ZERO};
+use crate::sva::LIVENESS;
 
 /// Run before `flatten`, which mixes an instance's place into a cell's. Yosys 0.23 puts registers in
 /// front of a clocked statement, and those must be told from the user's own before they are merged.
@@ -31,6 +32,8 @@ pub struct Statement {
     /// The statement applies while all of these nets have these values.
     pub conditions: Vec<(Net, bool)>,
     pub holds: Net,
+    /// The statement says only that `holds` is never clear for ever.
+    pub is_liveness: bool,
 }
 
 impl Statement {
@@ -59,17 +62,23 @@ pub fn extract(module: &mut Module, files: &Files) -> Result<Vec<Statement>, Inp
             Some("assume") => (Kind::Assume, "assumption"),
             Some("cover") => (Kind::Cover, "cover"),
             _ => {
-                let error = place.error("a property with `s_eventually` is not supported");
-                return Err(error.help("count the cycles, and assert a bound on the count"));
+                let error = place.error("this `s_eventually` has no clock of its own");
+                return Err(
+                    error.help("write it outside any `always` block, after `@(posedge clk)`")
+                );
             }
         };
         let (conditions, holds) = timing.of(cell, kind).map_err(|error| error.at(&place))?;
-        let name = if label.contains('$') {
-            format!("{noun}_on_line_{}", place.line())
-        } else {
-            label.clone()
+        let of_liveness = label
+            .split_once(LIVENESS)
+            .and_then(|(scope, rest)| Some((scope, rest.split_once('_')?.1)));
+        let name = match of_liveness.unwrap_or(("", label)) {
+            (_, own) if own.is_empty() || label.contains('$') => {
+                format!("{noun}_on_line_{}", place.line())
+            }
+            (scope, own) => format!("{scope}{own}"),
         };
-        Ok(Statement { kind, name, place, conditions, holds })
+        Ok(Statement { kind, name, place, conditions, holds, is_liveness: of_liveness.is_some() })
     };
     let mut statements = cells.iter().map(statement).collect::<Result<Vec<_>, _>>()?;
     statements.sort_by_cached_key(|it| it.place.line());

@@ -30,6 +30,9 @@ pub struct MutationOptions {
     /// A pass mark: the share to kill of the mutants that are not proved equivalent. Once it is
     /// reached, the hard mutants get no more time, so some may survive that could be killed.
     pub pass_mark: Option<f64>,
+    /// Only the assertions that a user has bound to the design can kill a mutant.
+    #[doc(hidden)]
+    pub only_bound: bool,
 }
 
 /// With a pass mark, each round retries the mutants that are left. These divide the time limit.
@@ -38,7 +41,14 @@ const ROUNDS: [u32; 5] = [256, 64, 16, 4, 1];
 impl Default for MutationOptions {
     fn default() -> Self {
         let time_limit = Duration::from_secs(20);
-        Self { mutants: usize::MAX, seed: 0, depth: 10, time_limit, pass_mark: None }
+        Self {
+            mutants: usize::MAX,
+            seed: 0,
+            depth: 10,
+            time_limit,
+            pass_mark: None,
+            only_bound: false,
+        }
     }
 }
 

@@ -164,8 +164,13 @@ impl<'a> Trials<'a> {
     fn trial(&self, fault: &Fault) -> Trial {
         let mut miter = Miter::new(&self.original, fault, true);
         let reached = |term: TermId| Some(miter.copies[term]).filter(|&copy| copy != term);
-        let failures = self.properties.iter().filter_map(|p| reached(p.goal_fails)).collect();
-        let everywhere: Vec<_> = self.properties.iter().filter_map(|p| reached(p.fails)).collect();
+        let is_bound = |index: usize| self.original.system.properties[index].bound.is_some();
+        let killers = self
+            .properties
+            .iter()
+            .filter(|it| !self.options.only_bound || it.property.is_some_and(is_bound));
+        let failures = killers.clone().filter_map(|p| reached(p.goal_fails)).collect();
+        let everywhere: Vec<_> = killers.filter_map(|p| reached(p.fails)).collect();
         let (any_failure, legal_for_mutant) =
             (miter.model.any(everywhere), miter.copies[self.original.legal]);
         let cone = miter.model.cone([

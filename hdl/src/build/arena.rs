@@ -89,6 +89,11 @@ impl Arena {
         self.current().def = def;
     }
 
+    /// Puts the copy that is open in the place of its original.
+    pub fn close_copy(&mut self, module: usize) {
+        self.modules[module] = self.open.pop().expect("a module is open").def;
+    }
+
     pub fn close_module(&mut self, built: Box<dyn Any>) -> usize {
         for (line, name) in self.undriven() {
             self.error(line, format!("`{name}` is never driven"));

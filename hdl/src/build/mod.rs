@@ -1,7 +1,7 @@
 //! The builder: `Copy` handles into a thread-local arena that becomes the netlist.
 
 mod advice;
-mod arena;
+pub mod arena;
 pub mod bits;
 pub mod bundle;
 pub mod control;
@@ -13,7 +13,7 @@ pub mod open_ports;
 mod operators;
 mod origin;
 pub mod property;
-mod restart;
+pub mod restart;
 pub mod scope;
 pub mod shape;
 pub mod state;

@@ -222,6 +222,7 @@ impl Claim {
                 simulated,
                 is_always_checked,
                 measure,
+                bound: None,
             };
             arena.current().def.properties.push(property);
         });

@@ -10,7 +10,7 @@ use crate::netlist::*;
 use crate::{Bit, Mem, Operand, Reg, when};
 
 /// The input that restarts an instance. The `$` keeps it apart from the module's own names.
-const RESTART: &str = "restart$";
+pub const RESTART: &str = "restart$";
 
 impl Scope {
     /// In cycles with `condition`, returns all state that the module has declared so far to its

@@ -26,7 +26,7 @@ pub trait Module: PartialEq + 'static {
 }
 
 /// The builder for one module. A method that takes a shape or a value also takes a record of them.
-pub struct Scope(pub(super) PhantomData<*const ()>);
+pub struct Scope(pub(crate) PhantomData<*const ()>);
 
 /// An input of the module that is being built, which has it only if some logic asks for it.
 #[track_caller]

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::*;
 use crate::build::error::BuildError;
+use crate::build::shape::Format;
 use crate::netlist::*;
 
 /// Flattens `top` and, once each, the registered and remote modules under it.
@@ -24,8 +25,9 @@ struct Flattener<'a> {
     borrowed: FxHashMap<CellId, (usize, usize)>,
     /// Cells that remote instances share: by the guard and the value that they are written with.
     messages: FxHashMap<(Option<GuardId>, NodeId), CellId>,
-    /// For each property: its frame and, if it is simulated, the write that records its antecedent.
-    antecedents: Vec<(usize, Option<usize>)>,
+    /// For each property: its frame, the write that records its antecedent if it is simulated, and
+    /// whether every run records that.
+    antecedents: Vec<(usize, Option<usize>, bool)>,
 }
 
 /// Where one frame's nodes, guards and stores start in the island.
@@ -72,6 +74,7 @@ impl<'a> Flattener<'a> {
         this.keep_outputs(registered)?;
         this.add_probes();
         this.add_mentions();
+        this.add_state_marks();
         this.lay_out();
         let island = Arc::new(this.island);
         this.done.insert(module, island.clone());
@@ -135,9 +138,9 @@ impl<'a> Flattener<'a> {
             polarity: guard.polarity,
         }));
         let index = frames.len();
-        let (members, probes, marks, applied) = Default::default();
+        let (members, probes, marks, applied, states) = Default::default();
         let first_node = origin.node;
-        frames.push(Frame { module, path, first_node, members, probes, marks, applied });
+        frames.push(Frame { module, path, first_node, members, probes, marks, applied, states });
 
         self.island.rare.extend(def.rare.iter().map(|node| origin.node + node));
         self.island.cases.extend(def.cases.iter().map(|node| origin.node + node));
@@ -168,8 +171,11 @@ impl<'a> Flattener<'a> {
         }
         for property in &def.properties {
             let is_cover = property.kind == PropertyKind::Cover;
-            let kept = if property.is_always_checked { Kept::Always } else { Kept::IfChecked };
-            let cell = self.cell(1, if is_cover { 0 } else { effect::FAILED }, kept);
+            let is_always_checked = property.is_always_checked || property.bound.is_some();
+            let kept = if is_always_checked { Kept::Always } else { Kept::IfChecked };
+            let is_unmet = property.bound.and_then(|it| it.is_unmet);
+            let cell =
+                self.cell(1, if is_cover || is_unmet.is_some() { 0 } else { effect::FAILED }, kept);
             let mut applies = None;
             if property.simulated {
                 let triggered = self.guard(enable, origin.node + property.trigger, true);
@@ -179,8 +185,14 @@ impl<'a> Flattener<'a> {
                     .map(|premise| self.guard(Some(triggered), origin.node + premise, true));
                 applies = Some(self.island.writes.len());
                 self.mark(premise.or(Some(triggered)), cell);
+            } else if let Some(is_unmet) = is_unmet {
+                // A gated instance may not be clocked in the cycle that ends its wait.
+                self.write(None, cell, origin.node + is_unmet);
+                let triggered = self.guard(enable, origin.node + property.trigger, true);
+                applies = Some(self.island.writes.len());
+                self.mark(Some(triggered), cell);
             }
-            self.antecedents.push((index, applies));
+            self.antecedents.push((index, applies, property.bound.is_some()));
             self.island.frames[index].marks.push(cell);
         }
         Ok(index)
@@ -223,7 +235,8 @@ impl<'a> Flattener<'a> {
             let parent = Some((instance, origin));
             let inner = self.frame(instance.module, path, parent, gate.or(origin.enable))?;
             let first_node = self.island.frames[inner].first_node;
-            ports.extend(outputs.map(|output| (output, first_node + output)));
+            let shown = outputs.chain(def.tapped.iter().copied());
+            ports.extend(shown.map(|node| (node, first_node + node)));
             self.island.frames[frame].members.push(Member::Frame(inner));
             return Ok(ports);
         }
@@ -426,11 +439,32 @@ impl<'a> Flattener<'a> {
 
     /// These cells are allocated after the logic's, since a cell's number seeds its picked index.
     fn add_applied_marks(&mut self) {
-        for (frame, write) in std::mem::take(&mut self.antecedents) {
-            let cell = self.cell(1, 0, Kept::IfFollowed);
+        for (frame, write, is_always_kept) in std::mem::take(&mut self.antecedents) {
+            let cell = self.cell(1, 0, if is_always_kept { Kept::Always } else { Kept::IfChecked });
             self.island.frames[frame].applied.push(cell);
             if let Some(write) = write {
                 self.island.writes[write].cell = cell;
+            }
+        }
+    }
+
+    /// Records, for coverage, which values each named register of an enum has taken.
+    fn add_state_marks(&mut self) {
+        for frame in 0..self.island.frames.len() {
+            let Frame { module, first_node, .. } = self.island.frames[frame];
+            let def = &self.modules[module];
+            for (index, signal) in def.signals.iter().enumerate() {
+                let Node { op, ref args, shape, .. } = def.nodes[signal.node];
+                if let (Op::Read { after: 0, .. }, [], Format::Enum(states)) =
+                    (op, &args[..], shape.format)
+                {
+                    let (cell, count) = (self.cell(states.len(), 0, Kept::IfChecked), states.len());
+                    let (seen, one) = (self.read(cell), self.pure(Operator::Const(1), &[], count));
+                    let now = self.pure(Operator::Shl, &[one, first_node + signal.node], count);
+                    let all = self.pure(Operator::Or, &[seen, now], count);
+                    self.write(None, cell, all);
+                    self.island.frames[frame].states.push((index, cell));
+                }
             }
         }
     }

@@ -133,10 +133,13 @@ pub struct Frame {
     pub members: Vec<Member>,
     /// By signal: where a traced step leaves its value.
     pub probes: Vec<CellId>,
-    /// By property: the cell that is set once it has failed or, for a cover, been reached.
+    /// By property: the cell that is set once it has failed or, for a cover, been reached. That of a
+    /// liveness property is set while the property is unmet.
     pub marks: Vec<CellId>,
     /// By property: the cell that is set once its antecedent has held.
     pub applied: Vec<CellId>,
+    /// Each signal that is a register of an enum, and the cell with a bit for each value that it has had.
+    pub states: Vec<(usize, CellId)>,
 }
 
 /// A registered instance, whose block lies inside its parent's.

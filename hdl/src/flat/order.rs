@@ -14,7 +14,7 @@ use crate::netlist::ModuleDef;
 pub struct Variant {
     pub checked: bool,
     pub traced: bool,
-    /// The step records which index values are in use, and which properties apply.
+    /// The step records which index values are in use.
     pub followed: bool,
 }
 

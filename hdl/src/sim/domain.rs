@@ -76,6 +76,11 @@ pub struct Failure {
     /// values found it.
     pub found_in: u64,
     line: String,
+    /// The length of the instance's path at the start of `name`.
+    scope_length: usize,
+    is_bound: bool,
+    /// The run has ended while a liveness property still waited.
+    is_unmet: bool,
     /// The picked indices' values. Only a run with `Options::follow` has them.
     pub(super) picked: Option<Box<Picked>>,
 }
@@ -90,9 +95,25 @@ pub(super) struct Picked {
     described: Vec<String>,
 }
 
+impl Failure {
+    /// The path of the instance that has the property.
+    pub fn scope(&self) -> &str {
+        &self.name[..self.scope_length]
+    }
+
+    /// A user has bound the property to its unit.
+    #[doc(hidden)]
+    pub fn is_bound(&self) -> bool {
+        self.is_bound
+    }
+}
+
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "`{}` ({}) fails in cycle {}", self.name, self.line, self.cycle)?;
+        if self.is_unmet {
+            write!(f, ", since the run ends while it still waits")?;
+        }
         match self.picked.as_ref().filter(|it| !it.described.is_empty()) {
             Some(picked) => write!(f, " for {}", picked.described.join(", ")),
             None => Ok(()),
@@ -417,9 +438,13 @@ impl Domain {
                     Reset::DrawnBelow(_) => self.state[offset(index)],
                 };
             }
-            for &cell in part.island.frames.iter().flat_map(|it| it.marks.iter().chain(&it.applied))
-            {
-                state[offset(cell)] = self.state[offset(cell)];
+            for frame in &part.island.frames {
+                let marks = frame.marks.iter().zip(&self.modules[frame.module].properties);
+                let marks = marks.filter(|it| it.1.kind != PropertyKind::Eventually).map(|it| it.0);
+                for &cell in marks.chain(&frame.applied).chain(frame.states.iter().map(|it| &it.1))
+                {
+                    state[offset(cell)] = self.state[offset(cell)];
+                }
             }
             if let Some(follower) = &mut part.follower {
                 follower.stop(self.now.saturating_sub(1));
@@ -483,10 +508,31 @@ impl Domain {
         cycle: u64,
         found_in: u64,
     ) -> Option<Box<Failure>> {
+        let value = |cell: CellId| block[self.parts[part].island.cells[cell].offset];
+        let can_fail = |kind| !matches!(kind, PropertyKind::Cover | PropertyKind::Eventually);
+        let mark = self.marks(part).find(|it| can_fail(it.property.kind) && value(it.cell) != 0)?;
+        Some(self.failure_of(part, &mark, block, [cycle, found_in]))
+    }
+
+    /// The failure of a liveness property, if one is unmet in the last `cycle` of a run.
+    pub(super) fn unmet_in(&self, cycle: u64) -> Option<Box<Failure>> {
+        (0..self.parts.len()).find_map(|part| {
+            let mark = self
+                .marks(part)
+                .find(|it| it.property.kind == PropertyKind::Eventually && it.set)?;
+            Some(self.failure_of(part, &mark, &self.state[self.parts[part].base..], [cycle; 2]))
+        })
+    }
+
+    fn failure_of(
+        &self,
+        part: usize,
+        mark: &Mark,
+        block: &[u64],
+        [cycle, found_in]: [u64; 2],
+    ) -> Box<Failure> {
         let Part { island, path, follower, .. } = &self.parts[part];
         let value = |cell: CellId| block[island.cells[cell].offset];
-        let has_failed = |it: &Mark| it.property.kind != PropertyKind::Cover && value(it.cell) != 0;
-        let mark = self.marks(part).find(has_failed)?;
         let picked = follower.as_ref().map(|follower| Picked {
             path: path.clone(),
             values: island.indices().map(|(cell, _)| (cell, value(cell))).collect(),
@@ -494,7 +540,21 @@ impl Domain {
         });
         let (name, line) =
             (mark.path(), mark.module.place(mark.property.trigger, mark.property.line));
-        Some(Failure { name, cycle, found_in, line, picked: picked.map(Box::new) }.into())
+        let is_unmet = mark.property.kind == PropertyKind::Eventually;
+        let cycle =
+            cycle.saturating_sub(mark.property.bound.filter(|_| !is_unmet).map_or(0, |it| it.lag));
+        let (scope_length, is_bound) = (mark.scope.concat().len(), mark.property.bound.is_some());
+        Failure {
+            name,
+            cycle,
+            found_in,
+            line,
+            scope_length,
+            is_bound,
+            is_unmet,
+            picked: picked.map(Box::new),
+        }
+        .into()
     }
 
     /// Every property of one part.
@@ -527,6 +587,12 @@ pub(super) struct Mark<'a> {
 }
 
 impl Mark<'_> {
+    /// The name of the instance that has the property, less any number at its end.
+    pub fn unit(&self) -> String {
+        let scope = self.scope.concat();
+        scope.rsplit('.').next().unwrap_or_default().trim_end_matches(char::is_numeric).into()
+    }
+
     pub fn path(&self) -> String {
         format!("{}.{}", self.scope.concat(), self.property.name)
     }

@@ -7,8 +7,9 @@ use rustc_hash::FxHashMap;
 use super::assemble::{Assembly, selects};
 use super::domain::{Code, Mark, Part, part_bit};
 use super::{Change, Domain, Failure, NEVER, Slot, Traced, follow};
+use crate::build::shape::Format;
 use crate::flat::{CellId, Frame, Member, top_mask};
-use crate::netlist::{NodeId, Op, PropertyKind};
+use crate::netlist::{NodeId, Op, PropertyKind, Signal};
 use crate::{Bits, Design, Ports};
 
 /// What evaluates the netlist. Both give the same value for every signal in every cycle.
@@ -34,8 +35,8 @@ pub struct Options {
     pub trace: Vec<String>,
     /// The seed for the values of [`Scope::any_index`](crate::Scope::any_index).
     pub seed: u64,
-    /// With `check`: steers each `any_index` to values that the run uses, and records which
-    /// properties apply. The caller may then change only inputs, and no other state.
+    /// With `check`: steers each `any_index` to values that the run uses. The
+    /// caller may then change only inputs, and no other state.
     pub follow: bool,
     /// With `follow`: reproduces this failure of an earlier run. The failing instance keeps the
     /// failure's index values from reset on, so a waveform shows them.
@@ -256,6 +257,56 @@ impl Simulator {
         self.failure().cloned().map_or(Ok(()), Err)
     }
 
+    /// Ends a run whose last cycle is `cycle`. A user's liveness property fails if it still waits.
+    #[doc(hidden)]
+    pub fn check_liveness(&self, cycle: u64) -> Result<(), Failure> {
+        self.domains.iter().find_map(|it| it.unmet_in(cycle)).map_or(Ok(()), |it| Err(*it))
+    }
+
+    /// For each instance of a property that a user has bound to a unit: the unit, the property's name, and
+    /// whether it has applied. The last value says whether it is a cover, which applies when it is reached.
+    #[doc(hidden)]
+    pub fn bound_properties(&self) -> impl Iterator<Item = (String, &str, bool, bool)> {
+        let is_watched = |it: &Mark| {
+            it.property.bound.is_some_and(|bound| it.property.simulated || bound.is_unmet.is_some())
+        };
+        self.marks().filter(is_watched).map(|it| {
+            let is_cover = it.property.kind == PropertyKind::Cover;
+            (
+                it.unit(),
+                &*it.property.name,
+                if is_cover { it.set } else { it.has_applied },
+                is_cover,
+            )
+        })
+    }
+
+    /// For each instance of a register of an enum, and each of its values: the module, the register, the
+    /// value, and whether a checked run has seen the register hold it.
+    pub fn states(&self) -> Vec<(&str, &str, &'static str, bool)> {
+        let mut states = Vec::new();
+        for (domain, Part { island, base, .. }) in
+            self.domains.iter().flat_map(|d| d.parts.iter().map(move |it| (d, it)))
+        {
+            for (frame, &(signal, cell)) in
+                island.frames.iter().flat_map(|f| f.states.iter().map(move |it| (f, it)))
+            {
+                let (def, seen) = (
+                    &self.design.modules[frame.module],
+                    &domain.state[base + island.cells[cell].offset..],
+                );
+                let Signal { ref name, node, .. } = def.signals[signal];
+                let Format::Enum(values) = def.nodes[node].shape.format else {
+                    unreachable!("it is an enum")
+                };
+                states.extend(values.iter().enumerate().map(|(at, &value)| {
+                    (&*def.name, &**name, value, seen[at / 64] >> (at % 64) & 1 == 1)
+                }));
+            }
+        }
+        states
+    }
+
     fn marks(&self) -> impl Iterator<Item = Mark<'_>> {
         self.domains.iter().flat_map(|d| (0..d.parts.len()).flat_map(|p| d.marks(p)))
     }
@@ -267,10 +318,13 @@ impl Simulator {
     }
 
     /// For each instance of a property that a simulation checks: its module, its name, and whether
-    /// its antecedent has held in a run with [`Options::follow`].
+    /// its antecedent has held in a checked run.
     pub fn applied(&self) -> impl Iterator<Item = (&str, &str, bool)> {
-        let is_checked =
-            |it: &Mark| it.property.simulated && it.property.kind != PropertyKind::Cover;
+        let is_checked = |it: &Mark| {
+            it.property.simulated
+                && it.property.kind != PropertyKind::Cover
+                && it.property.bound.is_none()
+        };
         self.marks()
             .filter(is_checked)
             .map(|it| (it.module.name.as_str(), it.property.name.as_str(), it.has_applied))

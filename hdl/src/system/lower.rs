@@ -93,6 +93,7 @@ impl<'a> Frame<'a> {
                 line: property.line,
                 place: def.place(property.trigger, property.line),
                 is_own: frame.instances.is_empty(),
+                bound: property.bound.map(|it| it.lag),
                 simulated: property.simulated,
                 trigger,
                 holds: first + property.holds,

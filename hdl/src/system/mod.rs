@@ -95,6 +95,8 @@ pub struct Property {
     pub place: String,
     /// The top module states the property, rather than an instance.
     pub is_own: bool,
+    /// A user has bound the property to its module, and it sees its signals this many cycles late.
+    pub bound: Option<u64>,
     pub simulated: bool,
     pub trigger: TermId,
     pub holds: TermId,

@@ -1,4 +1,5 @@
-//! Fuzzing a user's unit against its port contract, on inputs that the contract allows.
+//! Fuzzing without a model of the unit, on inputs that a solver keeps within its rules and the user's
+//! assumptions.
 
 use std::io::Write;
 use std::ops::Range;
@@ -14,10 +15,10 @@ use crate::{Campaign, Finding, Statistics};
 const CYCLES: usize = 400;
 
 pub fn fuzz(unit: &'static str, campaign: &Campaign) -> Result<Statistics, InputError> {
-    let design = hardware::design(unit, hardware::config(&campaign.chip)?)?;
+    let design = hardware::checked_design(&campaign.chip, unit, hardware::config(&campaign.chip)?)?;
     let first = mix((campaign.seed, unit)) >> 1;
     let seeds: Range<u64> = first..first + campaign.cases as u64;
-    let RandomRuns { runs, cycles, covers, failure } = random_runs(&design, seeds, CYCLES);
+    let RandomRuns { runs, cycles, covers, applied, failure } = random_runs(&design, seeds, CYCLES);
     let finding = failure.map(|(witness, before)| {
         let dump = format!("fuzz_{unit}.vcd");
         let (vcd, mut save_file) = (campaign.folder.join(&dump), Vec::new());
@@ -40,6 +41,8 @@ pub fn fuzz(unit: &'static str, campaign: &Campaign) -> Result<Statistics, Input
         cases: runs,
         cycles: cycles as u64,
         covers: covers.into_iter().collect(),
+        properties: applied.into_iter().collect(),
+        states: Default::default(),
         finding,
     })
 }
