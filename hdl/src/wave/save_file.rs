@@ -28,6 +28,7 @@ const PANE_PIXELS: f64 = 1195.0;
 /// A `.gtkw` save file for the output of [`super::Vcd`]. `Display` gives the file's text.
 pub struct SaveFile<'a> {
     traced: &'a [Traced],
+    by_scope: FxHashMap<&'a str, Vec<&'a Traced>>,
     /// From a signal's path in the design to its line in the save file, with its display flags.
     lines: FxHashMap<String, (u32, String)>,
     clock_mhz: u32,
@@ -61,11 +62,13 @@ impl<'a> SaveFile<'a> {
         for (scope, name) in labels {
             lines.insert(format!("{scope}.{name}"), (TEXT, names.signal(scope, name)));
         }
+        let mut by_scope = FxHashMap::<_, Vec<_>>::default();
+        traced.iter().for_each(|signal| by_scope.entry(&*signal.scope).or_default().push(signal));
         let rows = vec![(DECIMAL, format!("{cycle}[63:0]"))];
         // GTKWave finds the dump relative to the save file when it is told both their names.
         let dump = dump.replace(char::is_control, "?");
         let head = format!("[dumpfile] \"{dump}\"\n[savefile] \"{dump}.gtkw\"\n[size] 1600 1000\n");
-        Self { traced, lines, clock_mhz, head, opens_formal: false, rows }
+        Self { traced, by_scope, lines, clock_mhz, head, opens_formal: false, rows }
     }
 
     /// Sets the initial view to `cycles`, with the marker at cycle `marker`.
@@ -108,10 +111,10 @@ impl<'a> SaveFile<'a> {
     /// Adds the ports of `scope`, then its other signals except memory words. Signals that only
     /// properties read come last, in the group `formal`.
     pub fn scope(&mut self, scope: &str) {
-        let traced = self.traced;
+        let traced = self.by_scope.get(scope).cloned().unwrap_or_default();
         let add = |file: &mut Self, role, is_formal| {
-            for signal in traced {
-                if (signal.role, signal.is_formal) == (role, is_formal) && signal.scope == scope {
+            for signal in &traced {
+                if (signal.role, signal.is_formal) == (role, is_formal) {
                     file.signal(scope, &signal.name);
                 }
             }
