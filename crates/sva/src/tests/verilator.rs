@@ -73,7 +73,7 @@ fn verilator_sees_the_same_failures_in_the_same_cycles() {
     }
     for _ in 0..80 {
         let [first, second] = [(); 2].map(|()| Sequence::random(&mut random, 1, &[]).text());
-        // Verilator follows only the first match of a range of delays in an antecedent.
+        // Verilator misses matches of a range of delays in an antecedent.
         if !first.contains("##[") {
             properties.push(format!("{first} {} {second}", ["|->", "|=>"][random.usize(..2)]));
         }
