@@ -44,6 +44,7 @@ mod plan;
 mod report;
 mod results;
 mod run;
+pub mod testing;
 mod workload;
 
 pub use cli::{main, main_with, main_with_policies};

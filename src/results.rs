@@ -97,6 +97,13 @@ impl Results {
         Ok(bytemuck::pod_collect_to_vec(self.outcome.memory.bytes(self.plan.addresses[index])))
     }
 
+    /// The report as a JSON value. In a [property test](crate::testing) it has each block's span too.
+    pub fn report(&self) -> serde_json::Value {
+        let has_spans = self.outcome.ops.iter().any(|it| !it.spans.is_empty());
+        let report = Report::new(&self.plan, &self.outcome, has_spans);
+        serde_json::to_value(report).expect("a report has only text for keys")
+    }
+
     /// The report that `warpwright run --json` prints.
     pub fn to_json(&self) -> String {
         let report = Report::new(&self.plan, &self.outcome, false);

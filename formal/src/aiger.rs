@@ -6,6 +6,7 @@ use warpwright_hdl::Design;
 use warpwright_hdl::system::System;
 
 use crate::circuit::Circuit;
+use crate::compose::with_all_claims;
 use crate::model::{Invariant, Model};
 use crate::sat::{Gate, Lit};
 
@@ -27,9 +28,19 @@ impl std::error::Error for TooLarge {}
 /// The bytes of the AIGER file. Each property that [`crate::prove`] must show is a bad state under
 /// its own name. Assumptions are folded in: no state is bad once an assumption has been violated.
 pub fn aiger(design: &Design) -> Result<Vec<u8>, TooLarge> {
+    Ok(problem(&Model::new(lowered(design)?)))
+}
+
+/// As [`aiger`], for the claims of a proof with [`crate::Options::composes`].
+#[doc(hidden)]
+pub fn aiger_of_composition(design: &Design) -> Result<Vec<u8>, TooLarge> {
+    Ok(problem(&Model::new(with_all_claims(lowered(design)?).system)))
+}
+
+fn lowered(design: &Design) -> Result<System, TooLarge> {
     match System::state_bits(design) {
         bits if bits > MAX_STATE_BITS => Err(TooLarge(bits)),
-        _ => Ok(problem(&Model::new(System::of(design)))),
+        _ => Ok(System::of(design)),
     }
 }
 

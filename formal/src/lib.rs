@@ -30,7 +30,10 @@
 mod aiger;
 mod bounded;
 mod circuit;
+mod compose;
+mod expansion;
 mod fingerprint;
+mod frames;
 mod guess;
 mod induction;
 mod lasso;
@@ -51,7 +54,7 @@ mod witness;
 
 use std::time::Instant;
 
-pub use aiger::{TooLarge, aiger};
+pub use aiger::{TooLarge, aiger, aiger_of_composition};
 pub use fingerprint::fingerprint;
 pub use mutate::{Broken, Fate, Mutant, MutationOptions, mutate, share_killed, try_mutate};
 pub use prove::{Options, prove};

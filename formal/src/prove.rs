@@ -8,6 +8,7 @@ use warpwright_hdl::Design;
 use warpwright_hdl::system::{Operator, Property, PropertyKind, System, TermId};
 
 use crate::bounded::{Effort, Reach, Search};
+use crate::compose::prove_together;
 use crate::induction::{Induction, Step};
 use crate::model::{Invariant, Model, is_safety};
 use crate::pdr::{Answer, Pdr};
@@ -51,11 +52,18 @@ pub struct Options {
     /// Where induction fails, searches for the missing lemmas with property-directed reachability.
     /// That suits a design of some hundreds of bits.
     pub derives_lemmas: bool,
+    /// First proves the design's properties together with those of its instances, at every value of each
+    /// small index. That suits a small design whose lemmas tie its instances together. Those lemmas are
+    /// not reported.
+    pub composes: bool,
     /// Reports only refuted properties, and spends no time on covers, vacuity or liveness.
     pub only_refutations: bool,
     /// Decides only the properties that a user has bound to the design, without its own lemmas.
     #[doc(hidden)]
     pub only_bound: bool,
+    /// The time for those properties, if that is less than `time_limit`.
+    #[doc(hidden)]
+    pub bound_time_limit: Duration,
 }
 
 impl Default for Options {
@@ -67,8 +75,10 @@ impl Default for Options {
             instances: true,
             small_values: false,
             derives_lemmas: false,
+            composes: false,
             only_refutations: false,
             only_bound: false,
+            bound_time_limit: Duration::MAX,
         }
     }
 }
@@ -84,6 +94,12 @@ struct Query {
     /// The bounded check has shown the term clear for this many cycles.
     clear_for: usize,
     last_step: Step,
+}
+
+impl Query {
+    fn new(invariant: Invariant) -> Self {
+        Self { invariant, proved: None, found: None, clear_for: 0, last_step: Step::Holds }
+    }
 }
 
 struct Prover<'a> {
@@ -113,13 +129,13 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
     let mut model = Model::new(System::of(design));
     let (properties, mut queries) = (model.system.properties.clone(), Vec::new());
     let mut ask = |invariant| {
-        let (proved, found, clear_for, last_step) = (None, None, 0, Step::Holds);
-        queries.push(Query { invariant, proved, found, clear_for, last_step });
+        queries.push(Query::new(invariant));
         queries.len() - 1
     };
     let asked = properties.iter().zip(model.invariants.clone()).map(|(property, invariant)| {
         let is_wanted =
             options.instances || property.is_own || property.kind == PropertyKind::Require;
+        let is_wanted = is_wanted && !(options.composes && property.kind == PropertyKind::Lemma);
         let is_wanted = property.bound.is_some() || is_wanted && !options.only_bound;
         let is_reported = is_wanted && !property.is_assumed() && !property.is_restriction();
         let happens = match property.kind {
@@ -142,7 +158,14 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
     let mut findings =
         findings(design, model.without_bound_assumptions(), options, &own, &mut queries);
     let induction = options.induction.max(BOUND_INDUCTION);
-    let options = Options { derives_lemmas: true, only_bound: true, induction, ..options.clone() };
+    let time_limit = options.time_limit.min(options.bound_time_limit);
+    let options = Options {
+        derives_lemmas: true,
+        only_bound: true,
+        induction,
+        time_limit,
+        ..options.clone()
+    };
     findings.extend(self::findings(design, model, &options, &bound, &mut queries));
     findings
 }
@@ -169,6 +192,7 @@ fn findings(
         properties.filter(|it| it.is_assumed() && (model.assumes_bound || it.bound.is_none()));
     let contradictory = prover.has_time() && prover.assumptions_contradict();
     if !contradictory {
+        prover.compose(design);
         prover.decide(&Vec::from_iter(asked.iter().map(|it| it.1)));
     }
 
@@ -239,6 +263,30 @@ impl Prover<'_> {
         })
     }
 
+    fn compose(&mut self, design: &Design) {
+        if !self.options.composes || !self.has_time() {
+            return;
+        }
+        let mut depths = vec![None; self.model.invariants.len()];
+        for query in self.queries.iter().filter(|it| it.proved.is_some()) {
+            query.invariant.property.into_iter().for_each(|it| depths[it] = Some(0));
+        }
+        // What is left of the time is for a counterexample, if the proof fails.
+        let deadline = self.deadline - (self.deadline - Instant::now()) / 4;
+        prove_together(System::of(design), self.options.only_bound, &mut depths, deadline);
+        for (&invariant, k) in
+            self.model.invariants.iter().zip(depths).filter_map(|(it, k)| Some((it, k?)))
+        {
+            let place =
+                self.queries.iter().position(|it| it.invariant.property == invariant.property);
+            let query = match place {
+                Some(place) => &mut self.queries[place],
+                None => self.queries.push_mut(Query::new(invariant)),
+            };
+            query.proved.get_or_insert(Verdict::Proved { k });
+        }
+    }
+
     /// Runs the cheap methods before the expensive ones.
     fn decide(&mut self, asked: &[PropertyQueries]) {
         let induction = self.options.induction;
@@ -268,6 +316,15 @@ impl Prover<'_> {
         }
         self.explore(&[&failures[..], &events].concat(), FIRST_WALKS);
         self.search(&events, Effort::Quick(20_000), share(self.deadline, 4));
+        if self.options.composes && self.model.is_restrictable() && self.has_time() {
+            // The proof has no restriction, so a run beyond them may show that a property applies.
+            let (cycles, deadline) = (2 * self.options.depth, share(self.deadline, 4));
+            let effort = Effort::Quick(20_000);
+            self.run(
+                Search { model: self.model, start: Start::Reset, cycles, deadline, effort },
+                &events,
+            );
+        }
         self.explore(&events, MORE_WALKS);
         self.induct(&events, 1);
         self.search(&events, Effort::Full, share(self.deadline, 2));

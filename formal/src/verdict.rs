@@ -149,6 +149,8 @@ pub struct Assumption {
     pub place: String,
     /// Who must keep it.
     pub keeper: Keeper,
+    /// A checked run evaluates it.
+    pub is_simulated: bool,
 }
 
 impl Assumption {
@@ -158,7 +160,12 @@ impl Assumption {
             PropertyKind::Require => Keeper::Parent,
             _ => Keeper::Models,
         };
-        Self { name: property.name.clone(), place: property.place.clone(), keeper }
+        Self {
+            name: property.name.clone(),
+            place: property.place.clone(),
+            keeper,
+            is_simulated: property.simulated,
+        }
     }
 }
 

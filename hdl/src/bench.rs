@@ -197,14 +197,27 @@ impl Bench {
     /// If there is no such signal.
     #[track_caller]
     pub fn wave<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> String {
-        let find = |name: &'a str| -> (&str, &Traced) {
-            let path = format!("{}.{name}", self.simulator.name());
-            let mut traced = self.simulator.traced().iter();
-            let signal = traced.find(|signal| format!("{}.{}", signal.scope, signal.name) == path);
-            (name, signal.unwrap_or_else(|| panic!("no signal is named `{name}`")))
-        };
-        let signals: Vec<_> = names.into_iter().map(find).collect();
+        let signals: Vec<_> = names.into_iter().map(|it| (it, self.traced(it))).collect();
         wave::text::draw(&signals, &self.history, self.simulator.now())
+    }
+
+    /// A signal's 64-bit words in each of `cycles`, which ascend. `name` is a path from the module.
+    ///
+    /// # Panics
+    /// If there is no such signal.
+    #[track_caller]
+    pub fn values(&self, name: &str, cycles: impl IntoIterator<Item = u64>) -> Vec<Vec<u64>> {
+        wave::text::sample(self.traced(name), &self.history, cycles, <[u64]>::to_vec)
+    }
+
+    #[track_caller]
+    fn traced(&self, name: &str) -> &Traced {
+        let path = format!("{}.{name}", self.simulator.name());
+        let mut traced = self.simulator.traced().iter();
+        match traced.find(|signal| format!("{}.{}", signal.scope, signal.name) == path) {
+            Some(signal) => signal,
+            None => panic!("no signal is named `{name}`"),
+        }
     }
 
     /// Writes the cycles so far as VCD, a nanosecond each.

@@ -286,7 +286,7 @@ impl Config {
     }
 
     /// Whether the preemption policy can do anything but save.
-    pub(crate) fn controls_preemption(&self) -> bool {
+    pub fn controls_preemption(&self) -> bool {
         !Design::ports_of(preemption_policy::Unit::new(self)).outputs.is_empty()
     }
 

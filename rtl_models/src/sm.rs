@@ -207,7 +207,12 @@ impl Module for Sm {
             launch_partition: m.model_output("launch_partition", allocator.partition),
             launch_index: m.model_output("launch_index", allocator.index),
         };
-        let units = properties::Units { preemption: &preemption, named: &named, wakeup: &wakeup };
+        let units = properties::Units {
+            preemption: &preemption,
+            named: &named,
+            timer: &timer,
+            wakeup: &wakeup,
+        };
         properties::state(m, config, &ports, units);
         ports
     }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use warpwright_chip::{Chip, hardware, policies, properties};
+use warpwright_formal::{aiger, aiger_of_composition};
 use warpwright_hdl::{Design, diagram, verilog};
 use warpwright_io::InputError;
 use warpwright_io::output::Output;
 use warpwright_rtl::Config;
+use warpwright_verify::proof_size::Size;
 
 use super::Hardware;
 use super::progress::progress_bar;
@@ -33,6 +35,9 @@ pub struct Export {
     /// Run this workload, and add a Verilog bench that replays and checks the unit's ports
     #[arg(long, value_name = "WORKLOAD.toml")]
     testbench: Option<PathBuf>,
+    /// Write AIGER of exactly what `prove` proves: its size, its stand-in policies and its lemmas
+    #[arg(long)]
+    as_proved: bool,
     #[command(flatten)]
     hardware: Hardware,
 }
@@ -42,13 +47,28 @@ impl Export {
         let unit = hardware::unit(&self.unit)?;
         self.refuse_to_write_over_a_source()?;
         match (self.output.extension().and_then(OsStr::to_str), &self.testbench) {
+            (Some("v" | "dot"), _) if self.as_proved => {
+                return Err(InputError::new("--as-proved writes only AIGER").help("write FILE.aig"));
+            }
             (Some("v"), Some(workload)) => return self.with_bench(unit, workload),
             (Some("v"), None) => {
                 self.write(verilog::export(&self.design(unit, hardware::config)?))?
             }
             (Some("aig"), None) => {
-                let design = self.design(unit, hardware::for_proof)?;
-                let bytes = warpwright_formal::aiger(&design).map_err(|cause| {
+                let mut config = hardware::for_proof(&self.hardware.chip(None)?)?;
+                let size = self
+                    .as_proved
+                    .then(|| Size::for_proof(unit, self.hardware.for_proof_of(unit, config)));
+                if let Some(size) = &size {
+                    self.hardware.refuse_composites(&[unit])?;
+                    config = size.config;
+                }
+                let design = self.design(unit, |_| Ok(config))?;
+                let bytes = match size.filter(|it| it.has_lemmas) {
+                    Some(size) => aiger_of_composition(&size.with_lemmas(design)?),
+                    None => aiger(&design),
+                };
+                let bytes = bytes.map_err(|cause| {
                     let error = InputError::new(format!("`{unit}` is too large: {cause}"));
                     error.help("make it smaller with --chip tiny or --set")
                 })?;
@@ -89,7 +109,7 @@ impl Export {
     fn design(
         &self,
         unit: &str,
-        config: fn(&Chip) -> Result<Config, InputError>,
+        config: impl Fn(&Chip) -> Result<Config, InputError>,
     ) -> Result<Design, InputError> {
         let chip = self.hardware.chip(None)?;
         let design = hardware::checked_design(&chip, unit, config(&chip)?)?;

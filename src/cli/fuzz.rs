@@ -144,7 +144,7 @@ fn exit_code(unit_stats: &[Statistics]) -> ExitCode {
 }
 
 /// Quotes `word` for a shell, if it needs quoting.
-fn quoted(word: &str) -> String {
+pub fn quoted(word: &str) -> String {
     if word.chars().all(|letter| letter.is_alphanumeric() || "-_=./".contains(letter)) {
         word.into()
     } else {

@@ -32,7 +32,8 @@ use warpwright_io::terminal::{Printable, printable};
 use warpwright_io::{InputError, output};
 use warpwright_rtl::policy::{AnyPolicy, Policy};
 
-use self::hardware::Hardware;
+pub(crate) use self::fuzz::quoted;
+pub(crate) use self::hardware::Hardware;
 
 /// The design or the workload failed.
 const FAILED: u8 = 1;

@@ -102,22 +102,19 @@ fn prove_decides_the_properties_that_export_writes() {
 #[test]
 fn a_bounded_verdict_names_its_restrictions_and_fails_strict() {
     let folder = Folder::new();
-    let finished = folder.command("prove sm --depth 2 --timeout 20s --json");
+    let finished = folder
+        .command("prove sm --policy preemption=drain --depth 2 --timeout 20s --strict --json");
+    assert_eq!(finished.code, 1);
     let bounded = properties(&finished).into_iter().find(|it| it["result"] == "bounded").unwrap();
-    assert_eq!(bounded["detail"], "for the first 2 cycles only, in restricted runs");
+    assert!(
+        text(&bounded, "detail").starts_with("for the first 2 cycles only, in restricted runs")
+    );
+    assert!(bounded["applies_within_bound"].is_boolean(), "{bounded}");
     let restrictions = bounded["restrictions"].as_array().unwrap();
     assert!(restrictions.contains(&"a_restored_image_is_empty".into()), "{bounded}");
     assert_eq!(folder.command("export sm --chip tiny -o sm.v").code, 0);
     let verilog = std::fs::read_to_string(folder.path("sm.v")).unwrap();
     assert!(restrictions.iter().all(|it| !verilog.contains(it.as_str().unwrap())));
-
-    let strict = folder.command("prove hw_context --depth 7 --strict --json");
-    let results: BTreeSet<_> =
-        properties(&strict).iter().map(|it| text(it, "result").to_owned()).collect();
-    assert_eq!(
-        (strict.code, Vec::from_iter(results).join(" ")),
-        (1, "bounded covered proved".into())
-    );
 }
 
 #[test]

@@ -48,6 +48,19 @@ fn statuses(report: &Value) -> Vec<&str> {
 }
 
 #[test]
+fn a_programs_kernels_are_watched_by_the_users_assertions() {
+    let folder = with_client();
+    for (rule, status) in [("$onehot0(grant)", "finished"), ("grant == 0", "property_failed")] {
+        let module = format!(
+            "module r (input clk, input [3:0] grant); assert property (@(posedge clk) {rule}); endmodule"
+        );
+        folder.write("r.sv", &format!("{module}\nbind arbiter r rules (.*);"));
+        let (_, report) = folder.exec("--chip tiny --props r.sv ./client start count=5 read");
+        assert_eq!(report["status"], status);
+    }
+}
+
+#[test]
 fn a_program_keeps_its_input_its_output_and_its_status() {
     let folder = with_client();
     let run = folder

@@ -25,7 +25,7 @@ fn every_unit_agrees_with_its_model_and_reaches_its_covers() {
     let rows = rows(&finished);
     assert_eq!(rows.iter().map(|row| row[0]).collect::<Vec<_>>(), UNITS);
     for row in rows {
-        let [unit, ref sizes @ .., _, _, covers, _] = row[..] else { panic!("{row:?}") };
+        let [unit, ref sizes @ .., _, _, covers, _, _, _] = row[..] else { panic!("{row:?}") };
         assert_eq!(sizes.join(" "), if unit == "chip" { "random h100" } else { "1 3 5 7 h100" });
         let (reached, all) = covers.split_once('/').unwrap();
         assert!(reached == all && all != "0", "{}", finished.stdout);
@@ -44,8 +44,8 @@ fn the_seed_decides_every_case() {
 #[test]
 fn an_arbiter_that_is_given_runs_alone() {
     let (one, both) = (fuzz("--arbiter lrr --cases 2"), fuzz("arbiter --cases 2"));
-    assert!(matches!(rows(&one).concat()[..], ["arbiter", .., "10", _, _, "passed"]));
-    assert!(matches!(rows(&both).concat()[..], ["arbiter", .., "110", _, _, "passed"]));
+    assert!(matches!(rows(&one).concat()[..], ["arbiter", .., "10", _, _, _, _, "passed"]));
+    assert!(matches!(rows(&both).concat()[..], ["arbiter", .., "110", _, _, _, _, "passed"]));
 }
 
 #[test]

@@ -263,3 +263,29 @@ fn a_browser_draws_speed_ups_and_speed_against_area() {
     }
     assert_eq!(seen["dots"], 4);
 }
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_shows_each_claim_with_its_score_and_a_link_to_its_waveform() {
+    let folder = Folder::new();
+    let rules =
+        std::fs::read_to_string(crate::repository("examples/assertions/arbiter_rules.sv")).unwrap();
+    folder.write("<b>.sv", &rules);
+    let run = folder.command("prove --chip tiny --arbiter lrr --props <b>.sv hw_queue arbiter --html page.html --mutants 5");
+    assert_eq!(run.code, 1, "{}", run.stderr);
+    let seen = in_chromium(&folder);
+    for words in [
+        "rules.stays_with_its_warp<b>.sv:13",
+        "refuted",
+        "pops_a_command",
+        "hw_context",
+        " of ",
+        "no score",
+    ] {
+        assert!(mentions(&seen, "cells", words), "{words}: {}", seen["cells"]);
+    }
+    let files = Vec::from_iter(
+        list(&seen["links"]).map(|it| it.as_str().unwrap()).filter(|it| !it.starts_with('#')),
+    );
+    assert!(files.len() == 2 && files.iter().all(|it| folder.path(it).exists()), "{files:?}");
+}

@@ -2,6 +2,7 @@
 
 mod accuracy;
 mod arbiters;
+mod assertions;
 mod checking;
 mod children;
 mod claims;
@@ -37,6 +38,7 @@ mod preemption;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod programs;
 mod progress;
+mod property_tests;
 mod prove;
 mod random_streams;
 mod reports;

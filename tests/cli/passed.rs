@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use crate::{Folder, repository};
 
 /// Every file that a verdict depends on, other than the units' own.
-const SHARED_SOURCES: [&str; 12] = [
+const SHARED_SOURCES: [&str; 15] = [
     "Cargo.lock",
     "formal/src",
     "hdl/src",
@@ -19,6 +19,9 @@ const SHARED_SOURCES: [&str; 12] = [
     "rtl_models/src/isa.rs",
     "rtl_models/src/messages.rs",
     "rtl_models/src/policy",
+    "crates/sva/src",
+    "crates/verify/lemmas",
+    "crates/verify/src/lemmas.rs",
     "crates/verify/src/proof_size.rs",
     "src/cli/prove",
     "src/cli/mutate.rs",

@@ -50,7 +50,8 @@ const seen = {
   ...zoomIn(),
   cells: Array.from(document.querySelectorAll("td"), (it) => it.textContent),
   dots: document.querySelectorAll("circle").length,
-  loaded: document.querySelectorAll("[src], [href]").length,
+  loaded: document.querySelectorAll("[src], link[href]").length,
+  links: Array.from(document.querySelectorAll("a"), (it) => it.getAttribute("href")),
   errors: Reflect.get(window, "errors"),
 };
 const text = `(${JSON.stringify(seen)})`.replace(/</g, "\\u003c");

@@ -5,8 +5,6 @@ use warpwright_rtl::UNITS;
 use super::*;
 use crate::passed::for_changed_units;
 
-const COMPOSITES: [&str; 5] = ["hw_context", "front_end", "partition", "sm", "chip"];
-
 fn properties(finished: &Finished) -> Vec<Value> {
     finished.json()["properties"].as_array().unwrap().clone()
 }
@@ -32,12 +30,49 @@ fn gto_is_proved_for_sixteen_warps_and_starves_one_in_a_waveform() {
 
 #[test]
 fn a_chosen_unit_is_listed_in_full_and_bounded_is_not_called_proved() {
-    let Finished { code, stdout, .. } = Folder::new().command("prove hw_context --depth 7");
+    let Finished { code, stdout, .. } =
+        Folder::new().command("prove sm --policy preemption=drain --depth 2 --timeout 20s");
     assert_eq!(code, 0);
-    let row =
-        stdout.lines().find(|line| line.contains("stream_map.pops_a_queued_command")).unwrap();
-    assert!(row.ends_with("bounded  for the first 7 cycles only"), "{stdout}");
+    let row = stdout.lines().find(|line| line.contains("barrier.partition0_reports")).unwrap();
+    let detail = "for the first 2 cycles only, in restricted runs, and not seen to apply in them";
+    assert!(row.contains(" bounded ") && row.ends_with(detail), "{stdout}");
     assert!(stdout.contains("`bounded` is no proof"), "{stdout}");
+}
+
+#[test]
+fn a_partition_is_proved_for_all_time_and_discharges_its_units_rules() {
+    for options in ["", " --set reconvergence=stack --set dual_issue=true --arbiter gto"] {
+        let finished =
+            Folder::new().command(&format!("prove partition warp_table --strict --json{options}"));
+        assert_eq!(finished.code, 0, "{}", verdicts(&finished).join("\n"));
+        let assumptions = finished.json()["assumptions"].as_array().unwrap().clone();
+        let of_table = assumptions.iter().filter(|it| it["unit"] == "warp_table");
+        let statuses =
+            Vec::from_iter(of_table.map(|it| [text(it, "discharged_by"), text(it, "status")]));
+        assert_eq!(statuses, [["partition", "proved"]; 4]);
+    }
+}
+
+#[test]
+#[ignore = "needs Yosys and its ABC"]
+fn abc_confirms_the_partition_as_it_is_proved_and_a_late_fault_in_a_child_breaks_the_proof() {
+    let folder = Folder::new();
+    let script = "warpwright export partition --as-proved -o p.aig\n\
+        yosys-abc -c 'read p.aig; orpos; bmc3 -F 3; ind -F 3'";
+    let said = folder.shell(script).stdout;
+    assert!(
+        said.contains("No output asserted in 3 frames") && said.contains("are equivalent"),
+        "{said}"
+    );
+
+    folder.write(
+        "late.v",
+        "module late #(parameter N = 2) (input clk, rst, input [N-1:0] request, output [N-1:0] grant);\n\
+         reg [31:0] edges; always @(posedge clk) edges <= rst ? 0 : edges + 1;\n\
+         assign grant = edges[31] ? 1 : request & -request;\nendmodule\n",
+    );
+    let results = verdicts(&folder.command("prove partition --arbiter late.v --depth 3 --json"));
+    assert!(results.contains(&"scoreboard.only_a_ready_warp_issues bounded".into()), "{results:?}");
 }
 
 #[test]
@@ -87,12 +122,12 @@ fn the_manual_lists_every_property() {
 #[ignore = "takes minutes; `.ci/run` runs it"]
 fn every_unit_is_proved_at_the_h100s_sizes_and_its_neighbours_meet_its_rules() {
     let is_expected = |it: &Value| match text(it, "result") {
-        "bounded" => COMPOSITES.contains(&text(it, "unit")),
         "starves" => text(it, "name") == "serves_every_requester",
         result => ["proved", "covered"].contains(&result),
     };
     for_changed_units("prove", UNITS, |units| {
-        let finished = Folder::new().command(&format!("prove --json {}", units.join(" ")));
+        let finished =
+            Folder::new().command(&format!("prove --json --timeout 30min {}", units.join(" ")));
         let mut unexpected = properties(&finished);
         let is_full_size = |it: &Value| text(it, "size").starts_with("132 SMs");
         assert!(unexpected.iter().any(is_full_size) || !units.contains(&"block_dispatcher"));

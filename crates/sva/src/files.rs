@@ -22,7 +22,11 @@ pub struct PropertyFiles {
     pub sources: Vec<Source>,
 }
 
-struct Bound<'a>(&'a Text, Assumptions);
+struct Bound<'a> {
+    text: &'a Text,
+    assumptions: Assumptions,
+    is_own_proof: bool,
+}
 
 pub(crate) struct Unbound(pub InputError);
 
@@ -36,13 +40,23 @@ impl Monitor for Bound<'_> {
     type Error = Unbound;
 
     fn is_bound_to(&self, unit: &str) -> bool {
-        self.0.binds.iter().any(|it| it.unit.name() == unit)
+        self.text.binds.iter().any(|it| it.unit.name() == unit)
+    }
+
+    fn is_own_proof(&self) -> bool {
+        self.is_own_proof
     }
 
     fn build(&self, m: &Scope, unit: &mut BoundUnit) -> std::result::Result<(), Unbound> {
-        let (statements, has_free_variables) = elaborate(m, unit, self.0).map_err(Unbound)?;
-        claims::state(m, unit, &statements, self.1, has_free_variables);
+        let (statements, has_free_variables) = elaborate(m, unit, self.text).map_err(Unbound)?;
+        claims::state(m, unit, &statements, self.assumptions, has_free_variables);
         Ok(())
+    }
+}
+
+impl Bound<'_> {
+    fn add_to(&self, design: &Design) -> Result<Design> {
+        on_a_deep_stack(|| design.with_monitor(self).map_err(|it| it.0))
     }
 }
 
@@ -137,6 +151,12 @@ impl PropertyFiles {
 
     /// `design`, with the assertions in each instance of their units.
     pub fn bind(&self, design: &Design, assumptions: Assumptions) -> Result<Design> {
-        on_a_deep_stack(|| design.with_monitor(&Bound(&self.text, assumptions)).map_err(|it| it.0))
+        Bound { text: &self.text, assumptions, is_own_proof: false }.add_to(design)
+    }
+
+    /// As [`Self::bind`], for files that are part of the design's own proof. Only a prover evaluates them.
+    pub fn bind_as_own_proof(&self, design: &Design) -> Result<Design> {
+        Bound { text: &self.text, assumptions: Assumptions::Checked, is_own_proof: true }
+            .add_to(design)
     }
 }

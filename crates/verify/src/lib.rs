@@ -6,62 +6,65 @@
 #![allow(missing_docs, reason = "only the other crates of Warpwright use it")]
 
 pub mod case;
+mod lemmas;
 mod models;
 pub mod proof_size;
 mod rig;
 mod sizes;
 mod solver_driven;
+mod trace;
 mod unit;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use warpwright_chip::Chip;
 use warpwright_io::InputError;
 use warpwright_rtl::policy::{AnyPolicy, Point};
 
+use self::case::Case;
 pub use self::rig::{Covers, note};
-
-type Fuzzer = fn(&'static str, &Campaign) -> Result<Statistics, InputError>;
+pub use self::trace::Trace;
+use self::unit::Fuzzer;
 
 /// The fuzzer for each of [`warpwright_rtl::UNITS`] but the chip, which takes whole workloads.
 const FUZZERS: &[(&str, Fuzzer)] = &[
-    ("stream_map", unit::fuzz::<models::stream_map::Fuzzed>),
-    ("hw_queue", unit::fuzz::<models::hw_queue::Fuzzed>),
-    ("events", unit::fuzz::<models::events::Fuzzed>),
-    ("queue_policy", unit::fuzz::<models::policy_units::Queue>),
-    ("queue_arbiter", unit::fuzz::<models::queue_arbiter::Fuzzed>),
-    ("engine_arbiter", unit::fuzz::<models::engine_arbiter::Fuzzed>),
-    ("grid_policy", unit::fuzz::<models::policy_units::Grid>),
-    ("grid_scheduler", unit::fuzz::<models::grid_scheduler::Fuzzed>),
-    ("child_scheduler", unit::fuzz::<models::child_scheduler::Fuzzed>),
-    ("placement_policy", unit::fuzz::<models::policy_units::Placement>),
-    ("block_dispatcher", unit::fuzz::<models::block_dispatcher::Fuzzed>),
-    ("cluster_placer", unit::fuzz::<models::cluster_placer::Fuzzed>),
-    ("cluster_barrier", unit::fuzz::<models::cluster_barrier::Fuzzed>),
-    ("hw_context", unit::fuzz::<models::hw_context::Fuzzed>),
-    ("runlist_policy", unit::fuzz::<models::policy_units::Runlist>),
-    ("runlist", unit::fuzz::<models::runlist::Fuzzed>),
-    ("front_end", unit::fuzz::<models::front_end::Fuzzed>),
-    ("warp_table", unit::fuzz::<models::warp_table::Fuzzed>),
-    ("scoreboard", unit::fuzz::<models::scoreboard::Fuzzed>),
-    ("async_groups", unit::fuzz::<models::async_groups::Fuzzed>),
-    ("arbiter", unit::fuzz::<models::arbiter::Fuzzed>),
-    ("progress_guard", unit::fuzz::<models::progress_guard::Fuzzed>),
-    ("simt_stack", unit::fuzz::<models::simt_stack::Fuzzed>),
-    ("convergence", unit::fuzz::<models::convergence::Fuzzed>),
-    ("partition", unit::fuzz::<models::partition::Fuzzed>),
-    ("allocator", unit::fuzz::<models::allocator::Fuzzed>),
-    ("barrier", unit::fuzz::<models::barrier::Fuzzed>),
-    ("named_barriers", unit::fuzz::<models::named_barriers::Fuzzed>),
-    ("block_timer", unit::fuzz::<models::block_timer::Fuzzed>),
-    ("tensor_allocator", unit::fuzz::<models::tensor_allocator::Fuzzed>),
-    ("lsu_arbiter", unit::fuzz::<models::lsu_arbiter::Fuzzed>),
-    ("wakeup", unit::fuzz::<models::wakeup::Fuzzed>),
-    ("preemption", unit::fuzz::<models::preemption::Fuzzed>),
-    ("preemption_policy", unit::fuzz::<models::policy_units::Preemption>),
-    ("preemption_control", unit::fuzz::<models::preemption_control::Fuzzed>),
-    ("throttle", unit::fuzz::<models::policy_units::Throttling>),
-    ("sm", unit::fuzz::<models::sm::Fuzzed>),
+    ("stream_map", Fuzzer::of::<models::stream_map::Fuzzed>()),
+    ("hw_queue", Fuzzer::of::<models::hw_queue::Fuzzed>()),
+    ("events", Fuzzer::of::<models::events::Fuzzed>()),
+    ("queue_policy", Fuzzer::of::<models::policy_units::Queue>()),
+    ("queue_arbiter", Fuzzer::of::<models::queue_arbiter::Fuzzed>()),
+    ("engine_arbiter", Fuzzer::of::<models::engine_arbiter::Fuzzed>()),
+    ("grid_policy", Fuzzer::of::<models::policy_units::Grid>()),
+    ("grid_scheduler", Fuzzer::of::<models::grid_scheduler::Fuzzed>()),
+    ("child_scheduler", Fuzzer::of::<models::child_scheduler::Fuzzed>()),
+    ("placement_policy", Fuzzer::of::<models::policy_units::Placement>()),
+    ("block_dispatcher", Fuzzer::of::<models::block_dispatcher::Fuzzed>()),
+    ("cluster_placer", Fuzzer::of::<models::cluster_placer::Fuzzed>()),
+    ("cluster_barrier", Fuzzer::of::<models::cluster_barrier::Fuzzed>()),
+    ("hw_context", Fuzzer::of::<models::hw_context::Fuzzed>()),
+    ("runlist_policy", Fuzzer::of::<models::policy_units::Runlist>()),
+    ("runlist", Fuzzer::of::<models::runlist::Fuzzed>()),
+    ("front_end", Fuzzer::of::<models::front_end::Fuzzed>()),
+    ("warp_table", Fuzzer::of::<models::warp_table::Fuzzed>()),
+    ("scoreboard", Fuzzer::of::<models::scoreboard::Fuzzed>()),
+    ("async_groups", Fuzzer::of::<models::async_groups::Fuzzed>()),
+    ("arbiter", Fuzzer::of::<models::arbiter::Fuzzed>()),
+    ("progress_guard", Fuzzer::of::<models::progress_guard::Fuzzed>()),
+    ("simt_stack", Fuzzer::of::<models::simt_stack::Fuzzed>()),
+    ("convergence", Fuzzer::of::<models::convergence::Fuzzed>()),
+    ("partition", Fuzzer::of::<models::partition::Fuzzed>()),
+    ("allocator", Fuzzer::of::<models::allocator::Fuzzed>()),
+    ("barrier", Fuzzer::of::<models::barrier::Fuzzed>()),
+    ("named_barriers", Fuzzer::of::<models::named_barriers::Fuzzed>()),
+    ("block_timer", Fuzzer::of::<models::block_timer::Fuzzed>()),
+    ("tensor_allocator", Fuzzer::of::<models::tensor_allocator::Fuzzed>()),
+    ("lsu_arbiter", Fuzzer::of::<models::lsu_arbiter::Fuzzed>()),
+    ("wakeup", Fuzzer::of::<models::wakeup::Fuzzed>()),
+    ("preemption", Fuzzer::of::<models::preemption::Fuzzed>()),
+    ("preemption_policy", Fuzzer::of::<models::policy_units::Preemption>()),
+    ("preemption_control", Fuzzer::of::<models::preemption_control::Fuzzed>()),
+    ("throttle", Fuzzer::of::<models::policy_units::Throttling>()),
+    ("sm", Fuzzer::of::<models::sm::Fuzzed>()),
 ];
 
 /// What to fuzz with. The same campaign always runs the same cases.
@@ -138,9 +141,24 @@ impl Campaign {
         if self.chip.verilog.units.iter().any(|it| it.0.name() == unit) {
             return solver_driven::fuzz(unit, self);
         }
-        let fuzzer = FUZZERS.iter().find(|(name, _)| *name == unit);
-        fuzzer.ok_or_else(|| InputError::new(format!("`{unit}` has no fuzzer")))?.1(unit, self)
+        (fuzzer_of(unit)?.campaign)(unit, self)
     }
+}
+
+fn fuzzer_of(unit: &str) -> Result<&'static Fuzzer, InputError> {
+    let known = FUZZERS.iter().find(|it| it.0 == unit).map(|it| &it.1);
+    known.ok_or_else(|| InputError::new(format!("`{unit}` takes workloads, and no other stimulus")))
+}
+
+/// Runs one case on `unit` of `chip`. It fails as in a campaign, and also if its trace lacks `property`.
+pub fn check_unit(
+    unit: &str,
+    chip: &Chip,
+    case: &Case,
+    property: &dyn Fn(&Trace) -> bool,
+    folder: &Path,
+) -> Result<Option<Finding>, InputError> {
+    (fuzzer_of(unit)?.case)(unit, chip, case, property, folder)
 }
 
 #[test]

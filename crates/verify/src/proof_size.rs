@@ -1,8 +1,12 @@
 //! The size at which each unit is proved or mutated, and how deep its bounded checks go.
 
 use warpwright_formal::Options;
+use warpwright_hdl::Design;
+use warpwright_io::InputError;
 use warpwright_rtl::policy::Point;
 use warpwright_rtl::{Config, Timing};
+
+use crate::lemmas;
 
 /// Units that connect others, each with the depth of its bounded check on a small instance.
 const COMPOSITES: [(&str, usize); 5] =
@@ -47,6 +51,8 @@ pub struct Size {
     pub depth: usize,
     pub is_composite: bool,
     pub is_fallback: bool,
+    /// The unit is proved together with its instances, by the [lemmas](crate::lemmas) that tie them.
+    pub has_lemmas: bool,
 }
 
 impl Size {
@@ -63,11 +69,19 @@ impl Size {
                 if unit == "chip" {
                     (config.contexts, config.engines[1]) = (1, 0);
                 }
-                Self { config, depth, is_composite: true, is_fallback: false }
+                // No lemma describes blocks that drain, or that are dropped and run again.
+                let has_lemmas = !(["sm", "chip"].contains(&unit) && config.controls_preemption());
+                Self { config, depth, is_composite: true, is_fallback: false, has_lemmas }
             }
             None => {
                 let depth = if Self::is_users(unit, &chip) { POLICY_DEPTH } else { LEAF_DEPTH };
-                Self { config: chip, depth, is_composite: false, is_fallback: false }
+                Self {
+                    config: chip,
+                    depth,
+                    is_composite: false,
+                    is_fallback: false,
+                    has_lemmas: false,
+                }
             }
         }
     }
@@ -77,7 +91,12 @@ impl Size {
     pub fn for_bound(unit: &str, chip: Config) -> Self {
         match Self::for_proof(unit, chip) {
             size if ["hw_context", "front_end", "chip"].contains(&unit) => size,
-            size => Self { config: chip, depth: size.depth.min(LEAF_MUTANT_DEPTH), ..size },
+            size => Self {
+                config: chip,
+                depth: size.depth.min(LEAF_MUTANT_DEPTH),
+                has_lemmas: false,
+                ..size
+            },
         }
     }
 
@@ -101,6 +120,15 @@ impl Size {
         })
     }
 
+    /// A size at which a user's assertion can rely on the unit's lemmas at every index, unless this is one.
+    pub fn small_for_bound(&self, unit: &str) -> Option<Self> {
+        let mut small = Self { is_fallback: true, ..Self::for_proof(unit, self.config) };
+        if !small.is_composite {
+            (small.config, small.has_lemmas) = (shrunk(self.config, 2), true);
+        }
+        (small.config != self.config && !Self::is_users(unit, &self.config)).then_some(small)
+    }
+
     /// Mostly three of everything, which shows faults that two hide: wrap-around, and indices out
     /// of range.
     pub fn for_mutation(unit: &str, chip: Config) -> Self {
@@ -110,7 +138,7 @@ impl Size {
                 Self { depth: LEAF_MUTANT_DEPTH, ..size }
             }
             // A bounded check may run for each of hundreds of mutants.
-            size if size.is_composite => Self { depth: size.depth - 2, ..size },
+            size if size.is_composite => Self { depth: size.depth - 2, has_lemmas: false, ..size },
             size => {
                 let mut config = shrunk(chip, 3);
                 config.contexts = 3;
@@ -132,13 +160,18 @@ impl Size {
     /// The prover's options for `unit` at this size, except for the time limit.
     pub fn options(&self, unit: &str) -> Options {
         let mut options = Options::default();
-        (options.depth, options.instances) = (self.depth, false);
+        (options.depth, options.instances, options.composes) = (self.depth, false, self.has_lemmas);
         (options.small_values, options.derives_lemmas) =
             (self.is_composite, Self::is_users(unit, &self.config));
         if self.is_composite || options.derives_lemmas {
             options.induction = 1;
         }
         options
+    }
+
+    /// `design`, which is the unit at this size, as it is proved.
+    pub fn with_lemmas(&self, design: Design) -> Result<Design, InputError> {
+        if self.has_lemmas { lemmas::bind(&design, &self.config) } else { Ok(design) }
     }
 
     pub fn describe(&self, unit: &str) -> String {

@@ -16,7 +16,7 @@ use warpwright_rtl::{Config, Granularity, Reconvergence};
 use super::case::{Case, Choices, mix};
 use super::rig::{Rig, note};
 use super::sizes::{self, Size};
-use super::{Campaign, Finding, Statistics, proof_size, solver_driven};
+use super::{Campaign, Finding, Statistics, Trace, proof_size, solver_driven};
 
 /// Shrinking a case simulates at most about this many cycles.
 const SHRINK_CYCLES: usize = 1_000_000;
@@ -61,12 +61,48 @@ pub enum Varies {
     TwoArbiters,
 }
 
+type Property<'a> = &'a dyn Fn(&Trace) -> bool;
+type Checked = Result<Option<Finding>, InputError>;
+
+/// What can be done with one unit's model.
+pub struct Fuzzer {
+    pub campaign: fn(&'static str, &Campaign) -> Result<Statistics, InputError>,
+    pub case: fn(&str, &Chip, &Case, Property, &Path) -> Checked,
+}
+
+impl Fuzzer {
+    pub const fn of<M: Model>() -> Self {
+        Self { campaign: fuzz::<M>, case: check::<M> }
+    }
+}
+
+fn check<M: Model>(
+    unit: &str,
+    chip: &Chip,
+    case: &Case,
+    property: Property,
+    folder: &Path,
+) -> Checked {
+    let config = hardware::config(chip)?;
+    let own = |point: Point| vec![point.of(&config)];
+    let is_modelled = variants(M::VARIES, config, own).iter().any(|it| it.1 == config);
+    if !is_modelled || !chip.verilog.units.is_empty() {
+        let error = InputError::new(format!(
+            "the stimulus for `{unit}` needs its built-in units and policies"
+        ));
+        return Err(error.help("check the policy's own unit, or check whole workloads"));
+    }
+    let mut tester = Tester::<M>::new(unit, config, chip, property)?;
+    Ok(tester.run(case).err().map(|failed| tester.explain(failed, String::new(), 0, folder)))
+}
+
 /// Runs the campaign's cases at every size, smallest first, until one fails.
-pub fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Statistics, InputError> {
+fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Statistics, InputError> {
     let mut statistics = Statistics::new(unit);
     for Size { name, config, cycles } in sizes::all(&campaign.chip)? {
         statistics.sizes.push(name.clone());
-        let mut variants = variants(M::VARIES, config, campaign);
+        let mut variants =
+            variants(M::VARIES, config, |point| campaign.policies_at(point).collect());
         if !campaign.chip.verilog.properties.is_empty() {
             // A user's assertions are about the chip as it is.
             variants.retain(|it| it.1 == config);
@@ -75,7 +111,7 @@ pub fn fuzz<M: Model>(unit: &'static str, campaign: &Campaign) -> Result<Statist
             }
         }
         for (variant, config) in variants {
-            let mut tester = Tester::<M>::new(unit, config, &campaign.chip)?;
+            let mut tester = Tester::<M>::new(unit, config, &campaign.chip, &|_| true)?;
             for number in 0..campaign.cases {
                 let case = Case::new(mix((campaign.seed, unit, &name, number)), cycles);
                 let failed = tester.run(&case).err();
@@ -128,7 +164,11 @@ fn note_coverage(simulator: &Simulator, statistics: &mut Statistics) {
     }
 }
 
-fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String, Config)> {
+fn variants(
+    varies: Varies,
+    config: Config,
+    policies_at: impl Fn(Point) -> Vec<AnyPolicy>,
+) -> Vec<(String, Config)> {
     let with = |change: &dyn Fn(&mut Config)| {
         let mut config = config;
         // A mechanism's model knows only the default policies, and those that its variants choose.
@@ -170,7 +210,7 @@ fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String,
                 (format!(" with preemption by {name}"), with(&change))
             })
             .into(),
-        Varies::Policy(point) => (campaign.policies_at(point))
+        Varies::Policy(point) => (policies_at(point).into_iter())
             .map(|it| (format!(" with {}", it.name()), with(&|config| it.install(config))))
             .collect(),
         Varies::TwoArbiters => {
@@ -186,13 +226,14 @@ fn variants(varies: Varies, config: Config, campaign: &Campaign) -> Vec<(String,
                 };
                 (format!(" with {} and {name}", it.name()), with(&change))
             };
-            campaign.policies_at(Point::Warp).zip(ways).map(variant).collect()
+            policies_at(Point::Warp).into_iter().zip(ways).map(variant).collect()
         }
     }
 }
 
 /// One unit at one size, compiled once for all its cases.
-struct Tester<M: Model> {
+struct Tester<'a, M: Model> {
+    property: Property<'a>,
     config: Config,
     ports: Ports<M>,
     rig: Rig,
@@ -204,18 +245,25 @@ struct Failed {
     cause: String,
 }
 
-impl<M: Model> Tester<M> {
-    fn new(unit: &str, config: Config, chip: &Chip) -> Result<Self, InputError> {
+impl<'a, M: Model> Tester<'a, M> {
+    fn new(
+        unit: &str,
+        config: Config,
+        chip: &Chip,
+        property: Property<'a>,
+    ) -> Result<Self, InputError> {
         let (design, ports) = Design::build(unit, M::unit(config))
             .map_err(|errors| InputError::new(format!("`{unit}` does not build:\n{errors}")))?;
         let design = properties::bind(chip, design, properties::Assumptions::Discarding)?;
-        Ok(Self { config, ports, rig: Rig::new(Bench::of(&design, Engine::Jit, 0)) })
+        Ok(Self { property, config, ports, rig: Rig::new(Bench::of(&design, Engine::Jit, 0)) })
     }
 
     fn run(&mut self, case: &Case) -> Result<(), Failed> {
         self.rig.bench.restart(case.seed);
         let (mut model, mut steps) = (M::new(self.config), Vec::new());
+        let mut cycles = Vec::new();
         for step in &case.steps {
+            cycles.push(self.rig.bench.simulator().now());
             let mut choices = step.choices();
             model.cycle(&self.ports, &mut choices, &mut self.rig);
             steps.push(step.as_read(&choices));
@@ -223,7 +271,11 @@ impl<M: Model> Tester<M> {
                 return Err(Failed { case: Case { seed: case.seed, steps }, cause });
             }
         }
-        Ok(())
+        // Shrinking also tries a case of no cycles, which has no waveform.
+        if steps.is_empty() || (self.property)(&Trace { bench: &self.rig.bench, cycles: &cycles }) {
+            return Ok(());
+        }
+        Err(Failed { case: Case { seed: case.seed, steps }, cause: "the property is false".into() })
     }
 
     /// Shrinks a failure, and leaves its waveform in `folder`.

@@ -163,7 +163,10 @@ impl Monitor {
         });
         for (label, holds) in holds.map(|it| (label.to_owned(), it)).into_iter().chain(of_liveness)
         {
-            let label = if label.is_empty() { label } else { format!("\\{label} :") };
+            // Debian's Yosys takes no escaped label, so only one that needs it is escaped.
+            let is_plain = label.chars().all(|it| it.is_ascii_alphanumeric() || it == '_');
+            let escape = if is_plain { "" } else { "\\" };
+            let label = if label.is_empty() { label } else { format!("{escape}{label} :") };
             _ = write!(
                 this.text,
                 "always @({}) if ({applies}) begin {label} {keyword} ({holds}); end ",

@@ -1,5 +1,6 @@
 //! The prover, the mutator and the AIGER writer, through the public API.
 
+mod composing;
 mod deriving;
 mod encoding;
 mod mutation;

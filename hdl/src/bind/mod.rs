@@ -27,6 +27,10 @@ pub trait Monitor {
 
     fn is_bound_to(&self, unit: &str) -> bool;
 
+    /// The monitor is part of the design's own proof, and no user's. An assertion in a scope called `lemmas`
+    /// is then a lemma.
+    fn is_own_proof(&self) -> bool;
+
     /// Adds the monitor's logic and properties. It may be called again for the same unit.
     fn build(&self, m: &Scope, unit: &mut BoundUnit) -> Result<(), Self::Error>;
 }
@@ -35,6 +39,8 @@ pub trait Monitor {
 pub struct BoundUnit {
     name: String,
     reset: Bit,
+    /// Otherwise only a prover evaluates the monitor, and can read any instance in the same cycle.
+    is_simulated: bool,
     /// The cycles by which the monitor sees every signal late, so that those from behind a link are in step.
     lag: u64,
     /// The lag that the signals read so far need.
@@ -116,7 +122,7 @@ fn add<M: Monitor>(
         });
         let m = Scope(PhantomData);
         let first_property = arena::with(|it| it.def().properties.len());
-        let mut unit = BoundUnit::new(name, lag);
+        let mut unit = BoundUnit::new(name, lag, !monitor.is_own_proof());
         let restarts = RESTARTS.iter().filter_map(|name| m.declared_input(name)).map(|it| *it);
         let is_held = any(restarts.chain((lag > 0).then(|| is_filling(lag))));
         let mut built = Ok(());
@@ -125,7 +131,16 @@ fn add<M: Monitor>(
         unit.finish(is_held);
         arena::with(|arena| {
             for property in &mut arena.current().def.properties[first_property..] {
-                property.bound.get_or_insert_default().lag = lag;
+                if !monitor.is_own_proof() {
+                    property.bound.get_or_insert_default().lag = lag;
+                    continue;
+                }
+                property.simulated = false;
+                if property.kind == PropertyKind::Assert
+                    && property.name.split('.').any(|it| it == "lemmas")
+                {
+                    property.kind = PropertyKind::Lemma;
+                }
             }
             arena.close_copy(module);
         });
@@ -150,11 +165,20 @@ fn is_filling(lag: u64) -> Bit {
 }
 
 impl BoundUnit {
-    fn new(name: &str, lag: u64) -> Self {
+    fn new(name: &str, lag: u64, is_simulated: bool) -> Self {
         // A wire of its own is no constant to `Self::constant`.
         let reset = arena::node(Op::Wire, &[Bits::lit(1, 0)], 1.into());
         let (constants, registers, signals) = Default::default();
-        Self { name: name.into(), reset, lag, needed_lag: 0, constants, registers, signals }
+        Self {
+            name: name.into(),
+            reset,
+            is_simulated,
+            lag,
+            needed_lag: 0,
+            constants,
+            registers,
+            signals,
+        }
     }
 
     pub fn name(&self) -> &str {

@@ -96,6 +96,13 @@ fn bring_up(instances: &[usize], node: NodeId) -> (Bits, u64) {
     (concat(outputs.into_iter().map(|it| child(index, it))), late + 1 + latency)
 }
 
+/// As [`bring_up`], for a prover alone.
+fn peek(instances: &[usize], node: NodeId) -> Bits {
+    let Some((&index, deeper)) = instances.split_first() else { return own_handle(node) };
+    let module = arena::with(|it| it.def().instances[index].module);
+    child(index, edit(module, || peek(deeper, node)).node)
+}
+
 /// A register that follows `part`, even while a monitor is held.
 fn delayed(part: Bits) -> Bits {
     let reset = arena::with(|it| AtReset::new(&it.modules, it.def(), None).word(part.node));
@@ -116,7 +123,11 @@ impl BoundUnit {
             return Ok(known);
         }
         let (instances, node) = arena::with(|arena| find(&arena.modules, arena.def(), path))?;
-        let (tapped, late) = bring_up(&instances, node);
+        let (tapped, late) = if self.is_simulated {
+            bring_up(&instances, node)
+        } else {
+            (peek(&instances, node), 0)
+        };
         self.needed_lag = self.needed_lag.max(late);
         let mut signal = tapped.peek();
         for _ in late..self.lag {

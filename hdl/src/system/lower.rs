@@ -72,6 +72,7 @@ impl<'a> Frame<'a> {
         def.nodes.iter().for_each(|node| _ = system.push(TermOp::Wire, &[], node.shape.width));
         let mut frame =
             Frame { system, modules, def, path, instances, first, enable, guards: Vec::new() };
+        let is_gated = !matches!(frame.system.terms[enable].op, TermOp::Pure(Operator::Const(_)));
         frame.lower_guards();
         let stores: Vec<_> = (0..def.stores.len()).map(|store| frame.store(store)).collect();
         let children: Vec<_> = (0..def.instances.len()).map(|i| frame.instance(i)).collect();
@@ -96,6 +97,7 @@ impl<'a> Frame<'a> {
                 bound: property.bound.map(|it| it.lag),
                 simulated: property.simulated,
                 trigger,
+                trigger_if_clocked: is_gated.then_some(first + property.trigger),
                 holds: first + property.holds,
                 goal: first + property.goal,
                 measure: property.measure.map(|count| first + count),

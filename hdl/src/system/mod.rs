@@ -99,6 +99,8 @@ pub struct Property {
     pub bound: Option<u64>,
     pub simulated: bool,
     pub trigger: TermId,
+    /// In a gated instance: `trigger` as it would be in a cycle with a clock edge.
+    pub trigger_if_clocked: Option<TermId>,
     pub holds: TermId,
     /// The part of `holds` that implies the rest, once it is shown for every picked index.
     pub goal: TermId,
@@ -206,8 +208,14 @@ impl System {
         for Output { value, valid, .. } in &mut self.outputs {
             valid.iter_mut().chain([value]).for_each(follow);
         }
-        for Property { trigger, holds, goal, measure, .. } in &mut self.properties {
-            [trigger, holds, goal].into_iter().chain(measure).for_each(follow);
+        for Property { trigger, trigger_if_clocked, holds, goal, measure, .. } in
+            &mut self.properties
+        {
+            [trigger, holds, goal]
+                .into_iter()
+                .chain(measure)
+                .chain(trigger_if_clocked)
+                .for_each(follow);
         }
         for site in &mut self.sites {
             follow(&mut site.term);

@@ -6,7 +6,8 @@ use crate::sim::{Change, Traced};
 
 /// The first `cycles` of `signals`, each under the name beside it.
 pub fn draw(signals: &[(&str, &Traced)], history: &[Change], cycles: u64) -> String {
-    let rows: Vec<_> = signals.iter().map(|(_, signal)| values(signal, history, cycles)).collect();
+    let row = |signal| sample(signal, history, 0..cycles, |words| show(signal, words));
+    let rows: Vec<_> = signals.iter().map(|it| row(it.1)).collect();
     let longest = rows.iter().flatten().map(String::len).max().unwrap_or(0);
     let room = longest.max(cycles.to_string().len()).max(2);
     let margin = 1 + signals.iter().map(|(name, _)| name.len()).max().unwrap_or(0).max(5);
@@ -33,7 +34,13 @@ pub fn draw(signals: &[(&str, &Traced)], history: &[Change], cycles: u64) -> Str
     lines.iter().map(|line| line.trim_end()).collect::<Vec<_>>().join("\n")
 }
 
-fn values(signal: &Traced, history: &[Change], cycles: u64) -> Vec<String> {
+/// What `read` makes of the words of `signal` in each of `cycles`, which ascend.
+pub(crate) fn sample<T>(
+    signal: &Traced,
+    history: &[Change],
+    cycles: impl IntoIterator<Item = u64>,
+    read: impl Fn(&[u64]) -> T,
+) -> Vec<T> {
     let mut changes =
         history.iter().filter(|change| signal.words().contains(&change.word)).peekable();
     let mut words = vec![0; signal.words().len()];
@@ -41,9 +48,9 @@ fn values(signal: &Traced, history: &[Change], cycles: u64) -> Vec<String> {
         while let Some(change) = changes.next_if(|change| change.cycle <= cycle) {
             words[change.word - signal.first_word] = change.value;
         }
-        show(signal, &words)
+        read(&words)
     };
-    (0..cycles).map(value_in).collect()
+    cycles.into_iter().map(value_in).collect()
 }
 
 fn show(signal: &Traced, words: &[u64]) -> String {

@@ -135,6 +135,11 @@ impl Credits {
         }
     }
 
+    /// Frees everything on `sm`.
+    pub fn clear(&self, sm: Bits) {
+        self.pools.iter().map(|it| it.used).chain([self.slots]).for_each(|it| it.write(sm, 0));
+    }
+
     /// No resource of the SM is overcommitted.
     pub fn is_within_capacity(&self, sm: Bits) -> Bit {
         all(self.pools.iter().map(|pool| pool.used.latest(sm).le(pool.capacity)))

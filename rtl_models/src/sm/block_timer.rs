@@ -38,6 +38,8 @@ ports! {
         pub pause: In,
         /// After a cycle with `pause`: the time left in `slot`, as the `duration` to restore.
         pub left: Bits,
+        /// For proofs alone: the cycles that each slot's timer has left, while the timers run.
+        pub remaining: Vec<Bits>,
     }
 }
 
@@ -112,6 +114,7 @@ impl Module for BlockTimer {
         m.assert("shows_what_is_left").given(was_paused & slot.eq(block)).holds(left.eq(kept));
         m.cover("runs_out", past(running.any()) & running.none());
 
-        BlockTimerPorts { start, slot, duration, running, pause, left }
+        let remaining = each().map(|(i, timer)| mux(armed.bit(i), timer.remaining(), 0)).collect();
+        BlockTimerPorts { start, slot, duration, running, pause, left, remaining }
     }
 }

@@ -9,6 +9,7 @@ use crate::isa::{NO_JOIN, PC};
 use crate::messages::{Block, CtxswOpcode, DURATION, split_by_partition};
 use crate::sm::allocator::Started;
 use crate::sm::barrier::Event;
+use crate::sm::block_timer::BlockTimerPorts;
 use crate::sm::named_barriers::NamedBarriersPorts;
 use crate::sm::partition::PartitionPorts;
 use crate::sm::preemption::{Item, PreemptionPorts};
@@ -19,19 +20,20 @@ use crate::{Config, SmSize};
 pub(super) struct Units<'a> {
     pub preemption: &'a PreemptionPorts,
     pub named: &'a NamedBarriersPorts,
+    pub timer: &'a BlockTimerPorts,
     pub wakeup: &'a WakeupPorts,
 }
 
 pub(super) fn state(m: &Scope, config: &Config, ports: &SmPorts, units: Units) {
-    let was_halted = switches(m, ports);
+    let (was_halted, save_ends) = switches(m, ports);
     m.assert("a_halt_wakes_the_sleeping_warps").holds(units.wakeup.halt.eq(units.preemption.halt));
     // A block is watched until the first save or fault. After that, the units' own properties
     // apply.
-    blocks(m, config.sm_size(), ports, units, was_halted);
+    blocks(m, config.sm_size(), ports, units, [was_halted, save_ends]);
 }
 
-/// Returns whether the SM is halted or ever was.
-fn switches(m: &Scope, ports: &SmPorts) -> Bit {
+/// Returns whether the SM is halted or ever was, and whether a save ends in this cycle.
+fn switches(m: &Scope, ports: &SmPorts) -> (Bit, Bit) {
     let &SmPorts { ctxsw, block, ctxsw_ack, ref partitions, .. } = ports;
     let [ack_is_due, is_stopped, was_halted, is_saving] =
         ["ack_is_due", "is_stopped", "was_halted", "is_saving"].map(|name| m.flag(name, false));
@@ -53,7 +55,8 @@ fn switches(m: &Scope, ports: &SmPorts) -> Bit {
     m.model_require("only_an_instruction_faults")
         .only_in_proofs()
         .holds(ports.memory.fault.peek().implies(any(partitions.iter().map(may_fault))));
-    // A restored image must have been saved first, and a bounded check is too short for both.
+    // A restored image must have been saved first, and a bounded check is too short for both. No proof
+    // is narrowed by this.
     let (loaded, was_used) =
         (ports.memory.loaded.map(|_, it| it.peek()), m.flag("was_used", false));
     was_used.set(block.valid);
@@ -71,34 +74,51 @@ fn switches(m: &Scope, ports: &SmPorts) -> Bit {
     m.assert("a_save_leaves_nothing_behind")
         .given(ctxsw_ack & is_saving)
         .holds(all(partitions.iter().map(|it| it.resident.none())));
-    was_halted.latest()
+    (was_halted.latest(), ctxsw_ack & is_saving)
 }
 
-fn blocks(m: &Scope, size: SmSize, ports: &SmPorts, units: Units, was_halted: Bit) {
+fn blocks(
+    m: &Scope,
+    size: SmSize,
+    ports: &SmPorts,
+    units: Units,
+    [was_halted, save_ends]: [Bit; 2],
+) {
     let Units { preemption, named, .. } = units;
     let (block, launch, partitions) = (ports.block, ports.launch, &ports.partitions);
     for output in [ports.launch_partition, ports.launch_index] {
         m.only_when(launch.valid, output);
     }
     let shares = m.mem("shares", size.blocks, BlockResources::of(Block::of(size)));
-    let (credits, sm, arriving) =
-        (Credits::new(m, size, 1), Bits::lit(1, 0), BlockResources::of(block.bits()));
-    let was_saved = m.flag("was_saved", false);
+    let (credits, sm) = (Credits::new(m, size, 1), Bits::lit(1, 0));
+    let [was_saved, has_faulted] = ["was_saved", "has_faulted"].map(|name| m.flag(name, false));
     was_saved.set(ports.ctxsw_ack);
+    has_faulted.set(ports.faulted);
     m.restrict("no_block_comes_after_a_save").holds(!(was_saved & block.valid));
+    when(save_ends, || {
+        credits.clear(sm);
+        has_faulted.next(false);
+    });
+    // Where a policy may drop blocks and run them again, the credits are known only until the first save.
+    let knows_credits = !was_saved | ports.has_effects.is_none();
+    m.require("a_restore_finds_an_empty_sm")
+        .given(ports.ctxsw.opcode.eq(CtxswOpcode::Restore) & knows_credits)
+        .holds(credits.slots.latest(sm).none() & !has_faulted.latest());
     when(ports.ended.any(), || {
         credits.release(sm, ports.ended.lowest_index(), shares.read(ports.ended.lowest_index()))
     });
-    when(block.valid, || {
-        let is_free = (!credits.slots.latest(sm)).bit_at(block.slot);
-        credits.allocate(sm, *block.slot, arriving);
-        shares.write(block.slot, arriving);
-        m.require("a_block_fits").given(!was_saved).holds(
-            is_free
-                & credits.is_within_capacity(sm)
-                & arriving.is_well_formed(size)
-                & block.entry.ne(NO_JOIN),
-        );
+    let returns = preemption.admitted.valid & preemption.restored_warp.valid;
+    let comer = preemption.admitted.zip(block).map(|_, (old, new)| mux(returns, old, new));
+    when(comer.valid, || {
+        let (is_free, resources) =
+            ((!credits.slots.latest(sm)).bit_at(comer.slot), BlockResources::of(comer));
+        credits.allocate(sm, comer.slot, resources);
+        shares.write(comer.slot, resources);
+        let fits = is_free & credits.is_within_capacity(sm) & resources.is_well_formed(size);
+        m.require("a_block_fits")
+            .given(!returns & knows_credits)
+            .holds(fits & block.entry.ne(NO_JOIN));
+        m.model_require("a_restored_block_fits").given(returns & knows_credits).holds(fits);
     });
 
     let slot = m.any_index("slot", size.blocks);
@@ -106,6 +126,7 @@ fn blocks(m: &Scope, size: SmSize, ports: &SmPorts, units: Units, was_halted: Bi
     let [unlaunched, live, waiting] =
         ["unlaunched", "live", "waiting"].map(|name| m.reg(name, size.thread_count()));
     let (resident, timer) = (m.reg("resident", size.warp_count()), m.timer(DURATION.width()));
+    let time_left = timer.remaining();
     let is_over = credits.slots.read(sm).bit_at(slot) & unlaunched.none() & resident.none();
     let may_wake = past(any(partitions.iter().map(|it| it.arrival.valid)) | !named.is_quiescent);
     for (p, partition) in partitions.iter().enumerate() {
@@ -153,6 +174,9 @@ fn blocks(m: &Scope, size: SmSize, ports: &SmPorts, units: Units, was_halted: Bi
         ports.started.valid.eq(started.valid) & started.valid.implies(same(ports.started, started)),
     );
     when(!was_halted, || {
+        m.lemma("times_the_block")
+            .only_in_proofs()
+            .holds(time_left.eq(nth(slot, units.timer.remaining.iter().map(|it| it.peek()))));
         m.assert("warps_go_where_the_block_says").given(launch.valid).holds(
             nth(
                 ports.launch_partition,

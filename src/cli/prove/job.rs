@@ -23,6 +23,8 @@ use super::{POLICY_TIME, Prove, UNIT_TIME, cache};
 
 /// The input restriction in the bounded check of every composite unit.
 const SMALL_VALUES: &str = "inputs of more than 16 bits are from -8 to 7";
+/// The time for a user's assertions at one size. What is open by then has more hope at a small size.
+const BOUND_TIME: Duration = Duration::from_mins(1);
 /// The time for each mutant of a page's score.
 const MUTANT_TIME: Duration = Duration::from_secs(4);
 
@@ -58,10 +60,10 @@ fn is_open(property: &Property) -> bool {
 
 impl Job<'_> {
     pub fn design(&self) -> Result<Design, InputError> {
-        match self.subject {
-            Subject::Own => hardware::design(self.unit, self.size.config),
-            _ => hardware::checked_design(self.chip, self.unit, self.size.config),
-        }
+        self.size.with_lemmas(match self.subject {
+            Subject::Own => hardware::design(self.unit, self.size.config)?,
+            _ => hardware::checked_design(self.chip, self.unit, self.size.config)?,
+        })
     }
 
     /// A user's bounded or unknown properties are tried again at a small size, where most can be decided.
@@ -70,12 +72,10 @@ impl Job<'_> {
         whole.score = self.command.html.as_ref().and_then(|_| self.score());
         let open: Vec<_> =
             whole.properties.iter().filter(|it| is_open(it)).map(|it| it.name.clone()).collect();
-        let (size, subject) = match self.subject {
-            Subject::Bound => (
-                Some(Size { is_fallback: true, ..Size::for_proof(self.unit, self.size.config) }),
-                Subject::Both,
-            ),
-            subject => (self.size.fallback(self.unit), subject),
+        let (size, subject) = match (self.subject, self.size.fallback(self.unit)) {
+            (subject, Some(fewer_slots)) => (Some(fewer_slots), subject),
+            (Subject::Own, None) => (None, Subject::Own),
+            _ => (self.size.small_for_bound(self.unit), Subject::Both),
         };
         let Some(size) = size.filter(|_| !open.is_empty()) else { return Ok(vec![whole]) };
         // A user's file may not support so few slots.
@@ -95,6 +95,9 @@ impl Job<'_> {
         let is_users = Size::is_users(unit, &size.config) || options.only_bound;
         options.time_limit =
             command.timeout.map_or(if is_users { POLICY_TIME } else { UNIT_TIME }, Time::into);
+        if command.timeout.is_none() && !Size::is_users(unit, &size.config) {
+            options.bound_time_limit = BOUND_TIME;
+        }
         options
     }
 
@@ -166,11 +169,13 @@ impl Job<'_> {
         let (findings, in_verilog, mut found) =
             (prove(design, options), self.verilog_assumptions(), Found::default());
         for (name, source) in &in_verilog {
-            self.assume(name, source, Keeper::User, &mut found);
+            self.assume(name, source, Keeper::User, true, &mut found);
         }
         for assumption in findings.iter().flat_map(|it| &it.assumptions) {
             if found.assumptions.iter().all(|it| it.name != assumption.name) {
-                self.assume(&assumption.name, &assumption.place, assumption.keeper, &mut found);
+                let warpwright_formal::Assumption { name, place, keeper, is_simulated, .. } =
+                    assumption;
+                self.assume(name, place, *keeper, *is_simulated, &mut found);
             }
         }
         for finding in findings {
@@ -203,7 +208,14 @@ impl Job<'_> {
         Ok(found)
     }
 
-    fn assume(&self, name: &str, source: &str, keeper: Keeper, found: &mut Found) {
+    fn assume(
+        &self,
+        name: &str,
+        source: &str,
+        keeper: Keeper,
+        is_simulated: bool,
+        found: &mut Found,
+    ) {
         let discharged_by = match keeper {
             Keeper::Parent => parent_of(self.unit).unwrap_or("user"),
             Keeper::Models => "models",
@@ -228,7 +240,12 @@ impl Job<'_> {
             name,
             source,
             discharged_by,
-            status: String::new(),
+            status: match keeper {
+                Keeper::Parent => "not checked by this command",
+                Keeper::Models if is_simulated => "checked by `run --check`",
+                _ => "not proved",
+            }
+            .into(),
         });
     }
 

@@ -26,10 +26,10 @@ const UNIT_TIME: Duration = Duration::from_mins(10);
 pub const POLICY_TIME: Duration = Duration::from_mins(2);
 /// The slowest proofs, which start first so that no core waits for one at the end.
 const SLOWEST: [&str; 9] = [
+    "chip",
     "block_dispatcher",
     "throttle",
     "named_barriers",
-    "chip",
     "convergence",
     "front_end",
     "allocator",

@@ -87,22 +87,17 @@ pub struct Page<'a> {
 const WEAKEST_FIRST: [&str; 5] = ["refuted", "unknown", "bounded", "proved", "vacuous"];
 
 impl Assumption {
-    fn status(&self, properties: &[&Property]) -> &'static str {
+    fn status(&self, properties: &[&Property]) -> &str {
         let is_its_rule = |it: &&&Property| {
             let instance = it.name.strip_suffix(&format!(".{}", self.name));
             it.unit == self.discharged_by
                 && instance.is_some_and(|it| it.trim_end_matches(char::is_numeric) == self.unit)
         };
         let results = || properties.iter().filter(is_its_rule).map(|it| &*it.result);
-        match (
-            &*self.discharged_by,
-            WEAKEST_FIRST.into_iter().find(|&it| results().any(|other| other == it)),
-        ) {
-            ("models", _) => "checked by `run --check`",
-            ("user", _) => "not proved",
-            (_, Some("vacuous")) => "proved",
-            (_, Some(weakest)) => weakest,
-            (_, None) => "not checked by this command",
+        match WEAKEST_FIRST.into_iter().find(|&it| results().any(|other| other == it)) {
+            Some("vacuous") => "proved",
+            Some(weakest) => weakest,
+            None => &self.status,
         }
     }
 }

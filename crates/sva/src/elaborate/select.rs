@@ -225,7 +225,9 @@ impl Elaborator<'_> {
         let is_signed = data_type.is_signed && data_type.unpacked == 0;
         let bits = match whole {
             Whole::Value(bits) if !within.is_empty() => bits.slice(within.start, within.len()),
-            Whole::Variable(variable) if !self.is_dead => self.read(variable, within, &expression.place)?,
+            Whole::Variable(variable) if !self.is_dead => {
+                self.read(variable, within, &expression.place)?
+            }
             _ => return Ok(Operand::sized(Bits::lit(data_type.width(), 0), is_signed)),
         };
         let step = |bits: Bits, (offset, width, is_in_range): (Bits, usize, Bit)| {

@@ -59,6 +59,10 @@ impl Monitor for Shown {
         true
     }
 
+    fn is_own_proof(&self) -> bool {
+        false
+    }
+
     fn build(&self, m: &Scope, unit: &mut BoundUnit) -> std::result::Result<(), Unbound> {
         for (at, statement) in
             elaborate(m, unit, &self.0.text).map_err(Unbound)?.0.into_iter().enumerate()

@@ -110,15 +110,26 @@ fn random_implications_fail_in_the_cycles_that_the_definition_gives() {
             (Sequence::random(&mut random, 2, &["or", "and"]), random.usize(..2));
         let text = format!("{} {} {}", antecedent.text(), ["|->", "|=>"][delay], consequent.text());
         let trace = random_trace(&mut random, 40);
-        let ends = |start| antecedent.ends(&trace, start).into_iter().filter(|&it| it < trace.len());
-        let fails = |start| ends(start).filter_map(|it| consequent.fails(&trace, it + delay)).collect();
-        let attempts: [Vec<BTreeSet<_>>; 2] = [(0..trace.len()).map(fails).collect(), (0..trace.len()).map(|it| ends(it).collect()).collect()];
+        let ends =
+            |start| antecedent.ends(&trace, start).into_iter().filter(|&it| it < trace.len());
+        let fails =
+            |start| ends(start).filter_map(|it| consequent.fails(&trace, it + delay)).collect();
+        let attempts: [Vec<BTreeSet<_>>; 2] = [
+            (0..trace.len()).map(fails).collect(),
+            (0..trace.len()).map(|it| ends(it).collect()).collect(),
+        ];
         let clocked = "property (@(posedge clk) disable iff (rst)";
         let body = format!("assert {clocked} {text});\ncover {clocked} {});", antecedent.text());
         // An attempt ends with its first failure or match, so later ones may or may not show.
         for (found, attempts) in failures(&body, &trace).into_iter().zip(attempts) {
-            assert!(attempts.iter().filter_map(BTreeSet::first).all(|it| found.contains(it)), "{text} on {trace:?}");
-            assert!(found.iter().all(|cycle| attempts.iter().any(|it| it.contains(cycle))), "{text} on {trace:?}");
+            assert!(
+                attempts.iter().filter_map(BTreeSet::first).all(|it| found.contains(it)),
+                "{text} on {trace:?}"
+            );
+            assert!(
+                found.iter().all(|cycle| attempts.iter().any(|it| it.contains(cycle))),
+                "{text} on {trace:?}"
+            );
             seen += found.len();
         }
     }

@@ -161,6 +161,9 @@ pub(super) fn state(m: &Scope, config: &Config, ports: &HwContextPorts, units: &
     m.model_require("a_command_waits_only_for_earlier_ones")
         .given(host.valid)
         .holds(command.count.le(taken.latest(command.after)));
+    m.model_require("a_streams_count_does_not_wrap")
+        .given(host.valid)
+        .holds((!taken.latest(command.stream)).any());
     let working = m.mem("working", config.streams, 1);
     when(job_finished.valid, || working.write(job_finished.stream, false));
     when(job.fire(), || working.write(job.data.stream, true));

@@ -165,10 +165,11 @@ fn preemption(
     m.require("a_save_waits_for_quiescence")
         .given(save)
         .holds(is_quiescent & is_left_alone & status.resident.any() & !restore.valid & !past(save));
-    // The arbiter forgets every warp when the first one is evicted.
+    // A warp cannot run without the entries that it has lost, and the arbiter forgets every warp when the
+    // first one is evicted.
     let has_evicted = m.flag("has_evicted", false);
     let is_emptying = has_evicted & status.resident.any();
-    has_evicted.next(is_emptying | inside.restart);
+    has_evicted.next(is_emptying | save);
     m.require("a_save_takes_every_warp")
         .given(is_emptying)
         .holds(halt & !launch.valid & !restore.valid);
@@ -303,11 +304,20 @@ fn threads(
     when(issues, || {
         skipped.next(meets.eq(after(ports)) & executed.flow.eq(Flow::Next) & issue.lanes.ne(live))
     });
-    // Independent threads can run out of barriers.
-    let has_parted = m.flag("has_parted", false);
-    has_parted.next(!launches & (has_parted | (taking(Flow::Call) | taking(Flow::Poll)).any()));
+    when(launches, || {
+        meets.next(NO_JOIN);
+        skipped.next(false);
+    });
+    // Independent threads can run out of barriers. This counts at least the open ones, up to one too many.
+    let splits = m.reg("splits", Shape::up_to(config.convergence_barriers + 1));
+    let has_barriers = splits.le(config.convergence_barriers);
+    let branching = taking(Flow::Branch) | taking(Flow::Poll);
+    let parts = taking(Flow::Call).any() | branching.any() & branching.ne(issue.lanes);
+    let [more, fewer] = [parts, issues & skipped].map(|it| it.resize(splits.shape()));
+    when(launches, || splits.next(0))
+        .else_when(has_barriers, || splits.next(splits + more - fewer));
     m.assert("lanes_meet_after_skipping_an_instruction")
-        .given(issues & skipped & !is_restored & (!has_parted | is_stack))
+        .given(issues & skipped & !is_restored & (has_barriers | is_stack))
         .holds(issue.lanes.eq(live));
 
     let CounterOp { counter, index, count } = ports.counter_op;

@@ -34,7 +34,7 @@ pub(super) fn state(
     m.only_when(ports.admit.valid, ports.admit_priority);
     m.only_when(ports.admit.valid, ports.admit_kernel);
     let grid = m.any_index("grid", 1 << KERNEL_TAG.width());
-    rules_for_parents(m, params, ports, slots, grid);
+    rules_for_parents(m, params, ports, slots);
     steps(m, ports, launch);
     watch_a_slot(m, params, ports, slots);
     watch_a_grid(m, ports, launch, grid);
@@ -51,9 +51,8 @@ fn rules_for_parents(
     params: &ChildScheduler,
     ports: &ChildSchedulerPorts,
     slots: &Slots,
-    watched: Bits,
 ) {
-    let RuntimePorts { request, step, address, descriptor, has_head, .. } = ports.runtime;
+    let RuntimePorts { request, step, descriptor, has_head, .. } = ports.runtime;
     let (live, finished) = (m.reg("live_parents", params.streams), ports.parent_finished);
     when(finished.valid, || live.set_bit(finished.stream, false));
     let waiting = live.latest() & !slots.tracked.slice(0, params.streams);
@@ -65,8 +64,7 @@ fn rules_for_parents(
     let is_last = (step.eq(Step::End) | step.eq(Step::ChildEnd)) & descriptor.waits.eq(1);
     m.model_require("a_descriptor_says_who_launched_its_grid").holds(
         step.eq(Step::End).implies(descriptor.is_child.eq(is_a_childs))
-            & (is_last & !descriptor.is_child & address.ne(watched))
-                .implies(waiting.bit_at(descriptor.stream)),
+            & (is_last & !descriptor.is_child).implies(waiting.bit_at(descriptor.stream)),
     );
 }
 

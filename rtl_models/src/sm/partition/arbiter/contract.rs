@@ -2,7 +2,7 @@
 
 use warpwright_hdl::*;
 
-use super::{INPUTS, Warps, state_l1_rules};
+use super::{BLOCK_SLOT_BITS, INPUTS, Warps, state_l1_rules};
 use crate::policy::Named;
 
 pub fn state_input_rules(m: &Scope, warps: &Warps, inputs: &Named<In>) {
@@ -18,12 +18,16 @@ pub fn state_input_rules(m: &Scope, warps: &Warps, inputs: &Named<In>) {
         .holds((long_stall | at_barrier).within(resident | launch));
     m.require("only_a_warp_that_is_free_asks")
         .holds(request.within(resident & !(long_stall | at_barrier)));
+    let [was_resident, was_launched, was_in_block] =
+        [("resident", resident), ("launch", launch), ("block_slot", warps.block_slot)]
+            .map(|(name, it)| m.name(format!("last_edge_{name}"), past(it)));
     // A context save resets the arbiter before the last warp has left the partition.
     m.require("a_warp_comes_by_a_launch")
         .given(!restart)
-        .holds(resident.within(past(resident | launch)));
-    let stays = past(resident) & resident;
-    let keeps_its_block = |warp| stays.bit(warp).implies(stable(warps.block_of(warp)));
+        .holds(resident.within(was_resident | was_launched));
+    let (stays, moved) = (was_resident & resident, was_in_block ^ warps.block_slot);
+    let keeps_its_block =
+        |warp| stays.bit(warp).implies(moved.slice(warp * BLOCK_SLOT_BITS, BLOCK_SLOT_BITS).none());
     m.require("a_warp_stays_in_its_block").holds(all((0..warps.slots()).map(keeps_its_block)));
     let branches = ["branched", "branch_taken", "branch_diverged", "spinning"];
     if let Some(warp) = branches.iter().filter_map(|it| Some(*inputs.get(it)?)).reduce(|a, b| a | b)
