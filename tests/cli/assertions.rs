@@ -127,9 +127,13 @@ fn a_property_may_read_under_its_unit_and_lean_on_its_lemmas() {
          a_stall_has_a_cause: assert property (@(posedge clk) stalled[warp] |-> in_flight[warp]);\nendmodule\n\
          bind async_groups s rules (.*);\n",
     );
-    assert_snapshot!(of_the_user(&folder.with_props("prove async_groups --json").json()), @"");
+    assert_snapshot!(of_the_user(&folder.with_props("prove async_groups --json").json()), @r"r.sv:7 rules.a_stall_has_a_cause proved");
     let run = folder.run_file(&example("vecadd"), "--chip tiny --props r.sv --json");
-    assert_snapshot!(rows(&run.json(), &["unit", "name", "result"], |_| true), @"");
+    assert_snapshot!(rows(&run.json(), &["unit", "name", "result"], |_| true), @r"
+    partition rules.follows held
+    partition rules.wrong failed
+    async_groups rules.a_stall_has_a_cause never applied
+    ");
 }
 
 #[test]

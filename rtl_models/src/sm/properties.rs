@@ -64,6 +64,17 @@ fn switches(m: &Scope, ports: &SmPorts) -> (Bit, Bit) {
         .holds(ctxsw.opcode.eq(CtxswOpcode::Restore).implies(!was_used & !was_halted.latest()));
     m.restrict("a_restored_image_is_empty")
         .holds(loaded.item.eq(Item::Pipeline) & loaded.payload.none());
+    if ports.has_effects.is_some() {
+        // The preemption control relies on the runlist's order of commands, and on the link's delay.
+        let is_in_order = mux(ctxsw.opcode.eq(CtxswOpcode::Resume), !is_saving, !is_stopped);
+        m.restrict("commands_and_blocks_come_as_from_a_front_end").holds(
+            ctxsw
+                .opcode
+                .ne(CtxswOpcode::None)
+                .implies(ctxsw.context.none() & !ack_is_due & is_in_order)
+                & block.valid.implies(ports.ended.none()),
+        );
+    }
 
     // Dropped blocks have no image, so their context's restore leaves an empty SM as it is.
     let awaits_reruns = all(partitions.iter().map(|it| it.resident.none())) & !is_saving;
