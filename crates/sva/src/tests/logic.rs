@@ -105,8 +105,6 @@ fn widths_and_signs_follow_the_standard() {
         "(a -> b) && (a <-> b) && 130'd1 << 129 > 1 && 'hff === 255",
         "1 + 2 * 3 == 7 && (1 | 2 ^ 3 & 1) == 3 && 8 - 2 - 1 == 5 && (0 ? 1 : 0 ? 2 : 3) == 3",
     ] {
-        let condition =
-            condition.replace("(0 ? x[20] : 1) && (1 || x[20])", "(0 ? x[20] : 1) && (1 || x[20])");
         let body = format!("assert final ({condition});\nassert final (!({condition}));");
         assert_eq!(failures(&body, &[[0, 0, 0, 200, 25]]), [vec![], vec![0]], "{condition}");
     }
