@@ -18,7 +18,8 @@ use crate::share;
 
 /// The depths of induction that are tried. One cycle gives each `past` and each registered output its
 /// meaning, so that no lemma has to. A bound on a latency spans the most.
-const DEPTHS: [usize; 3] = [2, 3, 8];
+const DEPTHS: [usize; 3] = [2, 3, DEEPEST];
+const DEEPEST: usize = 8;
 /// The scope of a unit's lemmas. A scope that is bound after it has claims that no other property needs.
 const LEMMAS: &str = "lemmas";
 /// The conflicts that a candidate gets with the facts of one instance alone.
@@ -31,6 +32,8 @@ struct Fact<'a> {
     property: usize,
     /// The instances around the property.
     scope: Vec<&'a str>,
+    /// The deepest induction to try. What has lost its support seldom finds it in more cycles.
+    depth: usize,
 }
 
 /// One round of the induction. Each candidate may assume all candidates in earlier cycles, the candidates
@@ -100,21 +103,22 @@ impl Round<'_> {
         open
     }
 
-    /// The depth that each candidate needs, or else some that fail.
-    fn depths(&self, base: &Frames, step: &Frames) -> Result<Vec<usize>, Vec<usize>> {
-        let count = self.candidates.len();
-        let (mut open, mut depths, mut checked) = (Vec::from_iter(0..count), vec![0; count], 0);
+    /// The deepest induction that each candidate was tried with, and some candidates that fail.
+    fn depths(&self, base: &Frames, step: &Frames) -> (Vec<usize>, Vec<usize>) {
+        let mut depths = Vec::from_iter(self.candidates.iter().map(|it| it.depth));
+        let (mut open, mut failing, mut checked) = (Vec::from_iter(0..depths.len()), Vec::new(), 0);
         for depth in DEPTHS {
+            failing.extend(open.extract_if(.., |it| self.candidates[*it].depth < depth));
             let false_early =
                 Vec::from_iter((checked..depth).flat_map(|it| self.failing(base, it, &[], &open)));
             if !false_early.is_empty() {
-                return Err(false_early);
+                return (self.candidates.iter().map(|it| it.depth).collect(), false_early);
             }
             open.iter().for_each(|&it| depths[it] = depth);
             open = self.failing_locally(step, depth, open);
             (open, checked) = (self.failing(step, depth, &[], &open), depth);
         }
-        if open.is_empty() { Ok(depths) } else { Err(open) }
+        (depths, [failing, open].concat())
     }
 }
 
@@ -148,13 +152,18 @@ pub fn prove_together(
     // Each copy claims its own index alone, since another copy may turn out false.
     let fails = |copy: usize| whole.invariants[copy].goal_fails;
     let circuit = Circuit::of(&whole, properties().map(|it| fails(it.0)).chain([whole.legal]));
-    let legal = Fact { holds: circuit.words[whole.legal][0], property: 0, scope: Vec::new() };
+    let legal =
+        Fact { holds: circuit.words[whole.legal][0], property: 0, scope: Vec::new(), depth: 0 };
     let (mut known, mut stages) = (vec![legal], [Vec::new(), Vec::new()]);
     for (copy, property) in properties() {
         let path = property.name.rsplit_once('.').into_iter().flat_map(|it| it.0.split('.'));
         let scope = path.take_while(|&it| it != LEMMAS).collect();
-        let mut fact =
-            Fact { holds: !circuit.words[fails(copy)][0], property: originals[copy], scope };
+        let mut fact = Fact {
+            holds: !circuit.words[fails(copy)][0],
+            property: originals[copy],
+            scope,
+            depth: DEEPEST,
+        };
         if property.is_assumed() || depths.get(fact.property).is_some_and(Option::is_some) {
             known.push(fact);
         } else if of_user == property.bound.is_some() {
@@ -163,28 +172,25 @@ pub fn prove_together(
             stages[usize::from(is_later)].push(fact);
         }
     }
-    let most = DEPTHS[DEPTHS.len() - 1];
-    let (base, step) = (Frames::new(&circuit, most, true), Frames::new(&circuit, most + 1, false));
+    let (base, step) =
+        (Frames::new(&circuit, DEEPEST, true), Frames::new(&circuit, DEEPEST + 1, false));
 
     for mut candidates in stages {
         // Only a round in which nothing fails is a proof, since each candidate has assumed the others.
         while !candidates.is_empty() && Instant::now() < deadline {
-            match (Round { known: &known, candidates: &candidates, deadline }).depths(&base, &step)
-            {
-                Ok(needed) => {
-                    for (fact, depth) in candidates.iter().zip(needed) {
-                        depths
-                            .get_mut(fact.property)
-                            .into_iter()
-                            .for_each(|it| *it = Some(depth).max(*it));
-                    }
-                    known.append(&mut candidates);
+            let round = Round { known: &known, candidates: &candidates, deadline };
+            let (tried, failing) = round.depths(&base, &step);
+            candidates.iter_mut().zip(tried).for_each(|(fact, depth)| fact.depth = depth);
+            let dropped = Vec::from_iter(failing.into_iter().map(|it| candidates[it].property));
+            candidates.retain(|it| !dropped.contains(&it.property));
+            if dropped.is_empty() {
+                for fact in &candidates {
+                    depths
+                        .get_mut(fact.property)
+                        .into_iter()
+                        .for_each(|it| *it = Some(fact.depth).max(*it));
                 }
-                Err(failing) => {
-                    let dropped =
-                        Vec::from_iter(failing.into_iter().map(|it| candidates[it].property));
-                    candidates.retain(|it| !dropped.contains(&it.property));
-                }
+                known.append(&mut candidates);
             }
         }
     }

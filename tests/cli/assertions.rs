@@ -292,7 +292,10 @@ fn liveness_means_the_same_inside_a_policy() {
          first: assert property (@(posedge clk) request[0] |-> s_eventually grant[0]);\n\
          second: assert property (@(posedge clk) request[1] |-> s_eventually (grant[1] || !request[1]));\nendmodule\n",
     );
-    assert_snapshot!(of_the_user(&folder.command("prove --chip tiny --arbiter a.sv --json").json()), @"");
+    assert_snapshot!(of_the_user(&folder.command("prove --chip tiny --arbiter a.sv --json").json()), @r"
+    a.sv:3 first proved
+    a.sv:4 second refuted
+    ");
 }
 
 /// No checked run has the assumption that the chip's proof makes of a restore.

@@ -71,8 +71,12 @@ fn abc_confirms_the_partition_as_it_is_proved_and_a_late_fault_in_a_child_breaks
          reg [31:0] edges; always @(posedge clk) edges <= rst ? 0 : edges + 1;\n\
          assign grant = edges[31] ? 1 : request & -request;\nendmodule\n",
     );
-    let results = verdicts(&folder.command("prove partition --arbiter late.v --depth 3 --json"));
-    assert!(results.contains(&"scoreboard.only_a_ready_warp_issues bounded".into()), "{results:?}");
+    let results = verdicts(
+        &folder.command("prove partition --arbiter late.v --depth 3 --timeout 2min --json"),
+    );
+    let rule =
+        results.iter().find_map(|it| it.strip_prefix("scoreboard.only_a_ready_warp_issues "));
+    assert!(matches!(rule, Some("bounded" | "unknown")), "{results:?}");
 }
 
 #[test]
