@@ -18,9 +18,14 @@ pub fn state_input_rules(m: &Scope, warps: &Warps, inputs: &Named<In>) {
         .holds((long_stall | at_barrier).within(resident | launch));
     m.require("only_a_warp_that_is_free_asks")
         .holds(request.within(resident & !(long_stall | at_barrier)));
+    // The partition's lemmas read these by name. An exported arbiter that is read back has the names already.
+    let at_last_edge = |(name, it)| match format!("last_edge_{name}") {
+        name if m.names().contains(&name) => past(it),
+        name => m.name(name, past(it)),
+    };
     let [was_resident, was_launched, was_in_block] =
         [("resident", resident), ("launch", launch), ("block_slot", warps.block_slot)]
-            .map(|(name, it)| m.name(format!("last_edge_{name}"), past(it)));
+            .map(at_last_edge);
     // A context save resets the arbiter before the last warp has left the partition.
     m.require("a_warp_comes_by_a_launch")
         .given(!restart)
