@@ -1,5 +1,6 @@
 //! One cycle of a system as gates, with every bit of state a latch that starts clear.
 
+use rustc_hash::FxHashMap;
 use warpwright_hdl::system::{Reset, Term, TermId, TermOp};
 
 use crate::model::Model;
@@ -51,6 +52,24 @@ pub fn settle(gates: &Gates, values: &mut [u64]) {
 }
 
 impl Circuit {
+    /// Each word of [`Self::state`] that `roots` depend on, in any cycle.
+    pub fn state_behind(
+        &self,
+        roots: impl IntoIterator<Item = Lit>,
+    ) -> impl Iterator<Item = &Word> {
+        let next: FxHashMap<_, _> =
+            self.latches.iter().map(|it| it.0.gate()).zip(&self.next).collect();
+        let (mut seen, mut waiting) = (vec![false; self.gates.list.len()], Vec::from_iter(roots));
+        while let Some(lit) = waiting.pop() {
+            if !std::mem::replace(&mut seen[lit.gate()], true) {
+                let inputs = self.gates.list[lit.gate()].inputs();
+                waiting.extend(inputs.iter().chain(next.get(&lit.gate()).copied()));
+            }
+        }
+        let words = self.state.iter().map(|[now, _]| now);
+        words.filter(move |word| word.iter().any(|it| seen[it.gate()]))
+    }
+
     /// The circuit for the cone of influence of `roots`.
     pub fn of(model: &Model, roots: impl IntoIterator<Item = TermId>) -> Self {
         let (system, cone, mut circuit) = (&model.system, model.cone(roots), Self::default());

@@ -7,21 +7,21 @@ use std::sync::Mutex;
 use std::time::Instant;
 
 use rayon::prelude::*;
-use warpwright_hdl::system::{Property, PropertyKind, System};
+use warpwright_hdl::system::{LEMMAS, Property, PropertyKind, System};
 
 use crate::circuit::Circuit;
 use crate::expansion::{Expanded, expanded};
 use crate::frames::Frames;
 use crate::model::{Model, is_safety};
+use crate::ranking::Wait;
 use crate::sat::{Lit, Solver};
 use crate::share;
+use crate::verdict::Verdict;
 
 /// The depths of induction that are tried. One cycle gives each `past` and each registered output its
 /// meaning, so that no lemma has to. A bound on a latency spans the most.
 const DEPTHS: [usize; 3] = [2, 3, DEEPEST];
 const DEEPEST: usize = 8;
-/// The scope of a unit's lemmas. A scope that is bound after it has claims that no other property needs.
-const LEMMAS: &str = "lemmas";
 /// The conflicts that a candidate gets with the facts of one instance alone.
 const LOCAL_CONFLICTS: i32 = 100_000;
 
@@ -132,14 +132,15 @@ pub fn with_all_claims(mut system: System) -> Expanded {
     expanded(&system)
 }
 
-/// Adds to `depths`, which is by property, the depth of the induction that proves it. With `of_user` that
-/// covers a user's bound properties under their assumptions, and otherwise the design's own.
+/// Adds what it proves to `verdicts`, which is by property. With `of_user` that covers a user's bound
+/// properties under their assumptions, and otherwise the design's own.
 pub fn prove_together(
     system: System,
     of_user: bool,
-    depths: &mut [Option<usize>],
+    verdicts: &mut [Option<Verdict>],
     deadline: Instant,
 ) {
+    // A scope that is bound after the unit's lemmas has claims that no other property needs.
     let last_lemma =
         system.properties.iter().rposition(|it| it.name.split('.').next() == Some(LEMMAS));
     let later_claims = last_lemma.map_or(0..0, |it| it + 1..system.properties.len());
@@ -151,7 +152,13 @@ pub fn prove_together(
     let properties = || whole.system.properties.iter().enumerate().filter(|it| counts(it.1));
     // Each copy claims its own index alone, since another copy may turn out false.
     let fails = |copy: usize| whole.invariants[copy].goal_fails;
-    let circuit = Circuit::of(&whole, properties().map(|it| fails(it.0)).chain([whole.legal]));
+    let is_liveness = |it: &Property| {
+        it.kind == PropertyKind::Eventually && it.is_own && of_user == it.bound.is_some()
+    };
+    let liveness = whole.system.properties.iter().zip(&originals).filter(|it| is_liveness(it.0));
+    let waits = Vec::from_iter(liveness.map(|(it, &original)| (original, Wait::of(&whole, it))));
+    let roots = properties().map(|it| fails(it.0)).chain(waits.iter().flat_map(|it| it.1.terms()));
+    let circuit = Circuit::of(&whole, roots.chain([whole.legal]));
     let legal =
         Fact { holds: circuit.words[whole.legal][0], property: 0, scope: Vec::new(), depth: 0 };
     let (mut known, mut stages) = (vec![legal], [Vec::new(), Vec::new()]);
@@ -164,7 +171,7 @@ pub fn prove_together(
             scope,
             depth: DEEPEST,
         };
-        if property.is_assumed() || depths.get(fact.property).is_some_and(Option::is_some) {
+        if property.is_assumed() || verdicts.get(fact.property).is_some_and(Option::is_some) {
             known.push(fact);
         } else if of_user == property.bound.is_some() {
             let is_later = later_claims.contains(&fact.property);
@@ -184,14 +191,23 @@ pub fn prove_together(
             let dropped = Vec::from_iter(failing.into_iter().map(|it| candidates[it].property));
             candidates.retain(|it| !dropped.contains(&it.property));
             if dropped.is_empty() {
-                for fact in &candidates {
-                    depths
-                        .get_mut(fact.property)
-                        .into_iter()
-                        .for_each(|it| *it = Some(fact.depth).max(*it));
+                for copies in candidates.chunk_by(|a, b| a.property == b.property) {
+                    let k = copies.iter().map(|it| it.depth).max();
+                    if let Some(verdict) = verdicts.get_mut(copies[0].property) {
+                        *verdict = k.map(|k| Verdict::Proved { k });
+                    }
                 }
                 known.append(&mut candidates);
             }
         }
+    }
+
+    let facts = Vec::from_iter(known.iter().map(|it| it.holds));
+    let ranked = waits.par_chunk_by(|a, b| a.0 == b.0).map(|copies| {
+        let each = copies.iter().map(|it| it.1.rank(&circuit, &facts, deadline));
+        (copies[0].0, each.collect::<Option<Vec<_>>>().and_then(|mut it| it.pop()))
+    });
+    for (property, verdict) in ranked.collect::<Vec<_>>() {
+        verdicts[property] = verdict;
     }
 }

@@ -177,6 +177,8 @@ impl Expansion<'_> {
                     holds,
                     goal,
                     measure: None,
+                    fairness: it.fairness.iter().map(|&it| self.copy(it, within)).collect(),
+                    ranking: it.ranking.iter().map(|&it| self.copy(it, within)).collect(),
                     because,
                     after,
                     ..it.clone()

@@ -1,7 +1,7 @@
 //! Some cycles of a circuit as gates, one after another.
 
 use crate::circuit::Circuit;
-use crate::sat::{Gate, Gates, Lit};
+use crate::sat::{Gate, Gates, Lit, Word};
 
 pub struct Frames {
     pub gates: Gates,
@@ -39,5 +39,9 @@ impl Frames {
     /// The circuit's `lit` in `cycle`.
     pub fn at(&self, lit: Lit, cycle: usize) -> Lit {
         self.copies[cycle][lit.gate()].inverted_if(lit.is_inverted())
+    }
+
+    pub fn word_at(&self, word: &[Lit], cycle: usize) -> Word {
+        word.iter().map(|&lit| self.at(lit, cycle)).collect()
     }
 }

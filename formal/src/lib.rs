@@ -36,6 +36,7 @@ mod fingerprint;
 mod frames;
 mod guess;
 mod induction;
+mod isolation;
 mod lasso;
 mod long_run;
 mod model;
@@ -43,6 +44,7 @@ mod mutate;
 mod pdr;
 mod prove;
 mod random_runs;
+mod ranking;
 mod recurrence;
 mod relations;
 mod sat;
@@ -56,6 +58,8 @@ use std::time::Instant;
 
 pub use aiger::{TooLarge, aiger, aiger_of_composition};
 pub use fingerprint::fingerprint;
+#[doc(hidden)]
+pub use isolation::first_crossing;
 pub use mutate::{Broken, Fate, Mutant, MutationOptions, mutate, share_killed, try_mutate};
 pub use prove::{Options, prove};
 pub use random_runs::{RandomRuns, random_runs};

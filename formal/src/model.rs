@@ -67,9 +67,11 @@ impl Model {
     /// For each assumption: the term that is set when it is violated.
     fn assumptions(&self) -> impl Iterator<Item = TermId> {
         let pairs = self.invariants.iter().zip(&self.system.properties);
-        let pairs =
-            pairs.filter(|(_, it)| it.is_assumed() && (self.assumes_bound || it.bound.is_none()));
-        pairs.map(|(invariant, _)| invariant.fails)
+        pairs.filter(|(_, it)| self.assumes(it)).map(|(invariant, _)| invariant.fails)
+    }
+
+    pub fn assumes(&self, property: &Property) -> bool {
+        property.is_assumed() && (self.assumes_bound || property.bound.is_none())
     }
 
     /// The model in which the design's own properties must hold: a user's assumptions do not narrow it.
@@ -165,6 +167,14 @@ impl Model {
     pub fn any(&mut self, terms: impl IntoIterator<Item = TermId>) -> TermId {
         let none = self.system.constant(0, 1);
         terms.into_iter().fold(none, |any, term| self.system.apply(Operator::Or, &[any, term]))
+    }
+
+    /// The bits of state that `roots` depend on.
+    pub fn state_bits(&self, roots: impl IntoIterator<Item = TermId>) -> usize {
+        let (Cone { registers, memories, .. }, system) = (self.cone(roots), &self.system);
+        let words =
+            memories.iter().map(|&it| system.memories[it].depth * system.memories[it].width);
+        words.chain(registers.iter().map(|&it| system.registers[it].width)).sum()
     }
 
     pub fn cone(&self, roots: impl IntoIterator<Item = TermId>) -> Cone {

@@ -85,11 +85,7 @@ impl Pdr {
         deadline: Instant,
     ) -> Option<Self> {
         let roots = || roots(model, term, proved);
-        let (cone, system) = (model.cone(roots()), &model.system);
-        let bits =
-            cone.memories.iter().map(|&it| system.memories[it].depth * system.memories[it].width);
-        let bits = bits.chain(cone.registers.iter().map(|&it| system.registers[it].width));
-        (bits.sum::<usize>() <= MAX_STATE_BITS).then_some(())?;
+        (model.state_bits(roots()) <= MAX_STATE_BITS).then_some(())?;
 
         let Circuit { mut gates, latches, next, words, .. } = Circuit::of(model, roots());
         let known = gates.all(proved.iter().map(|it| !words[it.fails][0]));

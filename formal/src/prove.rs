@@ -112,11 +112,14 @@ struct Prover<'a> {
     options: &'a Options,
     deadline: Instant,
     queries: &'a mut Vec<Query>,
+    /// By property: what the composition has proved.
+    composed: Vec<Option<Verdict>>,
 }
 
 /// A property's two queries, as indices into `Prover::queries`.
 #[derive(Clone, Copy)]
 struct PropertyQueries {
+    property: usize,
     /// Whether the property fails, if it is one that can.
     fails: Option<usize>,
     /// Whether the property ever applies, or the cover is reached, if that is to be reported.
@@ -145,6 +148,7 @@ pub fn prove(design: &Design, options: &Options) -> Vec<Finding> {
             _ => property.trigger,
         };
         PropertyQueries {
+            property: invariant.property.expect("it is a property's"),
             fails: (is_reported && is_safety(property)).then(|| ask(invariant)),
             happens: is_reported.then(|| ask(Invariant::never(happens))),
             is_rule: property.kind == PropertyKind::Require,
@@ -184,12 +188,13 @@ fn findings(
     let (deadline, restricted, model) =
         (Instant::now() + options.time_limit, &model.restricted(), Arc::new(model));
     let bounded = &Model { small_values: options.small_values, ..restricted.clone() };
-    let mut prover = Prover { model: &model, restricted, bounded, options, deadline, queries };
+    let composed = vec![None; model.invariants.len()];
+    let mut prover =
+        Prover { model: &model, restricted, bounded, options, deadline, queries, composed };
     let properties = model.system.properties.iter();
     let restrictions =
         properties.clone().filter(|it| it.is_restriction()).map(|it| it.name.clone());
-    let assumed =
-        properties.filter(|it| it.is_assumed() && (model.assumes_bound || it.bound.is_none()));
+    let assumed = properties.filter(|it| model.assumes(it));
     let contradictory = prover.has_time() && prover.assumptions_contradict();
     if !contradictory {
         prover.compose(design);
@@ -204,7 +209,7 @@ fn findings(
         let (verdict, trace) = match property.kind {
             PropertyKind::Cover if contradictory => (Verdict::Unreachable, None),
             _ if contradictory => (Verdict::Vacuous, None),
-            _ => prover.verdict(property, asked.fails, happens),
+            _ => prover.verdict(asked, happens),
         };
         let applies_within_bound = match verdict {
             Verdict::Bounded { cycles } => Some(
@@ -267,23 +272,23 @@ impl Prover<'_> {
         if !self.options.composes || !self.has_time() {
             return;
         }
-        let mut depths = vec![None; self.model.invariants.len()];
         for query in self.queries.iter().filter(|it| it.proved.is_some()) {
-            query.invariant.property.into_iter().for_each(|it| depths[it] = Some(0));
+            query.invariant.property.into_iter().for_each(|it| self.composed[it] = query.proved);
         }
         // What is left of the time is for a counterexample, if the proof fails.
         let deadline = self.deadline - (self.deadline - Instant::now()) / 4;
-        prove_together(System::of(design), self.options.only_bound, &mut depths, deadline);
-        for (&invariant, k) in
-            self.model.invariants.iter().zip(depths).filter_map(|(it, k)| Some((it, k?)))
-        {
+        prove_together(System::of(design), self.options.only_bound, &mut self.composed, deadline);
+        for invariant in self.model.obligations() {
+            let Some(verdict) = invariant.property.and_then(|it| self.composed[it]) else {
+                continue;
+            };
             let place =
                 self.queries.iter().position(|it| it.invariant.property == invariant.property);
             let query = match place {
                 Some(place) => &mut self.queries[place],
                 None => self.queries.push_mut(Query::new(invariant)),
             };
-            query.proved.get_or_insert(Verdict::Proved { k });
+            query.proved.get_or_insert(verdict);
         }
     }
 
@@ -507,13 +512,9 @@ impl Prover<'_> {
         }
     }
 
-    fn verdict(
-        &self,
-        property: &Property,
-        fails: Option<usize>,
-        happens: usize,
-    ) -> (Verdict, Option<Trace>) {
-        let fails = fails.map(|i| &self.queries[i]);
+    fn verdict(&self, asked: PropertyQueries, happens: usize) -> (Verdict, Option<Trace>) {
+        let property = &self.model.system.properties[asked.property];
+        let fails = asked.fails.map(|i| &self.queries[i]);
         if let Some(trace) = fails.and_then(|fails| fails.found.clone()) {
             return (Verdict::Refuted { cycle: trace.inputs.len() - 1 }, Some(trace));
         }
@@ -532,7 +533,10 @@ impl Prover<'_> {
             (Some(trace), None) if is_cover => {
                 (Verdict::Covered { cycle: trace.inputs.len() - 1 }, Some(trace.clone()))
             }
-            (_, None) => wait::decide(self.model, property, &self.proved(), depth, self.deadline),
+            (_, None) => match self.composed[asked.property] {
+                Some(verdict) => (verdict, None),
+                None => wait::decide(self.model, property, &self.proved(), depth, self.deadline),
+            },
             (_, Some(&Query { proved: Some(verdict), .. })) => (verdict, None),
             (_, Some(fails)) if fails.clear_for < depth => unknown("out of time"),
             (_, Some(Query { last_step: Step::OutOfTime, .. })) => unknown("out of time"),

@@ -27,6 +27,11 @@ pub enum Verdict {
         /// The upper bound on the property's `measured_by` count.
         at_most: u64,
     },
+    /// A liveness property holds: no loop of states waits for ever.
+    Ranked {
+        /// The levels of the lexicographic ranking that shows it.
+        levels: usize,
+    },
     /// The property holds in the first cycles, and nothing is known of later ones.
     Bounded {
         /// The number of cycles checked after reset.
@@ -72,7 +77,10 @@ impl Verdict {
     /// One word, such as `proved`. `Display` gives the details instead.
     pub fn name(self) -> &'static str {
         match self {
-            Self::Proved { .. } | Self::Derived { .. } | Self::Waits { .. } => "proved",
+            Self::Proved { .. }
+            | Self::Derived { .. }
+            | Self::Waits { .. }
+            | Self::Ranked { .. } => "proved",
             Self::Bounded { .. } => "bounded",
             Self::Refuted { .. } => "refuted",
             Self::Vacuous => "vacuous",
@@ -90,6 +98,7 @@ impl fmt::Display for Verdict {
             Self::Proved { k } => write!(f, "by {k}-induction"),
             Self::Derived { clauses } => write!(f, "by a derived invariant of {clauses} clauses"),
             Self::Waits { at_most } => write!(f, "the wait is at most {at_most} cycles"),
+            Self::Ranked { levels } => write!(f, "by a ranking of {levels} levels"),
             Self::Bounded { cycles } => write!(f, "for the first {cycles} cycles only"),
             Self::Refuted { cycle } | Self::Covered { cycle } => write!(f, "in cycle {cycle}"),
             Self::Vacuous => write!(f, "no legal run makes it apply"),

@@ -11,7 +11,7 @@ use crate::pdr::{Answer, Pdr};
 use crate::sat::OutOfTime;
 use crate::trace::Trace;
 use crate::verdict::Verdict;
-use crate::{long_run, recurrence, share};
+use crate::{long_run, ranking, recurrence, share};
 
 /// A starvation trace goes round its loop until it is this long.
 const STARVED_CYCLES: usize = 16;
@@ -42,6 +42,13 @@ pub fn decide(
         let waits = |at_most| (Verdict::Waits { at_most }, None);
         if let Some(at_most) = known_bound(model, measure, proved, deadline) {
             return Ok(waits(at_most));
+        }
+        // Only an arbiter's own claim is reported with its bound.
+        let ranked = property
+            .bound
+            .and_then(|_| ranking::decide(model, property, proved, share(deadline, 4)));
+        if let Some(verdict) = ranked {
+            return Ok((verdict, None));
         }
         let relaxed = model.relaxed();
         if let Some(at_most) =

@@ -193,6 +193,10 @@ pub struct Property {
     pub is_always_checked: bool,
     /// For a liveness property: how long the wait has lasted.
     pub measure: Option<NodeId>,
+    /// For a liveness property: conditions that recur wherever `trigger` does.
+    pub fairness: Vec<NodeId>,
+    /// For a liveness property: the levels of a lexicographic ranking, as a hint.
+    pub ranking: Vec<NodeId>,
     /// The property is a user's, which was bound to the finished module.
     pub bound: Option<Bound>,
 }

@@ -18,6 +18,8 @@ pub struct Statement {
     pub place: String,
     pub order: usize,
     pub verdict: Verdict<Bit>,
+    /// The `(* rank *)` variables beside it.
+    pub ranking: Vec<Bits>,
 }
 
 /// What a simulation does when an assumption is broken. A prover assumes it either way.
@@ -33,6 +35,8 @@ pub enum Assumptions {
 pub struct Fairness {
     /// Every assumption has been met since this was last set.
     round_ends: Bit,
+    /// By assumption: it is met in this cycle.
+    are_met: Vec<Bit>,
 }
 
 impl Fairness {
@@ -44,11 +48,11 @@ impl Fairness {
             flags.iter().zip(waits).map(|(&was_met, &waits)| was_met | !waits).collect();
         let round_ends = all(is_met.iter().copied());
         flags.iter().zip(is_met).for_each(|(flag, is_met)| flag.next(is_met & !round_ends));
-        Self { round_ends }
+        Self { round_ends, are_met: waits.iter().map(|&it| !it).collect() }
     }
 
     /// Asserts that `waits` does not stay set for ever. It is set only while the property `applies`.
-    pub fn assert_end_of(&self, m: &Scope, name: &str, applies: Bit, waits: Bit) {
+    pub fn assert_end_of(&self, m: &Scope, name: &str, applies: Bit, waits: Bit, ranking: &[Bits]) {
         let rounds = m.reg(format!("{name}.waited"), warpwright_hdl::Shape::number(WAIT_BITS));
         rounds.next(mux(
             applies & waits,
@@ -58,6 +62,8 @@ impl Fairness {
         m.assert(name)
             .given(applies & self.round_ends)
             .measured_by(rounds)
+            .under_fairness(&self.are_met)
+            .ranked_by(ranking)
             .holds_eventually(!waits);
     }
 }
@@ -87,7 +93,13 @@ pub fn state(
 
     let mut taken: FxHashSet<_> = m.names().into_iter().collect();
     for Statement {
-        kind, path, label, place, verdict: Verdict { applies, fails, liveness }, ..
+        kind,
+        path,
+        label,
+        place,
+        ranking,
+        verdict: Verdict { applies, fails, liveness },
+        ..
     } in statements
     {
         // A name ends in its label, even where a loop repeats that.
@@ -113,7 +125,7 @@ pub fn state(
             }
             if let (CheckKind::Assert, Some(Liveness { waits, is_unmet })) = (kind, liveness) {
                 let name = name(if fails.is_some() { "eventually." } else { "" });
-                fairness.assert_end_of(m, &name, *applies & is_kept, *waits);
+                fairness.assert_end_of(m, &name, *applies & is_kept, *waits, ranking);
                 m.fails_if_it_ends_with(*is_unmet & is_kept & !is_excused);
             }
         });

@@ -87,6 +87,8 @@ pub struct Declared {
     pub storage: Storage,
     pub data_type: DataType,
     pub names: Vec<Declarator>,
+    /// Each is a level of the ranking of the liveness assertions beside it.
+    pub is_rank: bool,
 }
 
 pub struct Declarator {

@@ -13,7 +13,13 @@ macro_rules! sources {
     };
 }
 
-const ROUND_TRIP: [(&str, &str); 1] = sources!("round_trip.sv");
+/// Claims that no unit around their own needs, each after that unit. Every SM of a chip would only prove
+/// them again.
+const CLAIMS: [(&str, &[(&str, &str)]); 3] = [
+    ("sm", &sources!("round_trip.sv", "liveness/sm.sv")),
+    ("hw_context", &sources!("liveness/hw_context.sv")),
+    ("front_end", &sources!("liveness/front_end.sv")),
+];
 /// The first has macros that the others use.
 const SOURCES: [(&str, &str); 6] =
     sources!("credits.svh", "partition.sv", "sm.sv", "hw_context.sv", "front_end.sv", "chip.sv");
@@ -32,6 +38,8 @@ fn macros(config: &Config) -> Vec<String> {
         ("SMS", config.sms),
         ("BLOCKS", config.blocks),
         ("THREADS", config.threads),
+        ("REGISTERS", config.registers),
+        ("SHARED", config.shared),
         ("PARTITIONS", config.partitions),
         ("WARPS", config.warps),
         ("LANES", config.lanes),
@@ -66,10 +74,9 @@ fn macros(config: &Config) -> Vec<String> {
 }
 
 fn files(unit: &str, config: &Config) -> Result<PropertyFiles, InputError> {
-    // The SMs of a chip are the same hardware, so they would only prove the round trip again.
-    let sources = SOURCES.into_iter().chain(ROUND_TRIP.into_iter().filter(|_| unit == "sm"));
-    let sources = sources.map(|(name, text)| Source::new(name, text)).collect();
-    PropertyFiles::new(sources, &[], &macros(config), UNITS)
+    let claims = CLAIMS.iter().filter(|it| it.0 == unit).flat_map(|it| it.1);
+    let sources = SOURCES.iter().chain(claims).map(|&(name, text)| Source::new(name, text));
+    PropertyFiles::new(sources.collect(), &[], &macros(config), UNITS)
 }
 
 /// `design`, with the lemmas of each unit in it. `config` is that of its small size.

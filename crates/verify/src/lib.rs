@@ -6,6 +6,7 @@
 #![allow(missing_docs, reason = "only the other crates of Warpwright use it")]
 
 pub mod case;
+pub mod isolation;
 mod lemmas;
 mod models;
 pub mod proof_size;

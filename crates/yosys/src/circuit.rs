@@ -272,7 +272,7 @@ impl Circuit {
                 let narrowed = all([applies(it)].into_iter().chain(is_assumed));
                 match it.kind {
                     Kind::Assert if it.is_liveness => {
-                        fairness.assert_end_of(m, &name, narrowed, narrowed & waits(it))
+                        fairness.assert_end_of(m, &name, narrowed, narrowed & waits(it), &[])
                     }
                     Kind::Assume if it.is_liveness => {}
                     Kind::Assert => m.assert(name).given(narrowed).holds(bit(it.holds)),

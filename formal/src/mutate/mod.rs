@@ -2,6 +2,7 @@
 
 mod fault;
 mod miter;
+mod resampling;
 mod trial;
 
 use std::panic::Location;
@@ -146,10 +147,7 @@ fn judge_all(
         !matches!(fates[place], Fate::Killed | Fate::Equivalent)
             && options.pass_mark.is_some_and(|mark| share < mark)
     };
-    for (round, divisor) in (1..).zip(&rounds[1..]) {
-        if (0..faults.len()).any(needs_more_time) {
-            trials.add_walks(round);
-        }
+    for divisor in &rounds[1..] {
         faults.par_iter().with_max_len(1).enumerate().for_each(|(place, fault)| {
             if needs_more_time(place) {
                 let fate = trials.judge(fault, options.time_limit / *divisor);

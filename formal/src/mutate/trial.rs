@@ -9,20 +9,20 @@ use warpwright_hdl::system::{Operator, Property, PropertyKind, System, TermId, V
 
 use super::fault::{Change, Fault};
 use super::miter::Miter;
-use super::{Fate, MutationOptions};
+use super::{Fate, MutationOptions, resampling};
 use crate::bounded::{Effort, Reach, Search};
+use crate::compose::prove_together;
 use crate::induction::{Induction, Step};
 use crate::model::{Cone, Invariant, Model};
 use crate::pdr::{Answer, Pdr};
 use crate::sat::Start;
 use crate::share;
 use crate::trace::{Interpreter, State, Trace};
+use crate::verdict::Verdict;
 use crate::walk::Walk;
 
 const WALKS: u64 = 40;
 const WALK_CYCLES: usize = 60;
-/// The random runs that each further round adds. They kill deep mutants sooner than the solver.
-const MORE_WALKS: u64 = 300;
 /// How many short random runs continue from the prefix that leads to each cover.
 const CONTINUATIONS: u64 = 64;
 /// A run that shows a change is tried again with this many other picked indices.
@@ -58,6 +58,8 @@ struct Trial {
     any_failure: TermId,
     /// The `legal` term as a proof of the mutant would see it.
     legal_for_mutant: TermId,
+    /// No property fails in the original design. A run in which one does would kill any mutant.
+    original_holds: TermId,
     cone: Cone,
 }
 
@@ -102,17 +104,6 @@ impl<'a> Trials<'a> {
         all.filter(move |&index| !is_kept(index)).map(|it| &self.original.system.properties[it])
     }
 
-    /// Adds the random runs of a further `round`, counted from 1.
-    pub fn add_walks(&self, round: u64) {
-        let seeds = round * MORE_WALKS..(round + 1) * MORE_WALKS;
-        let runs = seeds.into_par_iter().map(|seed| random_run(&self.original, &self.legal, seed));
-        // A run that fails with no fault planted would kill mutants that did not cause it.
-        let all = &self.properties;
-        let runs: Vec<_> =
-            runs.filter(|run| holding_in(&self.original, all, run).len() == all.len()).collect();
-        self.runs.write().expect("no trial panics").extend(runs);
-    }
-
     pub fn judge(&self, fault: &Fault, time_limit: Duration) -> Fate {
         let mut trial = self.trial(fault);
         let mut seen = Seen::default();
@@ -122,6 +113,21 @@ impl<'a> Trials<'a> {
         }
         let deadline = Instant::now() + time_limit;
         if !seen.change && self.is_equivalent(fault, deadline) {
+            return Fate::Equivalent;
+        }
+        let legal = [self.original.legal, trial.legal_for_mutant, trial.original_holds];
+        let goals = [trial.any_failure, trial.miter.outputs_differ];
+        let [fails, differs] =
+            resampling::find(&trial.miter.model, &runs, &legal, goals, share(deadline, 4));
+        if let Some(run) = fails {
+            self.keep(run);
+            return Fate::Killed;
+        }
+        if let Some(run) = differs {
+            if trial.replay(&run, &mut seen) {
+                return Fate::Killed;
+            }
+        } else if !seen.change && self.is_equivalent_at_every_index(fault, share(deadline, 4)) {
             return Fate::Equivalent;
         }
         for walk in runs.iter().take(WALKS as usize) {
@@ -179,7 +185,9 @@ impl<'a> Trials<'a> {
             legal_for_mutant,
             self.original.legal,
         ]);
-        Trial { miter, failures, any_failure, legal_for_mutant, cone }
+        let original_fails = miter.model.any(self.properties.iter().map(|it| it.goal_fails));
+        let original_holds = miter.model.system.apply(Operator::Not, &[original_fails]);
+        Trial { miter, failures, any_failure, legal_for_mutant, original_holds, cone }
     }
 
     /// Saves `run` for later trials to replay.
@@ -241,6 +249,32 @@ impl<'a> Trials<'a> {
         let same = Invariant::never(miter.anything_differs(&self.behaviour));
         !matches!(fault.change, Change::Reset(_))
             && !holding(&miter.model, proved, &[same], share(deadline, 2)).is_empty()
+    }
+
+    /// As [`Self::is_equivalent`], with each property known at every value of its index. That is slower.
+    fn is_equivalent_at_every_index(&self, fault: &Fault, deadline: Instant) -> bool {
+        if matches!(fault.change, Change::Reset(_)) {
+            return false;
+        }
+        let mut miter = Miter::new(&self.original, fault, false);
+        let differs = miter.anything_differs(&self.behaviour);
+        let (mut system, proved) = (miter.model.system, self.proved());
+        let all = std::mem::take(&mut system.properties);
+        let Some(like) = proved.first().and_then(|it| it.property).map(|it| &all[it]) else {
+            return false;
+        };
+        let known = proved.iter().filter_map(|it| Some(&all[it.property?]));
+        let known = known.chain(all.iter().filter(|it| it.is_assumed() && it.bound.is_none()));
+        system.properties = known.filter(|it| it.bound.is_none()).cloned().collect();
+        let mut verdicts = vec![Some(Verdict::Proved { k: 1 }); system.properties.len()];
+        let (trigger, holds) = (system.constant(1, 1), system.apply(Operator::Not, &[differs]));
+        let (kind, name) = (PropertyKind::Assert, String::new());
+        let same =
+            Property { kind, name, bound: None, trigger, holds, goal: holds, ..like.clone() };
+        system.properties.push(same);
+        verdicts.push(None);
+        prove_together(system, false, &mut verdicts, deadline);
+        verdicts.pop().flatten().is_some()
     }
 }
 

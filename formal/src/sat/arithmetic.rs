@@ -5,124 +5,16 @@
 //! `(a - b) / b = a / b - 1`. So a fact is added whenever a solution violates it, and the exact
 //! circuit only when a solution satisfies every fact and is still wrong. Both verdicts stay exact.
 
+mod facts;
+
 use rustc_hash::FxHashMap;
 use warpwright_hdl::Shape;
 use warpwright_hdl::system::Operator;
 
-use super::words::{number, resized, trimmed};
+use self::facts::Kind::{self, Count, Product, Quotient};
+use self::facts::{FACTS, Fact, Operation};
+use super::words::{resized, trimmed};
 use super::{Gates, Lit, Solver, Word};
-
-/// Over the natural numbers: `a * b`, `a / b` unless `b` is zero, or the bits set in `a`.
-#[derive(Clone)]
-struct Operation {
-    kind: Kind,
-    a: Word,
-    b: Word,
-    result: Word,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Kind {
-    Product,
-    Quotient,
-    Count,
-}
-
-use Kind::{Count, Product, Quotient};
-
-/// Something that is true of any operations of these kinds. The divisor is always `b`.
-struct Fact(&'static [Kind], fn(&mut Gates, &[&Operation]) -> Lit);
-
-const FACTS: [Fact; 9] = [
-    // A count is at most the width, and it shows when no bit or every bit is set.
-    Fact(&[Count], |g, ops| {
-        let Operation { a, result, .. } = ops[0];
-        let width = number(a.len() as u64);
-        let [some, counted] = [a, result].map(|word| g.nonzero(word));
-        let (every, is_full) = (g.all(a.iter().copied()), g.equal(result, &width));
-        let broken = [g.less(&width, result), g.xor(some, counted), g.xor(every, is_full)];
-        !g.any(broken)
-    }),
-    // Setting a bit adds one, and clearing a bit takes one away.
-    Fact(&[Count, Count], |g, ops| {
-        let width = ops[0].a.len().max(ops[1].a.len());
-        let [(few_gone, with_new), (few_new, with_gone)] = [[0, 1], [1, 0]].map(|[this, other]| {
-            let (mut seen, mut several) = (Lit::FALSE, Lit::FALSE);
-            for (here, there) in
-                resized(&ops[this].a, width).into_iter().zip(resized(&ops[other].a, width))
-            {
-                let only_here = g.and(here, !there);
-                let again = g.and(seen, only_here);
-                (seen, several) = (g.or(seen, only_here), g.or(several, again));
-            }
-            (!several, g.add(&ops[other].result, &[seen]))
-        });
-        let agree = g.equal(&with_new, &with_gone);
-        g.implies([few_gone, few_new], agree)
-    }),
-    // 0 * b = a * 0 = 0, and 1 * b = b
-    Fact(&[Product], |g, ops| {
-        let Operation { a, b, result, .. } = ops[0];
-        let [a_set, b_set, result_set] = [a, b, result].map(|word| g.nonzero(word));
-        let (both, is_one, is_b) =
-            (g.and(a_set, b_set), g.equal(a, &number(1)), g.equal(result, b));
-        let facts = [!g.xor(both, result_set), g.implies([is_one], is_b)];
-        g.all(facts)
-    }),
-    // a / b = 0 exactly if a < b
-    Fact(&[Quotient], |g, ops| {
-        let Operation { a, b, result, .. } = ops[0];
-        let (defined, is_less, is_set) = (g.nonzero(b), g.less(a, b), g.nonzero(result));
-        let agrees = g.xor(is_less, is_set);
-        g.implies([defined], agrees)
-    }),
-    // Equal factors give equal products.
-    Fact(&[Product, Product], |g, ops| {
-        let same = [g.equal(&ops[0].a, &ops[1].a), g.equal(&ops[0].b, &ops[1].b)];
-        let equal = g.equal(&ops[0].result, &ops[1].result);
-        g.implies(same, equal)
-    }),
-    // Equal operands give equal quotients.
-    Fact(&[Quotient, Quotient], |g, ops| {
-        let same = [share_divisor(g, ops), g.equal(&ops[0].a, &ops[1].a)];
-        let equal = g.equal(&ops[0].result, &ops[1].result);
-        g.implies(same, equal)
-    }),
-    // (a - b) / b = a / b - 1
-    Fact(&[Quotient, Quotient], |g, ops| {
-        let premises = [share_divisor(g, ops), is_difference(g, &ops[1].a, &ops[0].a, &ops[0].b)];
-        let one_less = is_difference(g, &ops[1].result, &ops[0].result, &[Lit::TRUE]);
-        g.implies(premises, one_less)
-    }),
-    // k <= a / b exactly if k * b <= a
-    Fact(&[Quotient, Product], |g, ops| {
-        let (too_many, too_much) =
-            (g.less(&ops[0].result, &ops[1].a), g.less(&ops[0].a, &ops[1].result));
-        let (shared, agrees) = (share_divisor(g, ops), !g.xor(too_many, too_much));
-        g.implies([shared], agrees)
-    }),
-    // (a - k * b) / b = a / b - k
-    Fact(&[Quotient, Quotient, Product], |g, ops| {
-        let premises =
-            [share_divisor(g, ops), is_difference(g, &ops[1].a, &ops[0].a, &ops[2].result)];
-        let k_less = is_difference(g, &ops[1].result, &ops[0].result, &ops[2].a);
-        g.implies(premises, k_less)
-    }),
-];
-
-fn share_divisor(gates: &mut Gates, ops: &[&Operation]) -> Lit {
-    ops[1..].iter().fold(gates.nonzero(&ops[0].b), |shared, op| {
-        let same = gates.equal(&op.b, &ops[0].b);
-        gates.and(shared, same)
-    })
-}
-
-/// `difference = a - b`, without wrapping.
-fn is_difference(gates: &mut Gates, difference: &[Lit], a: &[Lit], b: &[Lit]) -> Lit {
-    let (wraps, exact) = (gates.less(a, b), gates.subtract(a, b));
-    let same = gates.equal(difference, &exact);
-    gates.and(!wraps, same)
-}
 
 impl Operation {
     fn is_exact(&self, gates: &mut Gates) -> Lit {

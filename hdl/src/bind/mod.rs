@@ -17,6 +17,7 @@ use crate::build::error::BuildErrors;
 use crate::flat::flatten;
 use crate::netlist::{ModuleDef, Node, NodeId, Op, Operator, Property, PropertyKind, StoreKind};
 use crate::sim::value::Value;
+use crate::system::LEMMAS;
 use crate::{Bit, Bits, Design, Reg, Scope, Shape, any, concat, mux, when};
 
 /// The inputs that reset a unit a second time.
@@ -27,8 +28,7 @@ pub trait Monitor {
 
     fn is_bound_to(&self, unit: &str) -> bool;
 
-    /// The monitor is part of the design's own proof, and no user's. An assertion in a scope called `lemmas`
-    /// is then a lemma.
+    /// The monitor is part of the design's own proof, and no user's.
     fn is_own_proof(&self) -> bool;
 
     /// Adds the monitor's logic and properties. It may be called again for the same unit.
@@ -135,9 +135,9 @@ fn add<M: Monitor>(
                     property.bound.get_or_insert_default().lag = lag;
                     continue;
                 }
-                property.simulated = false;
+                (property.simulated, property.bound) = (false, None);
                 if property.kind == PropertyKind::Assert
-                    && property.name.split('.').any(|it| it == "lemmas")
+                    && property.name.split('.').any(|it| it == LEMMAS)
                 {
                     property.kind = PropertyKind::Lemma;
                 }

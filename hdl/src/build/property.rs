@@ -20,6 +20,8 @@ pub struct Claim {
     simulated: bool,
     is_always_checked: bool,
     measure: Option<Bits>,
+    fairness: Vec<Bit>,
+    ranking: Vec<Bits>,
     hints: Hints,
 }
 
@@ -115,6 +117,8 @@ impl Claim {
             simulated: true,
             is_always_checked: false,
             measure: None,
+            fairness: Vec::new(),
+            ranking: Vec::new(),
             hints: Hints::default(),
         }
     }
@@ -156,6 +160,20 @@ impl Claim {
     /// ones. A prover that finds no starvation looks for an upper bound on `count`.
     pub fn measured_by(self, count: impl Into<Bits>) -> Self {
         Self { measure: Some(count.into()), ..self }
+    }
+
+    /// For [`Self::holds_eventually`]: the property applies again and again only in runs in which each
+    /// of `conditions` is set again and again. A prover takes that on trust.
+    #[doc(hidden)]
+    pub fn under_fairness(self, conditions: &[Bit]) -> Self {
+        Self { fairness: conditions.into(), ..self }
+    }
+
+    /// A hint for [`Self::holds_eventually`]: each of `levels` can only fall while those before it are
+    /// constant.
+    #[doc(hidden)]
+    pub fn ranked_by(self, levels: &[Bits]) -> Self {
+        Self { ranking: levels.into(), ..self }
     }
 
     /// Claims that `condition` is set in every cycle in which the property applies.
@@ -203,13 +221,26 @@ impl Claim {
     }
 
     fn state(self, holds: Bit, goal: Bit, for_each: Option<NodeId>) {
-        let Self { kind, name, line, trigger, simulated, is_always_checked, measure, hints } = self;
+        let Self {
+            kind,
+            name,
+            line,
+            trigger,
+            simulated,
+            is_always_checked,
+            measure,
+            fairness,
+            ranking,
+            hints,
+        } = self;
         arena::with(|arena| {
             let [trigger, holds, goal] = [trigger, holds, goal].map(|bit| arena.operand(bit, line));
             if arena.def().properties.iter().any(|other| other.name == name) {
                 arena.error(line, format!("two properties are named `{name}`"));
             }
             let measure = measure.map(|count| arena.operand(count, line));
+            let [fairness, ranking] = [fairness, ranking]
+                .map(|all| all.into_iter().map(|it| arena.operand(it, line)).collect());
             let property = Property {
                 kind,
                 name,
@@ -222,6 +253,8 @@ impl Claim {
                 simulated,
                 is_always_checked,
                 measure,
+                fairness,
+                ranking,
                 bound: None,
             };
             arena.current().def.properties.push(property);

@@ -101,6 +101,8 @@ impl<'a> Frame<'a> {
                 holds: first + property.holds,
                 goal: first + property.goal,
                 measure: property.measure.map(|count| first + count),
+                fairness: property.fairness.iter().map(|it| first + it).collect(),
+                ranking: property.ranking.iter().map(|it| first + it).collect(),
                 because: find(&property.hints.because),
                 after: find(&property.hints.after),
             });
@@ -163,7 +165,14 @@ impl<'a> Frame<'a> {
         let index = self.system.registers.len();
         let next = self.system.push(TermOp::Register(index), &[], width);
         let name = if name.is_empty() { String::new() } else { format!("{}{name}", self.path) };
-        self.system.registers.push(Register { name, width, reset, next, place: None });
+        self.system.registers.push(Register {
+            name,
+            width,
+            reset,
+            next,
+            is_timer: false,
+            place: None,
+        });
         (index, next)
     }
 
@@ -199,6 +208,7 @@ impl<'a> Frame<'a> {
         self.site(value, Role::Register(name.into()), self.def.nodes[handle].line);
         let (mut values, mut next) = (vec![value], value);
         if kind == StoreKind::Timer {
+            self.system.registers[index].is_timer = true;
             let [zero, one] = [0, 1].map(|value| self.system.constant(value, shape.width));
             let expired = self.system.apply(Operator::Eq, &[value, zero]);
             let less = self.system.apply(Operator::Sub, &[value, one]);

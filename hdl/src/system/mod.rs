@@ -13,6 +13,9 @@ pub use crate::sim::value::Value;
 
 pub type TermId = usize;
 
+/// An assertion in a scope of this name is a lemma, if it is bound to a design as part of its own proof.
+pub const LEMMAS: &str = "lemmas";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TermOp {
     Pure(Operator),
@@ -64,6 +67,8 @@ pub struct Register {
     pub width: usize,
     pub reset: Reset,
     pub next: TermId,
+    /// It counts down by itself.
+    pub is_timer: bool,
     /// `None` for a stage of a link.
     pub place: Option<Place>,
 }
@@ -106,6 +111,10 @@ pub struct Property {
     pub goal: TermId,
     /// For a liveness property: how long the wait has lasted.
     pub measure: Option<TermId>,
+    /// For a liveness property: conditions that recur wherever `trigger` does.
+    pub fairness: Vec<TermId>,
+    /// For a liveness property: the levels of a lexicographic ranking, as a hint.
+    pub ranking: Vec<TermId>,
     /// Hints: the properties that this one follows from in the same cycle.
     pub because: Vec<usize>,
     /// Hints: the properties that this one follows from in the previous cycle.
@@ -208,12 +217,15 @@ impl System {
         for Output { value, valid, .. } in &mut self.outputs {
             valid.iter_mut().chain([value]).for_each(follow);
         }
-        for Property { trigger, trigger_if_clocked, holds, goal, measure, .. } in
-            &mut self.properties
+        for Property {
+            trigger, trigger_if_clocked, holds, goal, measure, fairness, ranking, ..
+        } in &mut self.properties
         {
             [trigger, holds, goal]
                 .into_iter()
                 .chain(measure)
+                .chain(fairness)
+                .chain(ranking)
                 .chain(trigger_if_clocked)
                 .for_each(follow);
         }

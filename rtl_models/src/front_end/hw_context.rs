@@ -257,7 +257,9 @@ impl Module for HwContext {
         if let Some(placer) = &placer {
             let awaits_empty_sms = m.flag("awaits_empty_sms", false);
             awaits_empty_sms.clear(dispatcher.block.valid);
-            allowed = mux(awaits_empty_sms.latest() & blocks.any(), 0, allowed);
+            // The last block's end retries bypassed kernels, so no stall may follow from that cycle.
+            let has_blocks = blocks.ne(dispatcher.done.valid.resize(blocks.shape()));
+            allowed = mux(awaits_empty_sms.latest() & has_blocks, 0, allowed);
             let Kernel { cooperative, cluster, .. } = grids.start_kernel;
             when(grids.start.valid, || awaits_empty_sms.next(cooperative & cluster.any()));
             placer.start.drive(grids.start.valid);

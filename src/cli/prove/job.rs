@@ -16,6 +16,7 @@ use warpwright_io::InputError;
 use warpwright_io::output::{Output, defer_error};
 use warpwright_io::time::Time;
 use warpwright_rtl::policy::{FAIRNESS, Point};
+use warpwright_verify::isolation;
 use warpwright_verify::proof_size::{Size, parent_of};
 
 use super::results::{Assumption, Property, Proved, Score};
@@ -196,6 +197,9 @@ impl Job<'_> {
             }
             found.properties.push(property);
         }
+        if self.unit == "chip" && self.subject != Subject::Bound {
+            found.properties.push(self.isolation());
+        }
         if let Some(point) = self.in_verilog() {
             blame_undefined_values(
                 self.chip,
@@ -206,6 +210,26 @@ impl Job<'_> {
             )?;
         }
         Ok(found)
+    }
+
+    fn isolation(&self) -> Property {
+        let (result, detail) = match isolation::crossing(self.size.config) {
+            None => (
+                "proved",
+                format!("by the cones of influence of {} instances", isolation::INSTANCES),
+            ),
+            Some(signal) => ("refuted", format!("another instance reads `{signal}`")),
+        };
+        Property {
+            unit: self.unit.into(),
+            size: self.size.describe(self.unit),
+            name: isolation::NAME.into(),
+            kind: "assert".into(),
+            source: isolation::SOURCE.into(),
+            result: result.into(),
+            detail,
+            ..Property::default()
+        }
     }
 
     fn assume(

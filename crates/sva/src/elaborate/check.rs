@@ -173,6 +173,7 @@ impl Elaborator<'_> {
             place: place.to_string(),
             order,
             verdict,
+            ranking: Vec::new(),
         });
     }
 }

@@ -244,6 +244,7 @@ impl<'a> Elaborator<'a> {
                 }
                 _ => self.add_variable(name, data_type, false, scope)?,
             };
+            self.ranks.extend(declared.is_rank.then_some((scope, variable)));
             match (declared.storage, value) {
                 (Storage::Free, None) if width <= MAX_FREE_BITS => {
                     let path = self.variables[variable].path.clone().unwrap_or_default();

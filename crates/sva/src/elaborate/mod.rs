@@ -97,6 +97,8 @@ pub struct Elaborator<'a> {
     first_node: usize,
     depth: usize,
     statements: Vec<Statement>,
+    /// Each `(* rank *)` variable, after its scope.
+    ranks: Vec<(ScopeId, VariableId)>,
 }
 
 impl Bounds {
@@ -136,6 +138,7 @@ pub fn elaborate(m: &Scope, unit: &mut BoundUnit, text: &Text) -> Result<(Vec<St
         first_node,
         depth: 0,
         statements,
+        ranks: Vec::new(),
     };
     this.items(&text.items, FILES, &mut Default::default())?;
     for bind in text.binds.iter().filter(|it| it.unit.name() == name) {
@@ -143,6 +146,7 @@ pub fn elaborate(m: &Scope, unit: &mut BoundUnit, text: &Text) -> Result<(Vec<St
     }
     this.find_drivers()?;
     (0..this.processes.len()).try_for_each(|process| this.build(process).map(drop))?;
+    this.rank_statements()?;
     this.name_variables();
     this.statements.sort_by_key(|it| it.order);
     Ok((this.statements, this.variables.iter().any(Variable::is_free)))

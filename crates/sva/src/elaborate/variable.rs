@@ -239,6 +239,17 @@ impl<'a> Elaborator<'a> {
         self.frame.is_assigned.insert(variable, vec![true; width]);
     }
 
+    pub(super) fn rank_statements(&mut self) -> Result<()> {
+        for (scope, variable) in std::mem::take(&mut self.ranks) {
+            let Variable { name, data_type, .. } = &self.variables[variable];
+            let level = self.read(variable, 0..data_type.width(), &name.place.clone())?;
+            let beside =
+                self.statements.iter_mut().filter(|it| *it.path == *self.scopes[scope].path);
+            beside.for_each(|it| it.ranking.push(level));
+        }
+        Ok(())
+    }
+
     /// Shows in waveforms each variable that has a whole value.
     pub(super) fn name_variables(&mut self) {
         let mut taken: rustc_hash::FxHashSet<_> = self.m.names().into_iter().collect();

@@ -91,7 +91,7 @@ impl Cursor<'_> {
             self.advance();
             names.push(self.declarator()?);
         }
-        Ok(Declared { storage, data_type, names })
+        Ok(Declared { storage, data_type, names, is_rank: false })
     }
 
     fn declarator(&mut self) -> Result<Declarator> {

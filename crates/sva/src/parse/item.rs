@@ -104,11 +104,12 @@ impl<'a> Cursor<'a> {
     }
 
     fn bare_item(&mut self) -> Result<Item> {
-        let mut storage = Storage::Variable;
+        let (mut storage, mut is_rank) = (Storage::Variable, false);
         while [self.text(0), self.text(1)] == ["(", "*"] {
             for attribute in self.bracketed("(")? {
                 match attribute.text() {
                     "anyconst" => storage = Storage::Free,
+                    "rank" => is_rank = true,
                     "anyseq" | "allconst" | "allseq" => return Err(attribute.unsupported()),
                     _ => {}
                 }
@@ -157,7 +158,7 @@ impl<'a> Cursor<'a> {
                 return Err(first.unsupported());
             }
             _ if self.is_at_declaration() => {
-                let mut declared = self.declared(storage)?;
+                let mut declared = Declared { is_rank, ..self.declared(storage)? };
                 if storage == Storage::Free {
                     declared.storage = storage;
                 }
@@ -220,7 +221,7 @@ impl<'a> Cursor<'a> {
         let statements = self.until("endfunction", Self::statement)?;
         let names = vec![Declarator { name, unpacked: Vec::new(), value: None }];
         Ok(Function {
-            result: Declared { storage: Storage::Variable, data_type, names },
+            result: Declared { storage: Storage::Variable, data_type, names, is_rank: false },
             body: arguments.into_iter().map(Statement::Declare).chain(statements).collect(),
         })
     }

@@ -58,7 +58,10 @@ mod tests {
     use warpwright_formal::{Options, prove};
 
     use super::*;
-    use crate::common::spec::equals;
+
+    /// No chip has more block slots in an SM, or a wider amount than the bytes of its shared memory.
+    const SLOTS: usize = 32;
+    const AMOUNT: Shape = Shape::number(20);
 
     #[derive(PartialEq)]
     struct Changes;
@@ -67,23 +70,37 @@ mod tests {
         type Ports = ();
 
         fn build(&self, m: &Scope) {
-            let total = RunningSum::new(m, "total", 5, Shape::number(4));
-            let (slot, amount) = (*m.input("slot", 3), *m.input("amount", 4));
-            m.require("the_slot_exists").holds(slot.lt(5));
-            when(m.input("add", 1), || total.add(slot, amount))
-                .otherwise(|| total.subtract(slot, amount));
-            let amounts = (0..5).map(|slot| total.amounts.latest(slot));
-            m.lemma("adds_up")
-                .given(total.is_exact())
-                .holds(equals(total.sum(), exact_sum(amounts)));
-            m.assert("bounds").holds(total.bounds(*m.input("any_slot", 3)));
+            let total = RunningSum::new(m, "total", SLOTS, AMOUNT);
+            let (slot, amount) =
+                (*m.input("slot", Shape::below(SLOTS)), *m.input("amount", AMOUNT));
+            let adds = m.input("add", 1);
+            // The sums of the first slots keep each step of the proof to three numbers.
+            let mut sums = vec![Bits::lit(AMOUNT, 0)];
+            for last in 0..SLOTS - 1 {
+                let sum = m.reg(format!("sum_to{last}"), AMOUNT);
+                when(slot.le(last), || sum.next(mux(adds, sum + amount, sum - amount)));
+                sums.push(*sum);
+            }
+            sums.push(total.sum());
+            let (is_exact, of) = (total.is_exact(), |slot: usize| total.amounts.read(slot));
+            let lemma = |name: String| m.lemma(name).given(is_exact);
+            for at in 0..SLOTS {
+                lemma(format!("slot{at}_adds_up")).holds(sums[at + 1].eq(sums[at] + of(at)));
+            }
+            for at in (0..SLOTS).rev() {
+                lemma(format!("slot{at}_is_within_its_sum")).holds(of(at).le(sums[at + 1]));
+                lemma(format!("sum{at}_is_within_the_next")).holds(sums[at].le(sums[at + 1]));
+                lemma(format!("sum{at}_is_within_the_whole")).holds(sums[at].le(total.sum()));
+            }
+            m.assert("bounds").holds(total.bounds(*m.input("any_slot", Shape::below(SLOTS))));
+            when(adds, || total.add(slot, amount)).otherwise(|| total.subtract(slot, amount));
         }
     }
 
     #[test]
-    fn what_proofs_assume_of_a_sum_is_proved_from_its_terms() {
+    fn what_proofs_assume_of_a_sum_is_proved_from_its_terms_at_full_size() {
         let findings = prove(&Design::build("total", Changes).unwrap().0, &Options::default());
-        let verdicts: Vec<_> = findings.iter().map(|finding| finding.verdict.name()).collect();
-        assert_eq!(verdicts, ["proved"; 2]);
+        let open = findings.iter().filter(|it| it.verdict.name() != "proved").map(|it| &it.name);
+        assert_eq!((findings.len(), Vec::from_iter(open)), (4 * SLOTS + 1, Vec::new()));
     }
 }
