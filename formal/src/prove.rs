@@ -225,7 +225,8 @@ fn findings(
                 | Verdict::Covered { cycle } => cycle,
                 _ => trace.inputs.len() - 1,
             };
-            Witness { design: design.clone(), model: model.clone(), trace, marker }
+            let property = property.name.clone();
+            Witness { design: design.clone(), model: model.clone(), trace, property, marker }
         });
         if let (Verdict::Refuted { .. }, Some(witness), true) =
             (verdict, &witness, property.simulated)

@@ -71,10 +71,11 @@ pub fn random_runs(design: &Design, seeds: Range<u64>, cycles: usize) -> RandomR
                 let (before, trace) =
                     (walk.trace.inputs.len(), shrink(&model, &cone, fails, walk.trace));
                 let marker = trace.inputs.len() - 1;
-                done.failure = Some((
-                    Witness { design: design.clone(), model: model.clone(), trace, marker },
-                    before,
-                ));
+                let (design, model, property) = (design.clone(), model.clone(), String::new());
+                let mut witness = Witness { design, model, trace, property, marker };
+                let failed = witness.failure().map(|it| it.name).unwrap_or_default();
+                witness.property = failed.split_once('.').map_or("", |(_, below)| below).into();
+                done.failure = Some((witness, before));
                 return done;
             }
         }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use warpwright_hdl::Design;
 use warpwright_hdl::sim::{Domain, Engine, Failure, Options, Simulator};
 use warpwright_hdl::system::Value;
-use warpwright_hdl::wave::{SaveFile, Vcd, Window};
+use warpwright_hdl::wave::{SaveFile, Vcd, Waveform, Window};
 
 use crate::model::Model;
 use crate::trace::Trace;
@@ -21,6 +21,8 @@ pub struct Witness {
     pub(crate) design: Design,
     pub(crate) model: Arc<Model>,
     pub(crate) trace: Trace,
+    /// The path of the property that the run is about, below the design's top.
+    pub(crate) property: String,
     /// The cycle to look at.
     pub(crate) marker: usize,
 }
@@ -33,7 +35,7 @@ impl Witness {
 
     /// The first property that fails when the simulator replays the run.
     pub fn failure(&self) -> Option<Failure> {
-        self.replay(true).failure().cloned()
+        self.replay(&self.design, true).failure().cloned()
     }
 
     /// Writes the run's waveform, and a GTKWave save file that refers to it as `vcd_name`.
@@ -43,23 +45,25 @@ impl Witness {
         vcd_name: &str,
         mut save_file: impl Write,
     ) -> io::Result<()> {
-        let (mut simulator, end) = (self.replay(false), self.cycles() as u64);
-        let mut vcd = Vcd::new(vcd, &simulator, CLOCK_MHZ, Vec::new(), Window::ALL)?;
+        let property = format!("{}.{}", self.design.name(), self.property);
+        let mut simulator = self.replay(&self.design.with_verdict_of(&property), false);
+        let (sink, end) = (Box::new(Vcd::new(vcd)), self.cycles() as u64);
+        let mut vcd = Waveform::new(sink, &simulator, CLOCK_MHZ, &[], Window::ALL)?;
         vcd.record(&mut simulator, end)?;
         vcd.finish(end)?;
         let mut save = SaveFile::new(&simulator, vcd_name, CLOCK_MHZ, &[]);
         save.view(end.saturating_sub(CYCLES_IN_VIEW)..end, Some(self.marker as u64));
-        save.open_formal();
-        save.all_scopes(1);
+        save.property(&property);
+        save.all_scopes(true);
         write!(save_file, "{save}")
     }
 
-    fn replay(&self, check: bool) -> Simulator {
+    fn replay(&self, design: &Design, check: bool) -> Simulator {
         let (system, Trace { start, inputs }) = (&self.model.system, &self.trace);
         let mut options = Options::default();
         (options.engine, options.check) = (Engine::Reference, check);
         options.trace.extend((!check).then(|| self.design.name().into()));
-        let mut simulator = Simulator::new(&self.design, &options);
+        let mut simulator = Simulator::new(design, &options);
         for (register, value) in system.registers.iter().zip(&start.registers) {
             register
                 .place

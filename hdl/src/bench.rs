@@ -8,7 +8,7 @@ use crate::build::shape::Format;
 use crate::flat::{top_mask, words_for};
 use crate::netlist::{NodeId, Op};
 use crate::sim::{Change, Engine, Failure, Options, Simulator, Slot, Traced};
-use crate::wave::{self, Vcd};
+use crate::wave::{self, Vcd, Waveform};
 use crate::{Bits, Design, In, Module, Ports};
 
 /// Drives one module a cycle at a time, checking every property and recording every signal.
@@ -222,8 +222,9 @@ impl Bench {
 
     /// Writes the cycles so far as VCD, a nanosecond each.
     pub fn write_vcd(&self, out: impl io::Write) -> io::Result<()> {
-        let mut vcd = Vcd::new(out, &self.simulator, 1000, Vec::new(), wave::Window::ALL)?;
-        vcd.append(self.history.iter().copied(), self.simulator.now())?;
+        let sink = Box::new(Vcd::new(out));
+        let mut vcd = Waveform::new(sink, &self.simulator, 1000, &[], wave::Window::ALL)?;
+        vcd.hold(self.history.iter().copied());
         vcd.finish(self.simulator.now()).map(drop)
     }
 }

@@ -46,6 +46,7 @@ mod netlist;
 pub mod sim;
 #[doc(hidden)]
 pub mod system;
+mod verdict_signals;
 pub mod verilog;
 pub mod wave;
 

@@ -140,6 +140,10 @@ pub enum Role {
     Port,
     Internal,
     MemoryWord,
+    /// Shows a property's trigger, its verdict or one of its inputs, each `lag` cycles late.
+    Verdict {
+        lag: u64,
+    },
 }
 
 /// A node with a name, which waveforms show.
@@ -274,6 +278,8 @@ pub struct ModuleDef {
     pub cases: Vec<NodeId>,
     /// Nodes that a monitor in a module above reads.
     pub tapped: Vec<NodeId>,
+    /// The path of each signal that a monitor reads, and the node through which it does.
+    pub taps: Vec<(String, NodeId)>,
     /// Constants that exported Verilog declares.
     pub parameters: Vec<(String, u32)>,
     /// The nodes that were imported from another language, with their file and line there.

@@ -77,11 +77,20 @@ impl VerilogArgs {
 impl Hardware {
     /// Loads the chip. The command line overrides the workload.
     pub fn chip(&self, workload: Option<&Workload>) -> Result<Chip, InputError> {
+        self.chip_with(workload, &self.policy)
+    }
+
+    /// As [`Self::chip`], with `choices` in place of the `--policy` options.
+    pub fn chip_with(
+        &self,
+        workload: Option<&Workload>,
+        choices: &[PolicyChoice],
+    ) -> Result<Chip, InputError> {
         let mut chip =
             workload.unwrap_or(&Workload::new()).load_chip(self.chip.as_deref(), &self.set)?;
         chip.verilog = self.verilog.options();
-        for (place, PolicyChoice { point, name }) in self.policy.iter().enumerate() {
-            if self.policy[..place].iter().any(|it| it.point == *point) {
+        for (place, PolicyChoice { point, name }) in choices.iter().enumerate() {
+            if choices[..place].iter().any(|it| it.point == *point) {
                 let error =
                     InputError::new(format!("the {} is given twice", policies::noun(*point)));
                 return Err(error.help("`warpwright compare` runs several, one after another"));

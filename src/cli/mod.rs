@@ -3,6 +3,7 @@
 mod compare;
 mod completions;
 mod demo;
+mod diverge;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exec;
 mod export;
@@ -15,6 +16,7 @@ mod new;
 mod occupancy;
 mod progress;
 mod prove;
+mod rerun;
 mod run;
 mod signals;
 mod synth;
@@ -89,6 +91,8 @@ enum Command {
     Synth(synth::Synth),
     /// Run workloads with several policies and chips, and compare speed, fairness and area
     Compare(Box<compare::Compare>),
+    /// Find the first cycle in which two policies decide differently, and write a waveform of both
+    Diverge(Box<diverge::Diverge>),
     /// Print a script that completes commands and options in a shell
     Completions(completions::Completions),
 }
@@ -123,6 +127,7 @@ pub fn main_with_policies(policies: &[AnyPolicy]) -> ExitCode {
         Command::Export(export) => export.run(),
         Command::Synth(synth) => synth.run(),
         Command::Compare(compare) => compare.run(),
+        Command::Diverge(diverge) => diverge.run(),
     });
     let (code, errors) = (result.clone().ok(), output::take_deferred_errors());
     for error in errors.iter().take(MOST_ERRORS).chain(&result.err()) {

@@ -1,6 +1,6 @@
 //! `warpwright run`
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -15,7 +15,7 @@ use warpwright_isa::address_space::GlobalMemory;
 
 use super::progress::progress_bar;
 use super::timing::TimingArgs;
-use super::waves::{TimeOrCycle, WaveArgs, default_vcd};
+use super::waves::{TimeOrCycle, WaveArgs, wave_files};
 use super::{FAILED, Hardware, print, print_json, signals, tell};
 use crate::html;
 use crate::plan::Plan;
@@ -98,14 +98,38 @@ enum Engine {
 
 impl Run {
     pub fn run(&self) -> Result<ExitCode, InputError> {
-        // A run is named after its workload file, or after the folder if the file is
-        // `workload.toml`.
-        let whole = std::path::absolute(&self.workload).unwrap_or_default();
-        let folder = whole.parent().and_then(Path::file_name);
-        let stem = self.workload.file_stem().unwrap_or_default();
-        let name = folder.filter(|_| stem == "workload").unwrap_or(stem);
-        self.options.run(name, &self.workload, Vfs::Disk)
+        self.options.run(&name_of(&self.workload), &self.workload, Vfs::Disk)
     }
+}
+
+/// A run is named after its workload file, or after the folder if the file is `workload.toml`.
+pub fn name_of(workload: &Path) -> OsString {
+    let whole = std::path::absolute(workload).unwrap_or_default();
+    let (folder, stem) =
+        (whole.parent().and_then(Path::file_name), workload.file_stem().unwrap_or_default());
+    folder.filter(|_| stem == "workload").unwrap_or(stem).into()
+}
+
+/// Checks each option's output path before the run, so that a mistaken name does not waste a run.
+pub fn check_output_paths(
+    files: impl IntoIterator<Item = (&'static str, &'static str, Option<PathBuf>)>,
+) -> Result<(), InputError> {
+    let mut seen = Vec::new();
+    for (option, extension, path) in files {
+        let Some(path) = path else { continue };
+        let whole = std::path::absolute(&path).ok();
+        if seen.contains(&whole) {
+            return Err(InputError::new(format!("two options would write {}", path.display())));
+        }
+        seen.push(whole);
+        // A waveform's folder is made only once its scopes have been found.
+        if option != "--waves" || path.exists() {
+            Output::check_writable(option, extension, &path)?;
+        } else {
+            Output::check_name(option, extension, &path)?;
+        }
+    }
+    Ok(())
 }
 
 impl Options {
@@ -124,8 +148,7 @@ impl Options {
         Ok(self.html.as_ref().map(|_| WarpLogOptions { sm, from }))
     }
 
-    /// Checks the output paths before the run, so that a mistaken name does not waste a run.
-    fn check_output_paths(
+    fn check_outputs(
         &self,
         waves: Option<&WaveOptions>,
         report: Option<&Path>,
@@ -134,24 +157,11 @@ impl Options {
             ("--report", "json", report.map(PathBuf::from)),
             ("--timeline", "json", self.timeline.clone()),
             ("--html", "html", self.html.clone()),
-            ("--waves", "gtkw", waves.and_then(WaveOptions::save_file)),
-            ("--waves", "vcd", waves.map(|it| it.path.clone())),
         ];
-        let mut seen = Vec::new();
-        for (option, extension, path) in files {
-            let Some(path) = path else { continue };
-            let whole = std::path::absolute(&path).ok();
-            if seen.contains(&whole) {
-                return Err(InputError::new(format!("two options would write {}", path.display())));
-            }
-            seen.push(whole);
-            // A waveform's folder is made only once its scopes have been found.
-            if option != "--waves" || path.exists() {
-                Output::check_writable(option, extension, &path)?;
-            } else {
-                Output::check_name(option, extension, &path)?;
-            }
-        }
+        let waves = waves.into_iter().flat_map(|it| it.files.paths());
+        check_output_paths(
+            files.into_iter().chain(waves.map(|(extension, path)| ("--waves", extension, path))),
+        )?;
         self.save.iter().try_for_each(|folder| Output::create_folder(folder))
     }
 
@@ -166,7 +176,7 @@ impl Options {
         // The instances around the property, as far down as a partition.
         let scope = failure.scope().split('.').take(3).collect::<Vec<_>>().join(".");
         let waves = WaveOptions {
-            path: default_vcd(name),
+            files: wave_files(None, name)?,
             scopes: vec![scope],
             window: Window::Between(failure.cycle.saturating_sub(self.waves.around.into()), NEVER),
             trigger: None,
@@ -211,7 +221,7 @@ impl Options {
             is_replayed: false,
             interrupt: signals::interrupt_flag(),
         };
-        self.check_output_paths(options.waves.as_ref(), report)?;
+        self.check_outputs(options.waves.as_ref(), report)?;
         if self.check || !plan.chip.verilog.properties.is_empty() {
             super::warn_of_unchecked_statements(&plan.chip);
         }
@@ -253,8 +263,10 @@ impl Options {
             defer_error(Output::write(path, |file| write_timeline(plan, outcome, file)));
         }
         if let Some(path) = &self.html {
-            let title = name.to_string_lossy();
-            defer_error(Output::write(path, |file| html::write_run(&title, plan, outcome, file)));
+            let (title, rerun) = (name.to_string_lossy(), super::rerun::rerun());
+            defer_error(Output::write(path, |file| {
+                html::write_run(&title, &rerun, plan, outcome, file)
+            }));
         }
         if !self.lines {
             outcome.lines.clear();

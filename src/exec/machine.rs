@@ -55,7 +55,7 @@ impl Host {
         }
         let mut run = Run::start(&plan, memory, options)?;
         run.records.unflushed = vec![Vec::new(); contexts];
-        let waves = Waves::create(options, &plan, &run)?;
+        let waves = Waves::create(options, &plan, &mut run)?;
         let (buffers, counts, variable_names) =
             (FxHashMap::default(), FxHashMap::default(), FxHashSet::default());
         Ok(Self {

@@ -25,7 +25,7 @@ use warpwright_verify::{Campaign, Finding, Statistics, note};
 
 use self::machine::{STACK_DEPTH, Shape};
 use self::trial::{Passed, Trial, WORKLOAD_FILE};
-use crate::run::{Trigger, WatchedProperty, WaveOptions};
+use crate::run::{Trigger, WatchedProperty, WaveFiles, WaveOptions};
 
 const STEPS: usize = 80;
 const SHRINK_ATTEMPTS: usize = 600;
@@ -127,7 +127,8 @@ fn explain(trial: Trial, case_number: usize, chip: Option<&Chip>, campaign: &Cam
     let scopes = (trial.chip.sms <= TRACED_SMS).then(|| "chip".into()).into_iter().collect();
     let (window, trigger) = (Window::Around(TRACED_CYCLES), Some(Trigger::Failure));
     if saved.is_some() {
-        _ = trial.run(engine, Some(WaveOptions { path, scopes, window, trigger }));
+        _ = trial
+            .run(engine, Some(WaveOptions { files: WaveFiles(path), scopes, window, trigger }));
     }
 
     let engine = if engine == Jit { "jit" } else { "reference" };

@@ -1,12 +1,13 @@
 //! Pages that need nothing but a browser: data as JSON, and the scripts in `page/` that draw it.
 
+mod deadlines;
 mod run;
 mod timeline;
 mod warps;
 
 use std::io::{self, Write};
 
-pub use run::{MOST_SPANS, write_run};
+pub use run::{MOST_SPANS, Rerun, write_run};
 use serde::Serialize;
 
 use crate::compare::Comparison;

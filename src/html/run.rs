@@ -4,7 +4,10 @@ use std::io::{self, Write};
 
 use indicatif::HumanCount;
 use serde::Serialize;
+use warpwright_chip::policies;
+use warpwright_rtl::policy::Point;
 
+use super::deadlines::{Miss, misses};
 use super::timeline::Timeline;
 use super::warps::Warps;
 use crate::plan::Plan;
@@ -13,29 +16,55 @@ use crate::run::Outcome;
 
 /// The limit on block spans. A page with this many takes about 30 MB.
 pub const MOST_SPANS: usize = 1_000_000;
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 11] = [
     include_str!("page/view.js"),
+    include_str!("page/controls.js"),
     include_str!("page/panel.js"),
+    include_str!("page/cursor.js"),
     include_str!("page/rows.js"),
     include_str!("page/timeline.js"),
     include_str!("page/warps.js"),
+    include_str!("page/deadlines.js"),
     include_str!("page/stalls.js"),
+    include_str!("page/glossary.js"),
     include_str!("page/run.js"),
 ];
+
+/// The command of a run, without the options that choose its outputs. Its words are quoted for a shell.
+#[derive(Default, Serialize)]
+pub struct Rerun {
+    pub command: String,
+    pub options: Vec<String>,
+    /// What must come after every option.
+    pub program: String,
+}
 
 #[derive(Serialize)]
 struct Run<'a> {
     title: String,
+    rerun: &'a Rerun,
+    /// The chip, and the policy at each point.
+    setup: Vec<(String, String)>,
     figures: Vec<(&'static str, String)>,
     messages: Vec<String>,
     /// Later blocks are missing, so an SM without a bar need not have been idle.
     is_cut: bool,
     cycles: u64,
     clock_mhz: u32,
+    misses: Vec<Miss>,
     #[serde(flatten)]
     timeline: Timeline<'a>,
     #[serde(flatten)]
     warps: Warps,
+}
+
+fn setup(plan: &Plan) -> Vec<(String, String)> {
+    let chip = &plan.chip;
+    let policy = |&point: &Point| {
+        Some((policies::noun(point), policies::of(chip, point).ok()?.name().into()))
+    };
+    let size = format!("{}, with {} SMs at {} MHz", chip.name, plan.sms(), chip.clock_mhz);
+    [("chip".into(), size)].into_iter().chain(Point::ALL.iter().filter_map(policy)).collect()
 }
 
 fn figures(plan: &Plan, outcome: &Outcome) -> Vec<(&'static str, String)> {
@@ -73,6 +102,7 @@ fn figures(plan: &Plan, outcome: &Outcome) -> Vec<(&'static str, String)> {
 /// The run must have kept its spans, lines and history.
 pub fn write_run(
     name: &str,
+    rerun: &Rerun,
     plan: &Plan,
     outcome: &Outcome,
     out: &mut dyn Write,
@@ -82,7 +112,10 @@ pub fn write_run(
     let labels = Labels::new(plan);
     let run = Run {
         title: format!("{name} on {} with {}", plan.chip.name, plan.policies()),
+        rerun,
+        setup: setup(plan),
         figures: figures(plan, outcome),
+        misses: misses(plan, outcome, &labels),
         messages: outcome
             .diagnosis(plan)
             .into_iter()

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 
-use indicatif::HumanBytes;
+use indicatif::{HumanBytes, HumanCount};
 use serde::Serialize;
 use warpwright_device::Switch;
 use warpwright_driver::Instance;
 
 use crate::plan::Plan;
 use crate::report::{Labels, cause_name, tracks, waits_in_words};
-use crate::run::Outcome;
+use crate::run::{Ending, Outcome};
 
 /// One row of bars, in time order. A bar is a start, an end, and the indices that identify it.
 pub type Lane<const N: usize> = Vec<[u64; N]>;
@@ -28,6 +28,12 @@ struct Op {
     /// Warps per block.
     warps: u32,
     waited_for: String,
+    /// A copy's bytes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    size: Option<String>,
+    /// Why the op has not finished.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    fate: Option<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -63,6 +69,8 @@ impl<'a> Timeline<'a> {
             kind: plan.workload.kind_of(op),
             warps: plan.kernel(op).map_or(0, |it| it.footprint.warps),
             waited_for: waits_in_words(plan, outcome, &[op]),
+            size: plan.job(op).filter(|it| it.bytes > 0).map(|it| size(it.bytes)),
+            fate: fate(plan, outcome, op),
         };
         let tracks = tracks(plan, outcome).into_iter().map(|(track, ops)| {
             let bars = ops.into_iter().map(|(op, cycles)| [cycles.start, cycles.end, op as u64]);
@@ -80,6 +88,29 @@ impl<'a> Timeline<'a> {
             issued: outcome.history.ipc.intervals(outcome.cycles).collect(),
         }
     }
+}
+
+fn size(bytes: u64) -> String {
+    format!("{} ({} bytes)", HumanBytes(bytes), HumanCount(bytes))
+}
+
+/// `None` for an op that has finished, or has not begun.
+fn fate(plan: &Plan, outcome: &Outcome, op: usize) -> Option<&'static str> {
+    outcome.ops[op].active.as_ref().filter(|_| !outcome.ops[op].is_finished)?;
+    let endings = || std::iter::once(&outcome.ending).chain(&outcome.other_failures);
+    let resets =
+        endings().flat_map(|it| if let Ending::Fault(resets) = it { &resets[..] } else { &[] });
+    let reset = resets.filter(|_| plan.task(op).is_some()).find(|it| it.tsg == plan.tsg_of(op));
+    Some(match reset.map(|it| &it.fault) {
+        Some(Some(fault)) if fault.grid.op == op => "faulted",
+        Some(Some(_)) => "killed",
+        Some(None) => "timed out",
+        None if plan.kernel(op).is_some() && outcome.hung.contains(&plan.tsg_of(op)) => "hung",
+        None if plan.kernel(op).is_some() && matches!(outcome.ending, Ending::Deadlock(_)) => {
+            "hung"
+        }
+        None => "unfinished",
+    })
 }
 
 impl Runlist {

@@ -1,13 +1,12 @@
 //! A page's warp data: one SM's warp states, and the totals by kernel and by line.
 
-use std::collections::BTreeMap;
-
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use warpwright_device::{Stall, WarpState};
 
 use super::timeline::Lane;
 use crate::plan::Plan;
-use crate::report::{Labels, Lines, ratio};
+use crate::report::{Labels, Lines, WarpWords, owner_in_words, ratio};
 use crate::run::Outcome;
 
 /// One more line than the page shows, so that the page can tell when there are more.
@@ -17,6 +16,8 @@ const MOST_LINES: usize = 41;
 struct Row {
     name: String,
     bars: Lane<4>,
+    /// The warps that the slot has held, each with its cycles.
+    owners: Vec<(u64, u64, String)>,
     /// The cycles at which the first bar's state began and the last bar's state ended. Either may
     /// lie outside the recorded window.
     extent: [u64; 2],
@@ -30,8 +31,8 @@ struct States {
     from: u64,
     until: u64,
     rows: Vec<Row>,
-    /// The text of each instruction, by PC.
-    code: BTreeMap<u32, String>,
+    /// What a bar's warp did or waited for.
+    details: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -99,29 +100,37 @@ impl States {
         let history = &outcome.history;
         let full_at = history.partitions.iter().filter_map(|it| it.full_at);
         let (from, until) = (history.from, full_at.fold(outcome.cycles, u64::min));
-        let (mut rows, mut code) = (Vec::new(), BTreeMap::new());
+        let (mut rows, mut details, mut places) = (Vec::new(), Vec::new(), FxHashMap::default());
+        let mut words = WarpWords::default();
         for (partition, log) in history.partitions.iter().enumerate() {
-            for warp in 0..plan.config.warps {
-                let intervals: Vec<_> = log.intervals(warp, outcome.cycles, from..until).collect();
-                let (Some(first), Some(last)) = (intervals.first(), intervals.last()) else {
-                    continue;
-                };
-                let bars = intervals.iter().map(|(cycles, state)| {
-                    let (start, end) = (cycles.start.max(from), cycles.end.min(until));
-                    match *state {
-                        WarpState::Issued(pc) => {
-                            let text = || plan.program().instructions[pc as usize].text();
-                            code.entry(pc).or_insert_with(text);
-                            [start, end, 0, pc.into()]
+            for slot in 0..plan.config.warps {
+                let states = log.states(slot, outcome.cycles, &(from..until));
+                let (Some(first), Some(last)) = (states.first(), states.last()) else { continue };
+                let bars = states.iter().map(|&(ref cycles, &state)| {
+                    let (kind, state) = match state {
+                        WarpState::Issued { pc, is_pair, .. } => {
+                            (0, WarpState::Issued { pc, lanes: 0, is_pair })
                         }
-                        WarpState::Stalled(stall) => [start, end, 1 + stall as u64, 0],
-                    }
+                        WarpState::Stalled { stall, .. } => (1 + stall as u64, state),
+                    };
+                    let detail = *places.entry(state).or_insert_with(|| {
+                        details.push(words.state(plan.program(), state));
+                        details.len() as u64 - 1
+                    });
+                    [cycles.start.max(from), cycles.end.min(until), kind, detail]
                 });
-                let name = format!("partition {partition} warp {warp}");
-                rows.push(Row { name, bars: bars.collect(), extent: [first.0.start, last.0.end] });
+                let owners = log.owners(slot, outcome.cycles, &(from..until)).into_iter();
+                rows.push(Row {
+                    name: format!("partition {partition} slot {slot}"),
+                    bars: bars.collect(),
+                    owners: owners
+                        .map(|(cycles, it)| (cycles.start, cycles.end, owner_in_words(it)))
+                        .collect(),
+                    extent: [first.0.start, last.0.end],
+                });
             }
         }
         let had_warps = history.partitions.iter().any(|log| log.had_warps());
-        Self { sm: history.sm, had_warps, from, until, rows, code }
+        Self { sm: history.sm, had_warps, from, until, rows, details }
     }
 }

@@ -13,6 +13,7 @@ mod sharing;
 mod summary;
 mod table;
 mod tracks;
+mod warps;
 
 use std::hash::Hash;
 use std::time::Duration;
@@ -21,7 +22,7 @@ pub use labels::Labels;
 pub use lines::Lines;
 pub use perfetto::write_timeline;
 use rustc_hash::FxHashMap;
-pub use schedule::waits_in_words;
+pub use schedule::{reason_in_words, waits_in_words};
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
@@ -29,6 +30,7 @@ pub use sharing::cause_name;
 pub use summary::Summary;
 pub use table::{percent, table, text_table};
 pub use tracks::tracks;
+pub use warps::{WarpWords, owner_in_words, triple};
 use warpwright_device::{PerfCounters, Stall, StrayLoad, Waiter};
 
 use self::labels::Identity;

@@ -32,7 +32,7 @@ fn counted(name: &str, count: usize) -> String {
     if count > 1 { format!("{name} x{count}") } else { name.to_string() }
 }
 
-fn in_words(reason: Reason) -> String {
+pub fn reason_in_words(reason: Reason) -> String {
     match reason {
         Reason::Resource(limiter) => limiter.resource().into(),
         _ => reason.name().replace('_', " "),
@@ -62,7 +62,7 @@ pub fn waits_in_words(plan: &Plan, outcome: &Outcome, ops: &[usize]) -> String {
                     ),
                 }
             });
-            *totals.entry(in_words(reason) + &on + later).or_default() += u128::from(cycles);
+            *totals.entry(reason_in_words(reason) + &on + later).or_default() += u128::from(cycles);
         }
     }
     let mut totals: Vec<_> = totals.into_iter().filter(|(_, total)| 100 * total >= whole).collect();

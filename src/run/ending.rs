@@ -10,6 +10,7 @@ use warpwright_isa::address_space::region_start;
 use warpwright_rtl::policy::Point;
 
 use crate::plan::Plan;
+use crate::report::triple;
 use crate::workload::Mismatch;
 
 /// The text diagnosis lists this many waiting paths. The JSON report has them all.
@@ -36,10 +37,6 @@ impl From<Stop> for Ending {
             Stop::PropertyFailed(failure) => Self::PropertyFailed(failure),
         }
     }
-}
-
-fn triple([x, y, z]: [u32; 3]) -> String {
-    format!("({x}, {y}, {z})")
 }
 
 /// A launch that runs functionally is on no SM.

@@ -2,12 +2,12 @@
 
 mod checking;
 mod children;
+pub mod diverge;
 mod ending;
 mod looping;
 mod outcome;
 mod record;
 mod timing;
-mod wave_labels;
 mod waves;
 
 use std::sync::Arc;
@@ -25,7 +25,7 @@ use warpwright_hdl::verilog::{RecordError, Recorder};
 use warpwright_io::InputError;
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_rtl::chip::ChipPorts;
-pub use waves::{Trigger, WaveOptions, Waves};
+pub use waves::{Trigger, WaveFiles, WaveOptions, Waves};
 
 use self::looping::LoopReporter;
 pub use self::record::OpRecord;
@@ -84,7 +84,8 @@ pub fn run(
     mut progress: impl FnMut(u64, u64),
 ) -> Result<Outcome, InputError> {
     let (design, ports) = plan.layout().build()?;
-    let simulator = Simulator::new(&design, &options.simulation());
+    let simulator =
+        Simulator::new(&waves::with_explanations(design, options)?, &options.simulation());
     simulate(plan, memory, options, simulator, &ports, |_, blocks, now| {
         progress(blocks, now);
         Ok(())
@@ -147,7 +148,7 @@ fn simulate(
     mut after_window: impl FnMut(&mut Simulator, u64, u64) -> Result<(), InputError>,
 ) -> Result<Outcome, InputError> {
     let mut run = Run::new(plan, memory, options, simulator, ports)?;
-    let mut waves = Waves::create(options, plan, &run)?;
+    let mut waves = Waves::create(options, plan, &mut run)?;
     while run.end.is_none() {
         run.window();
         if let Some(waves) = &mut waves {
@@ -179,6 +180,7 @@ impl Run {
     /// Builds the plan's chip, and gives the driver every call that the plan has.
     pub fn start(plan: &Plan, memory: GlobalMemory, options: &Options) -> Result<Self, InputError> {
         let (design, ports) = plan.layout().build()?;
+        let design = waves::with_explanations(design, options)?;
         Self::new(plan, memory, options, Simulator::new(&design, &options.simulation()), &ports)
     }
 

@@ -125,6 +125,58 @@ fn no_bar_hides_another_and_an_undecided_deadline_is_not_met() {
 }
 
 #[test]
+fn a_missed_deadline_says_by_how_much_and_who_was_in_the_way() {
+    let launch = |name, stream, rest| {
+        format!("{{ launch = '{name}', stream = '{stream}', block = 256, {rest} }}")
+    };
+    let folder = Folder::with_workload(&format!(
+        "chip = 'tiny'\nstreams = {{ a = {{}}, b = {{}} }}\ncommands = [{}, {}]",
+        launch("hog", 'a', "grid = 2, duration = '9us'"),
+        launch("urgent", 'b', "grid = 1, duration = '1us', deadline = '2us'")
+    ));
+    let (report, page) = (folder.run("--json --html page.html").json(), data(&folder));
+    let [miss] = &page["misses"].as_array().unwrap()[..] else { panic!("{}", page["misses"]) };
+    assert_eq!(
+        (&miss["op"], number(&miss["due"]) - number(&miss["submitted"])),
+        (&1.into(), 2000.0)
+    );
+    assert_eq!(number(&miss["end"]), (1000.0 * number(&report["ops"][1]["end_us"])).round());
+    let in_the_way = miss["in_the_way"].as_str().unwrap();
+    assert!(
+        in_the_way.starts_with("hog for 9.0") && !in_the_way.contains("urgent"),
+        "{in_the_way}"
+    );
+}
+
+#[test]
+fn a_kernel_that_does_not_finish_says_why() {
+    for (body, options, fate) in [
+        ("st.global.u32 [%out+4096], 1;", "", "faulted".into()),
+        ("spin: bra spin;", "", "hung".into()),
+        (
+            "ld.global.u32 %r1, [%out]; st.global.u32 [%out], %r1;",
+            "--max-cycles 60",
+            "unfinished".into(),
+        ),
+        ("", "", Value::Null),
+    ] {
+        let folder = Folder::with_kernel("grid = 1, block = 1", body);
+        folder.run(&format!("--html page.html {options}"));
+        assert_eq!(data(&folder)["ops"][0]["fate"], fate, "{body}");
+    }
+}
+
+#[test]
+fn the_command_of_a_waveform_keeps_what_shapes_the_run_and_drops_its_outputs() {
+    let folder = one_long_stall();
+    folder
+        .run("--json --set sms=1 --html page.html --html-from 9 --arbiter lrr --check --trace sm0");
+    let rerun = &data(&folder)["rerun"];
+    assert_eq!(rerun["command"], "warpwright run w.toml");
+    assert_eq!(rerun["options"], serde_json::json!(["--set sms=1", "--policy lrr", "--check"]));
+}
+
+#[test]
 fn a_barrier_that_never_opens_is_charged_to_its_line_and_a_timed_kernel_has_none() {
     let body = "setp.lt.u32 %p1, %t, 32;\nspin: @%p1 bra spin;\nbar.sync 0;";
     let report = Folder::with_kernel("grid = 1, block = 128", body).report("--lines");
@@ -184,15 +236,22 @@ fn a_browser_draws_a_run_and_zooms_and_names_what_is_pointed_at() {
     for (demo, tips) in [
         (
             "matmul",
-            &["SM 0: block 0 of matmul", "IPC", "occupancy", "warp 0: dependency", "%r"][..],
+            &[
+                "SM 0: block 0 of matmul",
+                "IPC",
+                "occupancy",
+                "slot 0: matmul block (0, 0, 0) warp 0\ndependency: matmul.ptx:",
+                " needs %r",
+            ][..],
         ),
         (
             "frames --set preemption=instruction",
             &["met: frame", "(priority)", "waited for context"],
         ),
-        ("frames", &["missed: frame"]),
+        ("frames", &["missed: frame, by ", "in the way: the context "]),
+        ("overlap", &["MiB ("]),
         ("mig", &["context of SMs 0 to"]),
-        ("spinlock --chip p100", &["block 0 of spinlock"]),
+        ("spinlock --chip p100", &["block 0 of spinlock, hung"]),
         ("matmul --max-cycles 1", &[]),
     ] {
         folder.command(&format!("demo {demo} --html page.html"));
@@ -210,7 +269,7 @@ fn a_browser_says_why_no_warps_are_shown_and_how_long_a_cut_stall_is() {
         ("--html-sm 1", "paragraphs", "no warps in this run"),
         ("--html-from 6000", "paragraphs", "last warp had left by cycle 6,000"),
         ("--html-from 1ms", "paragraphs", "run ended at cycle 9,0"),
-        ("--html-from 4000", "tips", "warp 0: barrier\nfrom 1"),
+        ("--html-from 4000", "tips", "waits for other warps\nfrom 1"),
     ] {
         folder.run(&format!("--html page.html {options}"));
         assert!(mentions(&in_chromium(&folder), key, words), "{options}");

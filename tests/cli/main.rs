@@ -3,12 +3,14 @@
 mod accuracy;
 mod arbiters;
 mod assertions;
+mod browsers;
 mod checking;
 mod children;
 mod claims;
 mod compare;
 mod demos;
 mod diagrams;
+mod diverge;
 mod examples;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod exec;
@@ -58,6 +60,7 @@ mod units;
 mod usage;
 mod values;
 mod verilog;
+mod wave_notes;
 mod waves;
 
 use std::path::{Path, PathBuf};

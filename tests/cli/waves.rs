@@ -14,23 +14,32 @@ pub fn changes(waveform: &mut Waveform, path: &str) -> Vec<(u64, String)> {
     waveform.load_signals(&[signal]);
     let changes = waveform.get_signal(signal).unwrap().iter_changes();
     changes
-        .map(|(time, value)| (waveform.time_table()[time as usize] / 1000, value.to_string()))
+        .map(|(time, value)| {
+            (waveform.time_table()[time as usize] / 1000, value.to_string().trim().into())
+        })
         .collect()
 }
 
-fn names(waveform: &Waveform) -> BTreeSet<String> {
+pub fn names(waveform: &Waveform) -> BTreeSet<String> {
     let hierarchy = waveform.hierarchy();
     hierarchy.all_vars().map(|variable| hierarchy[variable].full_name(hierarchy)).collect()
 }
 
-fn cycles(waveform: &Waveform) -> std::ops::Range<u64> {
+pub fn cycles(waveform: &Waveform) -> std::ops::Range<u64> {
     waveform.time_table()[0] / 1000..waveform.time_table().last().unwrap() / 1000
 }
 
 /// The signals that a save file shows.
-fn shown(save_file: &str) -> Vec<&str> {
+pub fn shown(save_file: &str) -> Vec<&str> {
     let signals = save_file.lines().filter(|line| line.starts_with("chip."));
     signals.map(|line| line.split('[').next().unwrap()).collect()
+}
+
+/// The cycle that a save file marks, on a 1000 MHz chip.
+pub fn marker(folder: &Folder, save_file: &str) -> u64 {
+    let text = std::fs::read_to_string(folder.path(save_file)).unwrap();
+    let line = text.lines().find(|it| it.starts_with('*')).unwrap();
+    line.split(' ').nth(1).unwrap().parse::<u64>().unwrap() / 1000
 }
 
 #[test]
@@ -81,7 +90,7 @@ fn scopes_and_times_filter_it() {
         .into_iter()
         .filter(|name| !name.starts_with("chip.sm1.partition0.arbiter."))
         .collect();
-    assert_eq!(outside, ["chip.cycle"]);
+    assert_eq!(outside, ["chip.clk", "chip.cycle"]);
 }
 
 #[test]
@@ -109,24 +118,110 @@ fn a_trigger_on_failure_ends_with_the_faulting_instruction() {
     let end = number(&folder.report("--trigger failure")["cycles"]) as u64;
     let mut waveform = wellen::simple::read(folder.path("waves/w.vcd")).unwrap();
     assert_eq!(cycles(&waveform), end - 501..end);
-    let last = changes(&mut waveform, "chip.sm0.partition0.instruction").pop().unwrap();
-    assert_eq!(last, (end - 1, "w0 st.global.u32 [%out+4096], 1".into()));
+    let issued = changes(&mut waveform, "chip.sm0.partition0.instruction");
+    let last = issued.into_iter().rfind(|it| !it.1.is_empty()).unwrap();
+    assert_eq!(last, (end - 2, "w0 st.global.u32 [%out+4096], 1".into()));
+    assert_eq!(marker(&folder, "waves/w.gtkw"), end - 2);
+}
+
+#[test]
+fn an_fst_has_the_values_of_the_vcd_and_the_directions_of_ports() {
+    let folder = Folder::new();
+    let [mut vcd, mut fst] = ["a.vcd", "a.fst"].map(|file| {
+        folder.run_file(
+            &example("vecadd"),
+            &format!("--chip tiny --trace sm0.partition0 --waves {file}"),
+        );
+        wellen::simple::read(folder.path(file)).unwrap()
+    });
+    assert_eq!(names(&vcd), names(&fst));
+    for name in names(&vcd) {
+        assert_eq!(changes(&mut vcd, &name), changes(&mut fst, &name), "{name}");
+    }
+    let (hierarchy, arbiter) = (fst.hierarchy(), ["chip", "sm0", "partition0", "arbiter"]);
+    let direction = |name| hierarchy[hierarchy.lookup_var(&arbiter, name).unwrap()].direction();
+    assert_eq!(
+        ["request", "grant"].map(direction),
+        [wellen::VarDirection::Input, wellen::VarDirection::Output]
+    );
+    let [vcd, fst] = ["a.vcd", "a.fst"].map(|it| folder.path(it).metadata().unwrap().len());
+    assert!(5 * fst < vcd, "{fst} of {vcd}");
+}
+
+#[test]
+fn a_condition_triggers_in_the_first_cycle_in_which_it_holds() {
+    let (folder, workload) = (Folder::new(), example("vecadd"));
+    folder.run_file(&workload, "--chip tiny --trace chip --waves all.vcd");
+    let mut whole = wellen::simple::read(folder.path("all.vcd")).unwrap();
+    for (condition, signal, value) in [
+        ("sm1.partition1.arbiter.grant[2]", "sm1.partition1.arbiter.grant", "0100"),
+        ("front_end.runlist.phase==Running", "front_end.runlist.phase", "Running"),
+        ("$rose(sm0.block_valid)", "sm0.block_valid", "1"),
+    ] {
+        let first = changes(&mut whole, &format!("chip.{signal}"))
+            .into_iter()
+            .find(|it| it.1 == value)
+            .unwrap()
+            .0;
+        let run = folder.run_file(
+            &workload,
+            &format!("--chip tiny --trigger when={condition} --around 2 --waves a.vcd"),
+        );
+        assert_eq!(run.code, 0, "{}", run.stderr);
+        assert_eq!(
+            cycles(&wellen::simple::read(folder.path("a.vcd")).unwrap()),
+            first - 2..first + 3,
+            "{condition}"
+        );
+        assert_eq!(marker(&folder, "a.gtkw"), first);
+    }
+    let mistaken =
+        folder.run_file(&workload, "--chip tiny --trigger when=sm0.partition0.arbiter.grnat");
+    assert!(mistaken.code == 2 && mistaken.stderr.contains("`grant`"), "{}", mistaken.stderr);
+    let never = folder.run_file(&workload, "--chip tiny --trigger when=sm0.faulted");
+    assert!(never.stderr.contains("the trigger never came"), "{}", never.stderr);
+}
+
+#[test]
+fn exported_verilog_has_the_names_of_the_waveform() {
+    let folder = Folder::new();
+    folder.run_file(&example("vecadd"), "--chip tiny --trace sm0.partition0 --to 5 --waves a.vcd");
+    let names = names(&wellen::simple::read(folder.path("a.vcd")).unwrap());
+    for unit in ["arbiter", "scoreboard", "warp_table"] {
+        let verilog = folder.command(&format!("export {unit} --chip tiny")).stdout;
+        let words =
+            BTreeSet::from_iter(verilog.split(|it: char| !it.is_alphanumeric() && it != '_'));
+        let scope = format!("chip.sm0.partition0.{unit}.");
+        let own = Vec::from_iter(
+            names.iter().filter_map(|it| it.strip_prefix(&scope)).filter(|it| !it.contains('.')),
+        );
+        // Word `i` of memory `m` is `m_i`.
+        let is_word = |name: &str| {
+            name.rsplit_once('_').is_some_and(|(memory, index)| {
+                index.parse::<u8>().is_ok() && words.contains(memory)
+            })
+        };
+        let missing = Vec::from_iter(own.iter().filter(|&&it| !words.contains(it) && !is_word(it)));
+        assert!(own.len() > 5 && missing.is_empty(), "{unit}: {missing:?}");
+    }
 }
 
 #[test]
 #[ignore = "needs GTKWave and Xvfb"]
 fn gtkwave_finds_every_signal_of_the_save_file_and_reads_the_instruction() {
     let folder = Folder::new();
-    folder.run_file(&example("vecadd"), "--chip tiny --waves größe/a.vcd");
+    folder.run_file(&example("vecadd"), "--chip tiny --waves größe/a.fst");
     let issued = changes(
-        &mut wellen::simple::read(folder.path("größe/a.vcd")).unwrap(),
+        &mut wellen::simple::read(folder.path("größe/a.fst")).unwrap(),
         "chip.sm0.partition0.instruction",
     );
     let (cycle, text) = issued.iter().find(|(_, text)| text.contains("ld.global")).unwrap();
+    let warp = format!("warp{}", &text[1..2]);
     let script = format!(
         "gtkwave::setMarker {cycle}000
          foreach name [gtkwave::getDisplayedSignals] {{ puts \"shown $name\" }}
          puts \"value [gtkwave::getTraceValueAtMarkerFromName chip.sm0.partition0.instruction]\"
+         puts \"state [gtkwave::getTraceValueAtMarkerFromName {{chip.sm0.partition0.state_codes.{warp}[3:0]}}]\"
          gtkwave::/File/Quit"
     );
     std::fs::write(folder.path("look.tcl"), script).unwrap();
@@ -137,6 +232,7 @@ fn gtkwave_finds_every_signal_of_the_save_file_and_reads_the_instruction() {
     let output = String::from_utf8(gtkwave.output().unwrap().stdout).unwrap();
 
     assert!(output.contains(&format!("value {text}\n")), "{output}");
+    assert!(output.contains("state ISSUE\n"), "the filter is not applied: {output}");
     for signal in shown(&std::fs::read_to_string(folder.path("größe/a.gtkw")).unwrap()) {
         assert!(output.contains(&format!("shown {signal}")), "{signal}: {output}");
     }

@@ -43,6 +43,24 @@ pub fn bind(chip: &Chip, design: Design, assumptions: Assumptions) -> Result<Des
     }
 }
 
+/// `design`, with a cover of `expression` in its chip. `name` is the cover's instance and label, joined by a
+/// dot. Errors name `origin` as their file.
+pub fn bind_cover(
+    design: &Design,
+    origin: &str,
+    name: &str,
+    expression: &str,
+) -> Result<Design, InputError> {
+    let (instance, label) = name.split_once('.').expect("it has two parts");
+    // The expression has a line of its own, which an error quotes.
+    let module = format!(
+        "module {instance} (input clk); {label}: cover property (@(posedge clk) (\n{expression}\n\
+         )); endmodule bind chip {instance} {instance} (.*);"
+    );
+    let files = PropertyFiles::new(vec![Source::new(origin, &module)], &[], &[], UNITS)?;
+    files.bind(design, Assumptions::Checked)
+}
+
 /// Fails if a `bind` names a unit that is nowhere in `design`, since nothing would be checked.
 pub fn require_units(chip: &Chip, design: &Design) -> Result<(), InputError> {
     let Some(files) = files(&chip.verilog)? else { return Ok(()) };

@@ -13,10 +13,9 @@ use warpwright_rtl::chip::ChipPorts;
 use crate::env::Env;
 use crate::front_end::{Engines, FrontEnd};
 use crate::instructions::InstructionMemory;
-use crate::measure::history::IpcSeries;
 use crate::sm::{Images, Sm, WrittenLines};
 use crate::wiring::SmWires;
-use crate::{Event, Layout, WarpLogOptions};
+use crate::{Event, History, Layout, Traced, WarpLogOptions};
 
 /// A window gets a thread for this many cycles in which an SM steps. Waking one takes about as long.
 const STEPS_PER_THREAD: u64 = 150;
@@ -38,7 +37,7 @@ pub struct Options {
     pub contention: bool,
     /// Counts stalls by instruction, which slows the run.
     pub lines: bool,
-    /// Keeps a [`History`](crate::History).
+    /// Keeps a [`History`].
     pub follow: Option<WarpLogOptions>,
 }
 
@@ -65,8 +64,8 @@ pub struct Device {
     pub(crate) networks_due: u64,
     /// The events that the driver has yet to take.
     pub(crate) events: Vec<Event>,
-    pub(crate) follow: Option<WarpLogOptions>,
-    pub(crate) ipc: IpcSeries,
+    pub(crate) history: Option<History>,
+    pub(crate) traced: Option<Traced>,
     pub(crate) blocks_ended: u64,
     /// The cycle in which a block last left an SM.
     pub(crate) last_span_end: u64,
@@ -105,7 +104,6 @@ impl Device {
             front_ends.push(FrontEnd::new(&env, instance, own, period, &mut simulator, ports));
         }
         let mut device = Self {
-            ipc: IpcSeries::new(simulator.lookahead()),
             env,
             simulator,
             instances: layout.instances.iter().map(|&chip| chip.clone()).collect(),
@@ -121,7 +119,8 @@ impl Device {
             is_plain: options.is_plain,
             networks_due: NEVER,
             events: Vec::new(),
-            follow: options.follow,
+            history: None,
+            traced: None,
             blocks_ended: 0,
             last_span_end: 0,
             window_start: 0,

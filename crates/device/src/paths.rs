@@ -3,6 +3,7 @@
 use warpwright_hdl::Bundle;
 use warpwright_hdl::sim::{Domain, Simulator, Slot};
 use warpwright_lanes::lanes_of;
+use warpwright_rtl::isa::NO_JOIN;
 use warpwright_rtl::sm::partition::PartitionPorts;
 use warpwright_rtl::sm::partition::reconvergence::Path;
 
@@ -17,6 +18,15 @@ pub struct WarpSplit {
     pub order: u64,
     /// The lanes wait at `pc` for other lanes.
     pub is_syncing: bool,
+}
+
+/// A warp's paths, for people. It is empty while the warp has only one.
+#[derive(Clone, Default, PartialEq)]
+pub struct Divergence {
+    /// The running path first. No lane is in two.
+    pub splits: Vec<WarpSplit>,
+    /// Where the running path next waits for others.
+    pub join: Option<u32>,
 }
 
 pub enum Paths {
@@ -36,6 +46,7 @@ pub enum Paths {
         syncing: Slot,
         order: [Slot; 3],
         addresses: Vec<Slot>,
+        join: Slot,
     },
     /// A user's stack shows only its ports, from which its contract follows each lane.
     Lanes { live: Slot, known: Slot, pcs: Vec<Slot>, chosen: Slot },
@@ -61,6 +72,7 @@ impl Paths {
                 syncing: slot(it.syncing),
                 order: [it.blocked, it.rr_ptr, it.depth].map(slot),
                 addresses: it.addresses.iter().copied().map(slot).collect(),
+                join: slot(it.innermost.join),
             },
             _ => {
                 let it = partition.lanes.as_ref().expect("a partition has one of the three");
@@ -80,6 +92,32 @@ impl Paths {
         let (Self::Stack { live, .. } | Self::Threads { live, .. } | Self::Lanes { live, .. }) =
             *self;
         domain.words(live)[warp] as u32
+    }
+
+    /// The address of a warp's next instruction.
+    pub fn pc(&self, domain: &Domain, warp: usize) -> u32 {
+        let (Self::Stack { running: Path { pc, .. }, .. }
+        | Self::Threads { pc, .. }
+        | Self::Lanes { chosen: pc, .. }) = *self;
+        domain.words(pc)[warp] as u32
+    }
+
+    pub fn divergence(&self, domain: &Domain, warp: usize) -> Divergence {
+        let (mut splits, mut listed) = (self.state(domain, warp), 0);
+        for split in &mut splits {
+            (split.lanes, split.order) = (split.lanes & !listed, 0);
+            listed |= split.lanes;
+        }
+        if splits[1..].iter().all(|it| it.lanes == 0) {
+            return Divergence::default();
+        }
+        let word = |memory: Slot| domain.words(memory)[warp] as u32;
+        let join = match *self {
+            Self::Stack { running, .. } => word(running.join),
+            Self::Threads { join, order: [.., depth], .. } if word(depth) > 0 => word(join),
+            _ => NO_JOIN,
+        };
+        Divergence { splits, join: Some(join).filter(|&it| it != NO_JOIN) }
     }
 
     /// Each address at which lanes wait for others, and those lanes.

@@ -22,7 +22,7 @@ impl Device {
         self.env.grids.clear();
         (self.env.images, self.networks_due) = (Images::default(), NEVER);
         for sm in &mut self.sms {
-            sm.reset(&self.env, &self.instances[sm.instance]);
+            sm.reset(&self.env, &self.instances[sm.instance], now);
         }
         for (instance, is_pinned) in is_pinned.into_iter().enumerate() {
             self.front_ends[instance].reset(&self.env, &mut self.simulator);

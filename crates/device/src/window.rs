@@ -6,7 +6,7 @@
 use warpwright_hdl::sim::NEVER;
 
 use crate::sm::Sm;
-use crate::{Device, Event, Observation, Runtime};
+use crate::{Device, Event, Observation, Runtime, Transfer};
 
 /// L2's order hops between SMs, so the host is asked for a request this far ahead of its turn.
 const PREFETCHED_REQUESTS: usize = 8;
@@ -78,10 +78,11 @@ impl Device {
         self.serve_l2(runtime);
         let faults = self.active.iter().filter_map(|&sm| self.sms[sm].fault.take());
         self.events.extend(faults.map(Event::Fault));
-        if self.follow.is_some() {
+        if let Some(history) = &mut self.history {
             let issued = self.active.iter().map(|&sm| self.sms[sm].newly_issued()).sum();
-            self.ipc.add(end - 1, issued);
+            history.ipc.add(end - 1, issued);
         }
+        self.collect_warp_changes();
         for index in 0..self.active.len() {
             self.collect(self.active[index]);
         }
@@ -136,12 +137,28 @@ impl Device {
             let l2 = &mut self.l2s[self.sms[sm].instance];
             match queue {
                 Queue::Access => {
-                    self.sms[sm].serve_next(l2, &mut self.memory, &mut self.written_lines)
+                    let is_monitored = self.history.is_some() || self.traced.is_some();
+                    self.sms[sm].serve_next(
+                        l2,
+                        &mut self.memory,
+                        &mut self.written_lines,
+                        is_monitored,
+                    )
                 }
                 Queue::Burst => {
                     let sm = &mut self.sms[sm];
                     sm.serve_burst(index, l2);
-                    self.front_ends[sm.instance].runlist.count_burst(&sm.dma.bursts[index]);
+                    let (burst, instance) = (&sm.dma.bursts[index], sm.instance);
+                    let (tsg, bytes) = self.front_ends[instance].runlist.count_burst(burst);
+                    if let Some(traced) = &mut self.traced {
+                        traced.transfers.push(Transfer {
+                            cycle: burst.cycle,
+                            instance,
+                            tsg,
+                            is_restored: burst.is_restored,
+                            bytes,
+                        });
+                    }
                 }
                 Queue::RemoteRequest => self.serve_remote(sm, &remote_requests[index], runtime),
             }

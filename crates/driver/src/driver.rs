@@ -12,6 +12,7 @@ use warpwright_io::time::Time;
 use crate::binding::Bindings;
 use crate::device_runtime::DeviceRuntime;
 use crate::functional::FunctionalLaunch;
+use crate::stream_monitor::StreamMonitor;
 use crate::streams::{Command, Streams};
 use crate::thread::{Host, Locks, Thread};
 use crate::{Action, Call, Event, Failures, Sharing, Stop, StreamId, StreamInfo, Until};
@@ -68,6 +69,7 @@ pub struct Driver {
     /// The last cycle in which the host or a functional launch may have changed memory.
     pub(crate) last_outside_write: u64,
     pub(crate) failures: Failures,
+    pub(crate) stream_monitor: Option<StreamMonitor>,
     pub(crate) from_device: Vec<device::Event>,
     /// The events that the client has yet to take.
     pub(crate) events: Vec<Event>,
@@ -110,6 +112,7 @@ impl Driver {
             last_activity: 0,
             last_outside_write: 0,
             failures: Failures::default(),
+            stream_monitor: None,
             from_device: Vec::new(),
             events: Vec::new(),
         };

@@ -11,6 +11,7 @@ use crate::{Driver, Event, Reason, Reset, StreamId, Wait, waits};
 impl Driver {
     /// Takes the device's events. The front ends' own happened just before cycle `now`.
     pub(crate) fn monitor(&mut self, now: u64) {
+        self.log_queued_commands(now);
         let mut events = std::mem::take(&mut self.from_device);
         self.device.take_events(&mut events);
         for event in events.drain(..) {
@@ -60,6 +61,7 @@ impl Driver {
             }
         }
         self.from_device = events;
+        self.log_running_commands(now);
     }
 
     /// Tells a submitter whether a queue took its command.
@@ -97,6 +99,7 @@ impl Driver {
         context.counts[slot] += 1;
         command.progress.queued.get_or_init(|| Queued {
             cycle: now,
+            queue,
             slot,
             count: context.counts[slot],
         });

@@ -47,6 +47,7 @@ pub struct Progress {
 /// Where and when a command entered the hardware.
 pub struct Queued {
     pub cycle: u64,
+    pub queue: u8,
     pub slot: usize,
     /// The value of the stream slot's count once the command has finished.
     pub count: u64,

@@ -89,6 +89,19 @@ impl Waits {
 
 /// The waits of a stream's command `index`, from its call until it left its queue or until `end`.
 pub(crate) fn in_queue(chip: &Chip, stream: &Stream, index: usize, end: u64) -> Waits {
+    let mut waits = Waits::default();
+    for_each_wait(chip, stream, index, end, |_, wait| waits.add(wait));
+    waits
+}
+
+/// As [`in_queue`], but calls `take` with each wait in order, after its first cycle.
+pub(crate) fn for_each_wait(
+    chip: &Chip,
+    stream: &Stream,
+    index: usize,
+    end: u64,
+    mut take: impl FnMut(u64, Wait),
+) {
     let command = &stream.commands[index];
     let (own, arrives) = (&*command.progress, command.submission.arrives);
     // A kernel or job inherits the waits of the markers just before it, such as for an event.
@@ -98,12 +111,12 @@ pub(crate) fn in_queue(chip: &Chip, stream: &Stream, index: usize, end: u64) -> 
     let parts = || stream.commands.range(first..=index);
     let forgotten = if first == 0 && !command.is_marker() { stream.earlier_markers } else { 0 };
 
-    let (mut waits, mut reached) = (Waits::default(), command.submission.called);
+    let mut reached = command.submission.called;
     let mut wait = |reason: Option<Reason>, on: Option<OpId>, until: u64, least: u64| {
         let cycles = until.min(end).saturating_sub(reached);
         reached += cycles;
         if let Some(reason) = reason.filter(|_| cycles > least) {
-            waits.add(Wait { reason, on, had_started: false, cycles });
+            take(reached - cycles, Wait { reason, on, had_started: false, cycles });
         }
     };
     wait(Some(Reason::LaunchOverhead), None, arrives, 0);
@@ -140,5 +153,4 @@ pub(crate) fn in_queue(chip: &Chip, stream: &Stream, index: usize, end: u64) -> 
     };
     let least = FRONT_END_LATENCY + arbitration_cycles;
     wait(unit.filter(|_| queued != NEVER), None, own.dispatched_at(), least);
-    waits
 }

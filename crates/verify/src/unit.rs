@@ -236,6 +236,7 @@ struct Tester<'a, M: Model> {
     property: Property<'a>,
     config: Config,
     ports: Ports<M>,
+    design: Design,
     rig: Rig,
 }
 
@@ -255,7 +256,8 @@ impl<'a, M: Model> Tester<'a, M> {
         let (design, ports) = Design::build(unit, M::unit(config))
             .map_err(|errors| InputError::new(format!("`{unit}` does not build:\n{errors}")))?;
         let design = properties::bind(chip, design, properties::Assumptions::Discarding)?;
-        Ok(Self { property, config, ports, rig: Rig::new(Bench::of(&design, Engine::Jit, 0)) })
+        let rig = Rig::new(Bench::of(&design, Engine::Jit, 0));
+        Ok(Self { property, config, design, ports, rig })
     }
 
     fn run(&mut self, case: &Case) -> Result<(), Failed> {
@@ -289,6 +291,10 @@ impl<'a, M: Model> Tester<'a, M> {
         let before = case.steps.len();
         let attempts = SHRINK_ATTEMPTS.min(SHRINK_CYCLES / before);
         let case = case.shrink(attempts, |case| self.run(case).err().map(|failed| failed.case));
+        _ = self.run(&case);
+        let property =
+            self.rig.bench.simulator().failure().map_or(String::new(), |it| it.name.clone());
+        self.rig = Rig::new(Bench::of(&self.design.with_verdict_of(&property), Engine::Jit, 0));
         self.rig.log = Some(Vec::new());
         let Failed { cause, .. } = self.run(&case).expect_err("a case always does the same");
 
@@ -296,8 +302,8 @@ impl<'a, M: Model> Tester<'a, M> {
         let (dump, end) = (format!("fuzz_{}.vcd", simulator.name()), simulator.now());
         let mut save = SaveFile::new(simulator, &dump, BENCH_MHZ, &[]);
         save.view(end.saturating_sub(CYCLES_IN_VIEW)..end, Some(end - 1));
-        save.open_formal();
-        save.all_scopes(1);
+        save.property(&property);
+        save.all_scopes(true);
         let (vcd, waveform) = (folder.join(&dump), folder.join(&dump).with_extension("gtkw"));
         let written = Output::write(&vcd, |file| bench.write_vcd(file))
             .and_then(|()| Output::write(&waveform, |file| write!(file, "{save}")));

@@ -133,6 +133,8 @@ impl BoundUnit {
         for _ in late..self.lag {
             signal = concat(Vec::from_iter(words(signal).map(delayed)));
         }
-        Ok(self.signals.push_mut((path.into(), signal.resize(tapped.shape))).1)
+        let signal = signal.resize(tapped.shape);
+        arena::with(|arena| arena.current().def.taps.push((path.join("."), signal.node)));
+        Ok(self.signals.push_mut((path.into(), signal)).1)
     }
 }

@@ -7,10 +7,11 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::domain::{Code, LAST_BIT, Link, Part, Stepper, Watch, part_bit};
 use super::follow::{Follower, Indices};
-use super::{Domain, Engine, NEVER, Options, Traced, jit, reference};
+use super::{Direction, Domain, Engine, NEVER, Options, Traced, jit, reference};
 use crate::Design;
 use crate::cone::formal_signals;
 use crate::flat::{Island, Reset, Variant, words_for};
+use crate::netlist::{Op, Role, Signal};
 
 pub struct Assembly<'a> {
     design: &'a Design,
@@ -235,14 +236,22 @@ impl<'a> Assembly<'a> {
         let mut watches = Vec::new();
         for frame in &island.frames {
             let scope = format!("{path}{}", frame.path);
-            if !self.options.trace.iter().any(|pattern| selects(pattern, &scope)) {
+            let (def, patterns) = (&self.design.modules[frame.module], &self.options.trace);
+            let is_traced = |scope: &str| patterns.iter().any(|pattern| selects(pattern, scope));
+            let is_whole = is_traced(&scope);
+            // A verdict's scope is its property, which may be traced alone.
+            let is_wanted = |it: &Signal| {
+                let property =
+                    it.name.rsplit_once('.').filter(|_| matches!(it.role, Role::Verdict { .. }));
+                is_whole || property.is_some_and(|it| is_traced(&format!("{scope}.{}", it.0)))
+            };
+            if patterns.is_empty() || !def.signals.iter().any(is_wanted) {
                 continue;
             }
-            let def = &self.design.modules[frame.module];
             let formal =
                 self.formal_signals.entry(frame.module).or_insert_with(|| formal_signals(def));
             for ((signal, &probe), &is_formal) in
-                def.signals.iter().zip(&frame.probes).zip(&*formal)
+                def.signals.iter().zip(&frame.probes).zip(&*formal).filter(|it| is_wanted(it.0.0))
             {
                 let first_word = self.traced.last().map_or(0, |traced| traced.words().end);
                 let (shape, offset) = (def.nodes[signal.node].shape, island.cells[probe].offset);
@@ -257,7 +266,12 @@ impl<'a> Assembly<'a> {
                     name,
                     shape,
                     role: signal.role,
-                    is_formal,
+                    direction: match (signal.role, def.nodes[signal.node].op) {
+                        (Role::Port, Op::Input | Op::ModelInput) => Some(Direction::Input),
+                        (Role::Port, _) => Some(Direction::Output),
+                        _ => None,
+                    },
+                    is_formal: is_formal && !matches!(signal.role, Role::Verdict { .. }),
                     first_word,
                 });
             }

@@ -29,13 +29,30 @@ pub struct Traced {
     pub name: String,
     pub(crate) shape: Shape,
     pub(crate) role: crate::netlist::Role,
+    /// `None` unless the signal is a port.
+    pub(crate) direction: Option<Direction>,
     /// Only properties read the signal.
     pub(crate) is_formal: bool,
     /// Where the signal's words start among the words of all traced signals.
     pub(crate) first_word: usize,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Direction {
+    Input,
+    Output,
+}
+
 impl Traced {
+    pub(crate) fn is_verdict(&self) -> bool {
+        matches!(self.role, crate::netlist::Role::Verdict { .. })
+    }
+
+    /// The cycles by which the signal's values come late.
+    pub(crate) fn lag(&self) -> u64 {
+        if let crate::netlist::Role::Verdict { lag } = self.role { lag } else { 0 }
+    }
+
     /// The signal's scope in a waveform. Signals that only properties read go under `formal`.
     pub(crate) fn wave_scope(&self) -> String {
         if self.is_formal { format!("{}.formal", self.scope) } else { self.scope.clone() }

@@ -4,7 +4,6 @@ use rustc_hash::FxHashMap;
 
 use super::interface::Port;
 use crate::Design;
-use crate::flat::flatten;
 use crate::netlist::{Coupling, ModuleDef, NodeId, Role, Signal};
 use crate::sim::{Options, Simulator, Traced};
 
@@ -81,7 +80,5 @@ fn with_only(design: &Design, probes: &[Probe]) -> Design {
             signals.push(Signal { name: probe.name(), node: probe.node, role: Role::Port });
         }
     }
-    let top = flatten(&modules, design.top_module(), &design.name);
-    let top = top.unwrap_or_else(|_| unreachable!("the design was flattened with other names"));
-    Design { modules: modules.into(), top, ..design.clone() }
+    design.with_modules(modules)
 }

@@ -1,6 +1,11 @@
-//! Signal and scope names for a VCD file: legal for every reader, and still distinct.
+//! Signal and scope names for a waveform: legal for every reader, and still distinct.
 
 use rustc_hash::{FxHashMap, FxHashSet};
+
+/// `path`, which is in a file, with `top` as its first scope.
+pub fn under_top(top: &str, path: &str) -> String {
+    format!("{}.{}", Names::default().scope(top), path.split_once('.').map_or(path, |it| it.1))
+}
 
 /// Allocates names within scopes. The same requests in the same order get the same names.
 #[derive(Default)]

@@ -53,7 +53,7 @@ pub(crate) fn sample<T>(
     cycles.into_iter().map(value_in).collect()
 }
 
-fn show(signal: &Traced, words: &[u64]) -> String {
+pub(super) fn show(signal: &Traced, words: &[u64]) -> String {
     match (signal.shape.format, words) {
         (Format::Enum(names), &[value]) if value < names.len() as u64 => {
             names[value as usize].into()

@@ -1,7 +1,7 @@
-//! VCD files, read back with `wellen`.
+//! VCD and FST files, read back with `wellen`.
 
 use warpwright_hdl::sim::{Options, Simulator};
-use warpwright_hdl::wave::{Label, SaveFile, Vcd, Window};
+use warpwright_hdl::wave::{Fst, Note, SaveFile, Sink, Vcd, Waveform, Window};
 use warpwright_hdl::*;
 
 use crate::Sketch;
@@ -36,25 +36,39 @@ fn simulator(scopes: &[&str]) -> Simulator {
     Simulator::new(&Design::build("top", module).unwrap().0, &options)
 }
 
-/// Runs for 40 cycles, and gives each variable in the file with its values and their times.
-fn read_back(scopes: &[&str], labels: Vec<Label>, window: Window, trigger: Option<u64>) -> String {
-    let mut simulator = simulator(scopes);
-    let file = tempfile::NamedTempFile::new().unwrap();
-    let mut vcd = Vcd::new(file.as_file(), &simulator, 1000, labels, window).unwrap();
-    for now in (4..=40).step_by(4) {
-        simulator.run(4).unwrap();
-        trigger.into_iter().filter(|&cycle| cycle < now).for_each(|cycle| vcd.trigger(cycle));
-        vcd.record(&mut simulator, now).unwrap();
-    }
-    vcd.finish(40).unwrap();
+/// Runs for 40 cycles, and gives each variable but the clock with its values and their times. The VCD and
+/// the FST must agree.
+fn read_back(scopes: &[&str], notes: &[Note], window: Window, trigger: Option<u64>) -> String {
+    let [vcd, fst] = [false, true].map(|is_fst| {
+        let (mut simulator, file) = (simulator(scopes), tempfile::NamedTempFile::new().unwrap());
+        let sink: Box<dyn Sink> = match is_fst {
+            true => Box::new(Fst::new(file.as_file()).unwrap()),
+            false => Box::new(Vcd::new(file.as_file())),
+        };
+        let mut waveform = Waveform::new(sink, &simulator, 1000, notes, window).unwrap();
+        for now in (4..=40).step_by(4) {
+            simulator.run(4).unwrap();
+            for cycle in (now - 4..now).filter(|_| !notes.is_empty()) {
+                waveform.note(cycle, 0, format!("half is {}", cycle / 2));
+            }
+            trigger.into_iter().filter(|&it| it < now).for_each(|it| waveform.trigger(it));
+            waveform.record(&mut simulator, now).unwrap();
+        }
+        waveform.finish(40).unwrap();
+        listing(file.path(), "top.clk")
+    });
+    assert_eq!(vcd, fst);
+    vcd
+}
 
-    let mut waveform = wellen::simple::read(file.path()).unwrap();
+fn listing(path: &std::path::Path, left_out: &str) -> String {
+    let mut waveform = wellen::simple::read(path).unwrap();
     let variables = waveform.hierarchy().all_vars().map(|var| &waveform.hierarchy()[var]);
     let variables: Vec<_> =
         variables.map(|v| (v.full_name(waveform.hierarchy()), v.signal_ref())).collect();
     waveform.load_signals(&variables.iter().map(|variable| variable.1).collect::<Vec<_>>());
     let times = waveform.time_table();
-    let lines = variables.iter().map(|(name, signal)| {
+    let lines = variables.iter().filter(|it| it.0 != left_out).map(|(name, signal)| {
         let changes = waveform.get_signal(*signal).unwrap().iter_changes().map(|(time, value)| {
             let value = value.to_string();
             let number =
@@ -68,7 +82,7 @@ fn read_back(scopes: &[&str], labels: Vec<Label>, window: Window, trigger: Optio
 
 #[test]
 fn awkward_names_stay_distinct_and_enums_are_words() {
-    insta::assert_snapshot!(read_back(&["top"], vec![], Window::Between(0, 4), None), @"
+    insta::assert_snapshot!(read_back(&["top"], &[], Window::Between(0, 4), None), @"
     top.cycle: 0=0 1=1 2=2 3=3
     top.a_b: 0=0
     top.a_b_: 0=1
@@ -88,9 +102,8 @@ fn awkward_names_stay_distinct_and_enums_are_words() {
 
 #[test]
 fn filters_keep_one_scope_and_a_stretch_of_time() {
-    let text = Box::new(|values: &[u64]| format!("half is {}", values[0] / 2));
-    let label = Label { scope: "top.near".into(), name: "text".into(), inputs: vec![0], text };
-    insta::assert_snapshot!(read_back(&["near"], vec![label], Window::Between(9, 12), None), @"
+    let note = Note { scope: "top.near".into(), name: "text".into(), width: None };
+    insta::assert_snapshot!(read_back(&["near"], &[note], Window::Between(9, 12), None), @"
     top.cycle: 9=9 10=a 11=b
     top.near.count: 9=9 10=a 11=b
     top.near.lamp_light: 9=Red 10=Green
@@ -103,7 +116,7 @@ fn filters_keep_one_scope_and_a_stretch_of_time() {
 #[test]
 fn a_trigger_keeps_the_cycles_around_it_or_else_the_last() {
     let counts = |trigger| {
-        let file = read_back(&["near"], vec![], Window::Around(2), trigger);
+        let file = read_back(&["near"], &[], Window::Around(2), trigger);
         file.lines()
             .filter(|line| line.contains("count") || line.contains("ends"))
             .collect::<Vec<_>>()
@@ -115,11 +128,35 @@ fn a_trigger_keeps_the_cycles_around_it_or_else_the_last() {
 }
 
 #[test]
+fn the_clock_and_the_count_run_through_a_short_pause_and_are_unknown_in_a_long_one() {
+    let written = |cycles: u64| {
+        let design =
+            Design::build("top", Sketch(|m| _ = m.name("still", Bits::lit(1, 0)))).unwrap().0;
+        let mut options = Options::default();
+        options.trace = vec!["top".into()];
+        let (mut simulator, file) =
+            (Simulator::new(&design, &options), tempfile::NamedTempFile::new().unwrap());
+        let sink = Box::new(Vcd::new(file.as_file()));
+        let mut waveform = Waveform::new(sink, &simulator, 1000, &[], Window::ALL).unwrap();
+        simulator.run(cycles).unwrap();
+        waveform.record(&mut simulator, cycles).unwrap();
+        waveform.finish(cycles).unwrap();
+        listing(file.path(), "top.still")
+    };
+    assert_eq!(
+        written(3),
+        "top.clk: 0=1 0=0 1=1 1=0 2=1 2=0 3=x\ntop.cycle: 0=0 1=1 2=2\nends at 3"
+    );
+    let second = written(1_000_000_000);
+    assert!(second.contains(&format!("4=4 5={} 999999996=3b9ac9fc ", "x".repeat(64))), "{second}");
+}
+
+#[test]
 fn a_save_file_groups_signals_under_their_names_in_the_vcd() {
     let simulator = simulator(&["far away"]);
     let mut file = SaveFile::new(&simulator, "run.vcd", 1000, &[]);
     file.view(10..30, Some(12));
-    file.all_scopes(1);
+    file.all_scopes(true);
     insta::assert_snapshot!(file, @r#"
     [dumpfile] "run.vcd"
     [savefile] "run.vcd.gtkw"
@@ -128,6 +165,8 @@ fn a_save_file_groups_signals_under_their_names_in_the_vcd() {
     *-11.709 12000 12000 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1 -1
     [signals_width] 360
     [sst_expanded] 0
+    @28
+    top.clk
     @24
     top.cycle[63:0]
     @800200
@@ -175,7 +214,7 @@ fn what_only_properties_read_has_a_scope_of_its_own() {
     let mut names: Vec<_> =
         hierarchy.all_vars().map(|it| hierarchy[it].full_name(hierarchy)).collect();
     names.sort();
-    let expected = "count cycle formal.bit formal.copy formal.seen_0 only_checked shown unread";
+    let expected = "clk count cycle formal.bit formal.copy formal.seen_0 only_checked shown unread";
     assert_eq!(names.join(" ").replace("top.", ""), expected);
     assert!(tb.wave(["copy"]).contains("copy"), "a bench names it without that scope");
 }

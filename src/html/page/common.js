@@ -1,11 +1,5 @@
 // Elements, numbers and colours. A user's text only ever becomes a text node.
 
-const INK = "#1c2430";
-const FAINT = "#5d6877";
-const RULE = "#dde2e8";
-const BAD = "#b3261e";
-const GOOD = "#1b7a43";
-
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
@@ -20,24 +14,31 @@ function element(tag, className, ...children) {
   return made;
 }
 
-/** @type {(title: string, about: string) => HTMLElement} */
-function section(title, about) {
+/** @type {(title: string, about: string, parent?: HTMLElement) => HTMLElement} */
+function section(title, about, parent = document.body) {
   const made = element("section", "", element("h2", "", title), element("p", "", about));
-  return document.body.appendChild(made);
+  return parent.appendChild(made);
 }
 
 /**
+ * A table that is wider than the window scrolls, so that no number or name is split.
  * @param {string[]} header
  * @param {(Node | string)[][]} rows
  * @param {number[]} words The columns that are not figures.
+ * @param {"" | "prose"} kind In prose, the columns of words may wrap at their spaces.
  */
-function table(header, rows, words = []) {
+function table(header, rows, words = [], kind = "") {
   /** @type {(tag: "th" | "td", cells: (Node | string)[]) => HTMLElement} */
   const row = (tag, cells) =>
     element("tr", "", ...cells.map((it, i) => element(tag, words.includes(i) ? "words" : "", it)));
-  const made = element("table", "", row("th", header));
+  const made = element("table", kind, row("th", header));
   rows.forEach((cells) => made.append(row("td", cells)));
-  return made;
+  return element("div", "scrolling", made);
+}
+
+/** @type {(entries: (Node | string)[][]) => HTMLElement} */
+function definitions(entries) {
+  return element("dl", "", ...entries.flatMap(([term, meaning]) => [element("dt", "", term), element("dd", "", meaning)]));
 }
 
 /** @type {(colour: string, style?: Partial<CSSStyleDeclaration>) => HTMLElement} */

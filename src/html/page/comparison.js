@@ -2,7 +2,7 @@
 
 /**
  * @typedef {Record<string, string>} Point
- * @typedef {{number: number, status: string, speedup: ?number, cycles?: number, diagnosis?: string}} Entry
+ * @typedef {{number: number, chip: string, status: string, speedup: ?number, cycles?: number, diagnosis?: string}} Entry
  * @typedef {{set: Point, arbiter: string, geomean_speedup: ?number, longest_wait: ?number, cells?: number,
  *   area_um2?: number, delay_ns?: number, closes?: boolean}} Mean
  * @typedef {{workloads: string[], arbiters: string[], points: Point[], options: string[], runs: Entry[], means: Mean[], warnings: string[]}} Comparison
@@ -21,7 +21,7 @@ function inWords(point) {
 function gain(speedup, reach) {
   const length = (50 * Math.abs(Math.log(speedup))) / reach;
   const style = { width: `${length}%`, left: `${speedup < 1 ? 50 - length : 50}%` };
-  const bar = element("span", "", patch(speedup < 1 ? BAD : GOOD, style));
+  const bar = element("span", "", patch(speedup < 1 ? "var(--bad)" : "var(--good)", style));
   return element("div", "gain", element("span", "", speedup.toFixed(3)), bar);
 }
 
@@ -50,9 +50,7 @@ function speedups({ workloads, arbiters, runs }, point, means) {
     ];
   });
   const gains = ["geometric mean", ...workloads];
-  const made = element("div", "", table(["policy", ...gains, "longest wait", "cells", ...costs], rows, gains.map((_, i) => i + 1)));
-  made.style.overflowX = "auto";
-  return made;
+  return table(["policy", ...gains, "longest wait", "cells", ...costs], rows, gains.map((_, i) => i + 1));
 }
 
 /** @type {(tag: string, attributes: Record<string, string | number>, ...children: (Node | string)[]) => SVGElement} */
@@ -75,11 +73,11 @@ function speedAgainstArea(designs, unit) {
 
   const plot = shape("svg", { viewBox: "0 0 900 430", width: 900 });
   for (const area of ticks(0, widest, 8, 1).values) {
-    plot.append(shape("path", { d: `M${x(area)} ${top}V${bottom}`, stroke: RULE }));
+    plot.append(shape("path", { d: `M${x(area)} ${top}V${bottom}` }));
     plot.append(shape("text", { x: x(area), y: bottom + 18, "text-anchor": "middle" }, count(area)));
   }
   for (const speedup of ticks(low, high, 7).values) {
-    plot.append(shape("path", { d: `M${left} ${y(speedup)}H${right}`, stroke: RULE }));
+    plot.append(shape("path", { d: `M${left} ${y(speedup)}H${right}` }));
     plot.append(shape("text", { x: left - 8, y: y(speedup) + 4, "text-anchor": "end" }, speedup.toFixed(3)));
   }
   plot.append(shape("text", { x: (left + right) / 2, y: bottom + 40, "text-anchor": "middle" }, `${unit} in one instance`));
@@ -94,10 +92,9 @@ function speedAgainstArea(designs, unit) {
     const isClear = (/** @type {number} */ at) => taken.every((it) => it[0] > end || it[1] < start || Math.abs(it[2] - at) > 12);
     const level = [0, -14, 14, -28, 28, 42].map((it) => y(speedup) + it).find(isClear) || y(speedup);
     taken.push([start, end, level]);
-    const fill = designs.some(beats) ? "#fff" : GOOD;
     plot.append(
-      shape("path", { d: `M${x(area)} ${y(speedup)}L${start} ${level}`, stroke: FAINT }),
-      shape("circle", { cx: x(area), cy: y(speedup), r: 5, fill, stroke: INK }, shape("title", {}, name)),
+      shape("path", { d: `M${x(area)} ${y(speedup)}L${start} ${level}`, class: "leader" }),
+      shape("circle", { cx: x(area), cy: y(speedup), r: 5, class: designs.some(beats) ? "" : "best" }, shape("title", {}, name)),
       shape("text", { x: start + 2, y: level + 4 }, name)
     );
   }
@@ -106,11 +103,11 @@ function speedAgainstArea(designs, unit) {
 
 /** @type {(comparison: Comparison) => void} */
 function showComparison(comparison) {
-  const { arbiters, points, options, warnings } = comparison;
+  const { arbiters, points, options, warnings, runs } = comparison;
   document.title = `Policies against ${arbiters[0]}`;
   document.body.append(
     element("h1", "", document.title),
-    element("p", "", options.join(" ")),
+    definitions([["chip", [...new Set(runs.map((it) => it.chip))].join(", ")], ["policies", arbiters.join(", ")], ["options", options.join(" ") || "none"]]),
     ...warnings.map((warning) => element("pre", "", warning))
   );
   points.forEach((point, index) => {
@@ -126,6 +123,14 @@ function showComparison(comparison) {
     const about = designs.length > 0
       ? "The geometric mean against the area. A dot is filled if no other policy is both as small and as fast."
       : "No policy has both a speed-up and an area. Areas need Yosys.";
-    section(`Speed against area${setting}`, about).append(designs.length > 0 ? speedAgainstArea(designs, unit) : "");
+    section(`Speed against area${setting}`, about).append(designs.length > 0 ? element("div", "scrolling", speedAgainstArea(designs, unit)) : "");
   });
+  section("Words and units", "").append(
+    definitions([
+      ["speed-up", `Above 1, a policy takes fewer cycles than ${arbiters[0]}.`],
+      ["longest wait", "The most cycles for which a warp asked to issue and was passed over."],
+      ["cells", "The gates and flip-flops of one instance, as Yosys counts them."],
+      ["µm², ns, closes", "With --liberty: the area, the longest path, and whether that path fits the chip's clock."],
+    ])
+  );
 }

@@ -1,39 +1,79 @@
 // Rows on a canvas. Only the rows in sight are painted, so there may be thousands.
 
 /**
- * @typedef {{pen: CanvasRenderingContext2D, view: View, width: number, x: (cycle: number) => number}} Surface
- * @typedef {{text: string, start: number, end: number}} Found
+ * @typedef {{ink: string, faint: string, rule: string, wash: string}} Theme
+ * @typedef {{pen: CanvasRenderingContext2D, view: View, theme: Theme, left: number, width: number, x: (cycle: number) => number}} Surface
+ * @typedef {{text: string, start: number, end: number, index: number}} Found `index` is its place in its lane.
  * @typedef {object} Row
- * @property {string} name
+ * @property {() => string} name
+ * @property {() => string} [brief] Its name on a narrow screen.
  * @property {number} height
+ * @property {number} lanes
  * @property {(surface: Surface, top: number) => void} paint
- * @property {(cycle: number, depth: number, slack: number) => Found | undefined} find
- *   What is within `slack` cycles, at a `depth` in the row from 0 to 1.
+ * @property {(lane: number, cycle: number, slack: number) => Found | undefined} find What is within `slack` cycles.
+ * @property {(lane: number, from: Found | number, step: number) => Found | undefined} next
+ *   What is `step` places on from an earlier find, or else what is nearest to a cycle.
  */
 
 const TALLEST_PANEL = 680;
 const TEXT_HEIGHT = 13;
+/** Left of the plots, for the rows' names: on a narrow screen, and on any other. */
+const GUTTERS = [110, 270];
+const NARROW = 760;
+
+/** @type {() => Theme} */
+function currentTheme() {
+  const style = getComputedStyle(document.body);
+  const [ink, faint, rule, wash] = ["ink", "faint", "rule", "wash"].map((it) => style.getPropertyValue(`--${it}`));
+  return { ink, faint, rule, wash };
+}
 
 class Panel {
   /**
    * @param {View} view
    * @param {Row[]} rows
+   * @param {string} name
    */
-  constructor(view, rows) {
+  constructor(view, rows, name) {
     this.view = view;
     this.rows = rows;
-    this.canvas = element("canvas", "");
+    this.canvas = Object.assign(element("canvas", ""), { tabIndex: rows.some((it) => it.lanes > 0) ? 0 : -1 });
+    this.canvas.setAttribute("role", "application");
+    this.canvas.setAttribute("aria-label", name);
     this.spacer = element("div", "", this.canvas);
-    this.box = element("div", "panel", this.spacer);
+    this.box = Object.assign(element("div", "panel", this.spacer), { tabIndex: -1, onscroll: () => this.paint() });
     this.box.style.maxHeight = `${TALLEST_PANEL}px`;
-    this.box.onscroll = () => this.paint();
+    this.cursor = new Cursor(this);
     view.painters.push(() => this.paint());
     new ResizeObserver(() => view.repaint()).observe(this.box);
-    this.listen();
+  }
+
+  get left() {
+    return GUTTERS[this.canvas.clientWidth < NARROW ? 0 : 1];
   }
 
   get width() {
-    return Math.max(this.canvas.clientWidth - GUTTER, 1);
+    return Math.max(this.canvas.clientWidth - this.left, 1);
+  }
+
+  /** @type {(cycle: number) => number} */
+  x(cycle) {
+    return this.left + ((cycle - this.view.from) * this.width) / (this.view.to - this.view.from);
+  }
+
+  /** @type {(clientX: number) => number} */
+  cycleAt(clientX) {
+    const left = clientX - this.canvas.getBoundingClientRect().left - this.left;
+    return this.view.from + (left / this.width) * (this.view.to - this.view.from);
+  }
+
+  /**
+   * A lane's top among all the rows, and its height.
+   * @type {(row: number, lane: number) => [number, number]}
+   */
+  band(row, lane) {
+    const each = this.rows[row].height / this.rows[row].lanes;
+    return [sum(this.rows.slice(0, row).map((it) => it.height)) + lane * each, each];
   }
 
   paint() {
@@ -48,69 +88,26 @@ class Panel {
     pen.scale(devicePixelRatio, devicePixelRatio);
     pen.font = "11px system-ui, sans-serif";
     pen.textBaseline = "middle";
-    const width = this.width;
-    /** @type {Surface["x"]} */
-    const x = (cycle) => GUTTER + ((cycle - view.from) * width) / (view.to - view.from);
+    const [{ left, width }, theme] = [this, currentTheme()];
+    /** @type {Surface} */
+    const surface = { pen, view, theme, left, width, x: (cycle) => left + ((cycle - view.from) * width) / (view.to - view.from) };
 
     let top = -this.box.scrollTop;
     rows.forEach((row, index) => {
       if (top + row.height > 0 && top < height) {
-        row.paint({ pen, view, width, x }, top);
-        pen.clearRect(0, top, GUTTER, row.height < TEXT_HEIGHT ? 0 : row.height);
+        row.paint(surface, top);
+        pen.clearRect(0, top, left, row.height < TEXT_HEIGHT ? 0 : row.height);
         if (index % Math.ceil(TEXT_HEIGHT / row.height) === 0) {
-          pen.fillStyle = INK;
-          write(pen, row.name, 0, top + Math.min(Math.max(row.height, TEXT_HEIGHT), 22) / 2, GUTTER - 8);
+          const name = row.brief && left === GUTTERS[0] ? row.brief() : row.name();
+          pen.fillStyle = theme.ink;
+          write(pen, name, 0, top + Math.min(Math.max(row.height, TEXT_HEIGHT), 22) / 2, left - 8);
         }
-        pen.fillStyle = RULE;
-        pen.fillRect(GUTTER, top + row.height - 1, row.height < TEXT_HEIGHT ? 0 : width, 1);
+        pen.fillStyle = theme.rule;
+        pen.fillRect(left, top + row.height - 1, row.height < TEXT_HEIGHT ? 0 : width, 1);
       }
       top += row.height;
     });
-  }
-
-  /** @type {(event: MouseEvent) => number} */
-  cycleAt(event) {
-    const left = event.clientX - this.canvas.getBoundingClientRect().left - GUTTER;
-    return this.view.from + (left / this.width) * (this.view.to - this.view.from);
-  }
-
-  /** @type {(event: MouseEvent) => Found | undefined} */
-  find(event) {
-    const { view } = this;
-    const cycle = this.cycleAt(event);
-    let depth = event.clientY - this.canvas.getBoundingClientRect().top + this.box.scrollTop;
-    for (const row of cycle < view.from ? [] : this.rows) {
-      if (depth < row.height) return row.find(cycle, depth / row.height, (view.to - view.from) / this.width);
-      depth -= row.height;
-    }
-    return undefined;
-  }
-
-  listen() {
-    const { canvas, view } = this;
-    const tip = element("div", "tip");
-    canvas.onpointerleave = () => tip.remove();
-    canvas.onpointerdown = (event) => canvas.setPointerCapture(event.pointerId);
-    canvas.onpointermove = (event) => {
-      if (event.buttons === 1) view.pan(-event.movementX / this.width);
-      const found = event.buttons === 0 && this.find(event);
-      if (!found) return tip.remove();
-      tip.textContent = found.text;
-      document.body.append(tip);
-      tip.style.left = `${Math.min(event.clientX + 14, innerWidth - 480)}px`;
-      tip.style.top = `${Math.min(event.clientY + 14, innerHeight - tip.offsetHeight)}px`;
-    };
-    canvas.ondblclick = (event) => {
-      const found = this.find(event);
-      if (!found) return view.zoom(4, this.cycleAt(event));
-      const margin = (found.end - found.start) / 8;
-      view.show(found.start - margin, found.end + margin);
-    };
-    canvas.onwheel = (event) => {
-      if (!event.ctrlKey && !event.metaKey) return;
-      event.preventDefault();
-      view.zoom(2 ** (-event.deltaY / 150), this.cycleAt(event));
-    };
+    this.cursor.paint(surface);
   }
 }
 

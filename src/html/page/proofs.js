@@ -58,11 +58,6 @@ function evidence({ to_waveforms }, { detail, restrictions, trace, induction_tra
   return made;
 }
 
-/** @type {(made: HTMLElement) => HTMLElement} */
-function scrolling(made) {
-  return element("div", "wide", made);
-}
-
 /** @type {(proofs: Proofs, unit: ProvedUnit, place: number) => void} */
 function showUnit(proofs, { unit, size, properties, score }, place) {
   const made = section(`${unit} (${size})`, `Mutants caught: ${caught(score)}.`);
@@ -76,10 +71,10 @@ function showUnit(proofs, { unit, size, properties, score }, place) {
     const assumes = numbers.length > 1 && numbers.length === assumptions.length ? "all" : numbers.sort((a, b) => a - b).join(", ");
     return [named(it.name, it.source), it.kind, verdict(it.result), evidence(proofs, it), assumes || "nothing"];
   });
-  made.append(scrolling(table(["claim", "kind", "result", "evidence", "assumes"], rows, [1, 2, 3, 4])));
+  made.append(table(["claim", "kind", "result", "evidence", "assumes"], rows, [1, 2, 3, 4], "prose"));
   if (assumptions.length) {
     const assumed = assumptions.map((it, at) => [`${at + 1}`, named(it.name, it.source), it.discharged_by, verdict(it.status, it.status.replace(/`/g, ""))]);
-    made.append(element("h3", "", "Assumptions"), scrolling(table(["", "assumption", "kept by", "there"], assumed, [1, 2, 3])));
+    made.append(element("h3", "", "Assumptions"), table(["", "assumption", "kept by", "there"], assumed, [1, 2, 3], "prose"));
   }
 }
 
@@ -100,8 +95,8 @@ function showProofs(proofs) {
     caught(score),
   ]);
   const about = "A mutant is the unit with one planted fault. Those that are proved to change nothing are not counted.";
-  section("Units", about).append(scrolling(table(["unit", "size", "claims", "mutants caught"], rows, [1, 2, 3])));
+  section("Units", about).append(table(["unit", "size", "claims", "mutants caught"], rows, [1, 2, 3], "prose"));
   const meanings = totals.map(([result]) => [verdict(result), RESULTS[result][1]]);
-  section("Results", "").append(scrolling(table(["result", "meaning"], meanings, [1])));
+  section("Results", "").append(table(["result", "meaning"], meanings, [1], "prose"));
   units.forEach((unit, place) => showUnit(proofs, unit, place));
 }

@@ -4,11 +4,9 @@ const MOST_ROWS = 40;
 
 /** @type {(run: Run, cycles: number[], whole: number) => HTMLElement} */
 function stack({ states }, cycles, whole) {
-  const parts = states.map((name, i) => {
-    const part = patch(STATE_COLOURS[name], { width: `${(100 * cycles[i]) / (whole || 1)}%` });
-    return Object.assign(part, { title: `${name}: ${percent(cycles[i] / sum(cycles))}` });
-  });
-  return element("div", "stack", ...parts);
+  const parts = states.map((name, i) => patch(STATE_COLOURS[name], { width: `${(100 * cycles[i]) / (whole || 1)}%` }));
+  const text = states.flatMap((name, i) => (cycles[i] > 0 ? [`${name}: ${percent(cycles[i] / sum(cycles))}`] : [])).join("\n");
+  return tooltip.attach(element("div", "stack", ...parts), text);
 }
 
 /** @type {(run: Run, cycles: number[]) => string} */

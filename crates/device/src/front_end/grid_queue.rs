@@ -39,6 +39,14 @@ pub enum Residency {
     SwitchedOut,
 }
 
+/// How far a kernel has come in the grid scheduler.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Placement {
+    pub placed: u32,
+    /// What its next block waits for or, once all are placed, what keeps them from running.
+    pub stall: Option<GridStall>,
+}
+
 pub struct GridQueueMonitor {
     sms: usize,
     placed: Slot,
@@ -84,6 +92,21 @@ impl GridQueueMonitor {
     /// The names of the kernels that have placed a block and not finished.
     pub fn begun(&self) -> Vec<Arc<str>> {
         self.begun.values().cloned().collect()
+    }
+
+    /// `None` unless the kernel is in this context's pending queue, or has left it and not finished.
+    pub fn placement(&self, grid: &Grid) -> Option<Placement> {
+        let waiting = self.waiting.get(&grid.op);
+        let placed =
+            waiting.map(|it| it.placed).or(self.begun.get(&grid.op).map(|_| grid.blocks))?;
+        let stall = match self.residency.0 {
+            Residency::SwitchedOut => Some(GridStall::Context),
+            _ if waiting.is_none() => None,
+            Residency::Stopping if placed == 0 || self.lack.is_none() => Some(GridStall::Context),
+            _ if self.head != Some(grid.op) => Some(GridStall::KernelAhead(self.head)),
+            _ => self.lack,
+        };
+        Some(Placement { placed, stall })
     }
 
     /// Samples the context after a step that left `head` at the head of the queue. Returns whether

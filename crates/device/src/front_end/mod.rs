@@ -13,6 +13,7 @@ use std::ops::Range;
 
 pub use cluster_network::ClusterNetwork;
 pub use engines::Engines;
+pub use grid_queue::Placement;
 use warpwright_hdl::sim::{Domain, NEVER, Simulator, Slot};
 use warpwright_hdl::{Bundle, Shape};
 use warpwright_rtl::front_end::ModelPorts;
@@ -177,6 +178,14 @@ impl Device {
     /// The context switches in progress.
     pub fn switches(&self) -> impl Iterator<Item = &Switch> {
         self.front_ends.iter().filter_map(|it| it.runlist.switch.as_ref())
+    }
+
+    /// `None` unless the kernel is in a grid scheduler.
+    pub fn placement(&self, grid: &Grid) -> Option<Placement> {
+        self.front_ends
+            .iter()
+            .flat_map(|it| &it.contexts)
+            .find_map(|it| it.grid_queue.placement(grid))
     }
 
     pub(crate) fn next_front_end_event(&self, host: u64) -> u64 {

@@ -181,12 +181,15 @@ impl Runlist {
     }
 
     /// Adds a burst to the bytes of the switch in progress.
-    pub fn count_burst(&mut self, burst: &Burst) {
+    /// Returns whose state the burst moves, and how much of that has moved.
+    pub fn count_burst(&mut self, burst: &Burst) -> (TsgId, u64) {
         let switch = self.switch.as_mut().expect("an SM obeys its runlist");
-        match burst.is_restored {
-            true => switch.restored_bytes += burst.bytes,
-            false => switch.saved_bytes += burst.bytes,
-        }
+        let (tsg, total) = match burst.is_restored {
+            true => (self.tsgs[self.current], &mut switch.restored_bytes),
+            false => (switch.from, &mut switch.saved_bytes),
+        };
+        *total += burst.bytes;
+        (tsg, *total)
     }
 
     /// Reports the current TSG's time slice as ending in cycle `end`.

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use super::perf_counters::Stall;
+use warpwright_rtl::Config;
+
+use super::warp_monitor::{Change, Owner, WarpChange, WarpState};
 
 const MAX_INTERVALS: usize = 8192;
 /// The most state changes logged for a partition: a few thousand cycles of a busy one.
@@ -21,6 +23,23 @@ pub struct History {
     pub sm: usize,
     pub from: u64,
     pub partitions: Vec<WarpLog>,
+}
+
+impl History {
+    pub fn new(WarpLogOptions { sm, from }: WarpLogOptions, config: &Config, window: u64) -> Self {
+        let log = |_| WarpLog {
+            from,
+            slots: vec![SlotLog::default(); config.warps],
+            count: 0,
+            full_at: None,
+        };
+        Self {
+            ipc: IpcSeries::new(window),
+            sm,
+            from,
+            partitions: (0..config.partitions).map(log).collect(),
+        }
+    }
 }
 
 /// Instructions issued in intervals of equal length. The length doubles when there are too many.
@@ -57,71 +76,91 @@ impl IpcSeries {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum WarpState {
-    /// Issued the instruction at this PC.
-    Issued(u32),
-    Stalled(Stall),
+/// The values that something has had, each with its first cycle. `None` is an empty slot.
+type Changes<T> = Vec<(u64, Option<T>)>;
+
+#[derive(Clone, Default)]
+struct SlotLog {
+    states: Changes<WarpState>,
+    owners: Changes<Owner>,
 }
 
-/// Each change in the state of a partition's warp slots. `None` is an empty slot.
+/// Each change in a partition's warp slots.
 pub struct WarpLog {
     from: u64,
-    changes: Vec<Vec<(u64, Option<WarpState>)>>,
+    slots: Vec<SlotLog>,
     count: usize,
     /// The cycle in which the log filled. After it, only the end of each current state is logged.
     pub full_at: Option<u64>,
 }
 
-impl WarpLog {
-    pub fn new(warps: usize, from: u64) -> Self {
-        Self { from, changes: vec![Vec::new(); warps], count: 0, full_at: None }
-    }
+fn is_open<T>(changes: &Changes<T>, full_at: Option<u64>) -> bool {
+    full_at.is_none_or(|full_at| changes.last().is_some_and(|it| it.0 < full_at && it.1.is_some()))
+}
 
-    /// Logs that from `cycle` on the stalls are `masks`, and the one-hot warp `issued` is at `pc`.
-    #[inline(never)]
-    pub fn update(&mut self, cycle: u64, masks: [u64; Stall::COUNT], issued: u64, pc: u32) {
-        if self.count >= MOST_CHANGES {
-            self.full_at.get_or_insert(cycle);
-        }
-        for (warp, changes) in self.changes.iter_mut().enumerate() {
-            let (since, before) = changes.last().copied().unwrap_or_default();
-            if self.full_at.is_some_and(|full_at| since >= full_at || before.is_none()) {
-                continue;
+impl WarpLog {
+    /// Returns whether later changes are of any use.
+    pub fn add(&mut self, changes: &[WarpChange]) -> bool {
+        for &WarpChange { cycle, slot, ref change, .. } in changes {
+            if self.count >= MOST_CHANGES {
+                self.full_at.get_or_insert(cycle);
             }
-            let issue = (issued >> warp & 1 != 0).then_some(WarpState::Issued(pc));
-            let state = issue.or(Stall::of(warp, &masks).map(WarpState::Stalled));
-            if state != before {
-                // Of the changes up to `from` only the last counts, with its own cycle.
-                match cycle <= self.from {
-                    true => changes.clear(),
-                    false => self.count += 1,
+            let SlotLog { states, owners } = &mut self.slots[slot];
+            // Of the changes up to `from` only the last counts, with its own cycle.
+            let kept = if cycle <= self.from { 0 } else { usize::MAX };
+            match change {
+                &Change::State(state) if is_open(states, self.full_at) => {
+                    states.truncate(kept);
+                    states.push((cycle, state));
+                    self.count += usize::from(cycle > self.from);
                 }
-                changes.push((cycle, state));
+                Change::Owner(owner) if is_open(owners, self.full_at) => {
+                    owners.truncate(kept);
+                    owners.push((cycle, owner.clone()));
+                }
+                _ => {}
             }
         }
+        self.slots.iter().any(|it| is_open(&it.states, self.full_at))
     }
 
     pub fn had_warps(&self) -> bool {
-        self.changes.iter().any(|changes| !changes.is_empty())
+        self.slots.iter().any(|it| !it.states.is_empty())
     }
 
     /// The states of a warp slot that overlap `shown`, each with its full range of cycles in a run
     /// of length `cycles`. `shown` must end by [`Self::full_at`].
-    pub fn intervals(
+    pub fn states(
         &self,
-        warp: usize,
+        slot: usize,
         cycles: u64,
-        shown: Range<u64>,
-    ) -> impl Iterator<Item = (Range<u64>, WarpState)> {
-        let changes = &self.changes[warp];
-        let ends = changes.iter().skip(1).map(|it| it.0).chain([cycles]);
-        let stretch = move |(&(start, state), end): (&(u64, Option<WarpState>), u64)| {
-            let is_shown = start.max(shown.start) < end.min(shown.end);
-            Some((start..end.min(cycles), state?)).filter(|_| is_shown)
-        };
-        changes.iter().zip(ends).filter_map(stretch)
+        shown: &Range<u64>,
+    ) -> Vec<(Range<u64>, &WarpState)> {
+        intervals(&self.slots[slot].states, cycles, shown)
     }
+
+    /// As [`Self::states`], for the warps that the slot has held.
+    pub fn owners(
+        &self,
+        slot: usize,
+        cycles: u64,
+        shown: &Range<u64>,
+    ) -> Vec<(Range<u64>, &Owner)> {
+        intervals(&self.slots[slot].owners, cycles, shown)
+    }
+}
+
+fn intervals<'a, T>(
+    changes: &'a Changes<T>,
+    cycles: u64,
+    shown: &Range<u64>,
+) -> Vec<(Range<u64>, &'a T)> {
+    let ends = changes.iter().skip(1).map(|it| it.0).chain([cycles]);
+    let interval = |((start, value), end): (&'a (u64, Option<T>), u64)| {
+        let is_shown = shown.start.max(*start) < end.min(shown.end);
+        Some((*start..end.min(cycles), value.as_ref()?)).filter(|_| is_shown)
+    };
+    changes.iter().zip(ends).filter_map(interval).collect()
 }
 
 #[cfg(test)]

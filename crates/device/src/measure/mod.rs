@@ -4,15 +4,16 @@ pub mod contention;
 pub mod history;
 pub mod lines;
 pub mod perf_counters;
+pub mod warp_monitor;
 
 use std::collections::BTreeMap;
 
 use warpwright_memory::L1Counts;
 
 use self::contention::ContentionMeter;
-use self::history::WarpLog;
+use self::warp_monitor::WarpMonitor;
 use crate::sm::Sm;
-use crate::{Contention, Device, History, InstructionCounters, OpId, Options, WarpLogOptions};
+use crate::{Contention, Device, History, InstructionCounters, OpId, Options, TsgId, WarpChange};
 
 /// What is known only once a run has stopped.
 #[derive(Default)]
@@ -29,16 +30,85 @@ pub struct Measurements {
     pub history: History,
 }
 
+/// What a waveform shows besides signals.
+#[derive(Default)]
+pub struct Traced {
+    pub warps: Vec<WarpChange>,
+    pub transfers: Vec<Transfer>,
+}
+
+/// A burst of a save or a restore.
+pub struct Transfer {
+    pub cycle: u64,
+    pub instance: usize,
+    pub tsg: TsgId,
+    pub is_restored: bool,
+    /// Of the whole save or restore so far.
+    pub bytes: u64,
+}
+
 impl Device {
     pub(crate) fn start_measuring(&mut self, options: &Options) {
-        for sm in &mut self.sms {
-            let logged = options.follow.filter(|it| it.sm == sm.index);
-            for partition in &mut sm.partitions {
-                partition.contention = options.contention.then(|| ContentionMeter::new().into());
-                partition.lines = options.lines.then(Box::default);
-                partition.log =
-                    logged.map(|it| WarpLog::new(self.env.config.warps, it.from).into());
-                partition.is_measured = options.contention || options.lines || logged.is_some();
+        let config = self.env.config;
+        for partition in self.sms.iter_mut().flat_map(|sm| &mut sm.partitions) {
+            partition.contention = options.contention.then(|| ContentionMeter::new().into());
+            partition.lines = options.lines.then(Box::default);
+            partition.is_measured = options.contention || options.lines;
+        }
+        if let Some(follow) = options.follow {
+            self.history = Some(History::new(follow, &config, self.simulator.lookahead()));
+            (0..config.partitions).for_each(|partition| _ = self.monitor(follow.sm, partition));
+        }
+    }
+
+    fn monitor(&mut self, sm: usize, p: usize) -> &mut WarpMonitor {
+        let partition = &mut self.sms[sm].partitions[p];
+        partition.is_measured = true;
+        partition
+            .monitor
+            .get_or_insert_with(|| WarpMonitor::new(sm, p, self.env.config.warps).into())
+    }
+
+    /// Starts to keep a [`Traced`], with the warps of `partitions`, each after its SM.
+    pub fn trace(&mut self, partitions: impl IntoIterator<Item = (usize, usize)>) {
+        self.traced = Some(Traced::default());
+        partitions
+            .into_iter()
+            .for_each(|(sm, partition)| self.monitor(sm, partition).is_traced = true);
+    }
+
+    /// What has happened since the last call.
+    pub fn take_traced(&mut self) -> Traced {
+        self.traced.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Keeps no more of what [`Self::trace`] asked for.
+    pub fn stop_tracing(&mut self) {
+        self.traced = None;
+        let followed = self.history.as_ref().map(|it| it.sm);
+        for sm in self.sms.iter_mut().filter(|it| Some(it.index) != followed) {
+            sm.partitions.iter_mut().for_each(|it| it.monitor = None);
+        }
+    }
+
+    /// Hands on what the monitors have logged, and drops those that nothing reads any longer.
+    pub(crate) fn collect_warp_changes(&mut self) {
+        let followed = self.history.as_ref().map(|it| it.sm);
+        let sms = if self.traced.is_some() {
+            0..self.sms.len()
+        } else {
+            followed.map_or(0..0, |it| it..it + 1)
+        };
+        for sm in &mut self.sms[sms] {
+            for (p, partition) in sm.partitions.iter_mut().enumerate() {
+                let Some(monitor) = &mut partition.monitor else { continue };
+                let history = self.history.as_mut().filter(|it| it.sm == sm.index);
+                let is_logged = history.is_some_and(|it| it.partitions[p].add(&monitor.changes));
+                match self.traced.as_mut().filter(|_| monitor.is_traced) {
+                    Some(traced) => traced.warps.append(&mut monitor.changes),
+                    None if is_logged => monitor.changes.clear(),
+                    None => partition.monitor = None,
+                }
             }
         }
     }
@@ -65,19 +135,15 @@ impl Device {
             l1_by_warp: self.l1_by_warp(),
             ..Measurements::default()
         };
-        for partition in self.sms.iter_mut().flat_map(|sm| &mut sm.partitions) {
+        for partition in self.sms.iter().flat_map(|sm| &sm.partitions) {
             if let Some(meter) = &partition.contention {
                 measured.contention += meter.total;
             }
             for (&pc, &counters) in partition.lines.iter().flat_map(|meter| &meter.by_pc) {
                 *measured.lines.entry(pc).or_default() += counters;
             }
-            measured.history.partitions.extend(partition.log.take().map(|log| *log));
         }
-        measured.history.ipc = std::mem::take(&mut self.ipc);
-        if let Some(WarpLogOptions { sm, from }) = self.follow {
-            (measured.history.sm, measured.history.from) = (sm, from);
-        }
+        measured.history = self.history.take().unwrap_or_default();
         measured
     }
 

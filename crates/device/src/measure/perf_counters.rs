@@ -6,7 +6,7 @@ use warpwright_memory::Traffic;
 use warpwright_rtl::sm::partition::Status;
 
 /// Why a resident warp does not issue in a cycle.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Stall {
     Memory,
     Dependency,

@@ -20,7 +20,7 @@ use super::{Partition, ResidentKernel, Signal, Sm, WarpPc};
 use crate::env::Env;
 use crate::instructions::{Evaluation, SlowPath};
 use crate::wiring::PartitionWires;
-use crate::{Fault, Launch, StrayLoad};
+use crate::{Fault, Launch, StrayLoad, Supplier};
 
 /// The largest count of a counter operation, which is more groups than a warp can have pending.
 const MAX_COUNT: u32 = 1023;
@@ -402,7 +402,10 @@ impl Sm {
         match route {
             // The next two cases are served as remote requests.
             _ if matches!(instruction.op.action, Action::Async(Async::ClusterPoll)) => {}
-            _ if access.remote != 0 => self.request_cluster_access(env, p, warp_pc, cycle),
+            _ if access.remote != 0 => {
+                self.partitions[p].supplied_by(warp_pc, cycle, Supplier::OtherSm);
+                self.request_cluster_access(env, p, warp_pc, cycle);
+            }
             Route::Done(ready) if access.is_staged() => {
                 warp.groups.finish(Group::Copy, ready);
                 let block = (grid.op, self.blocks[warp.block_slot].lanes.index);

@@ -12,6 +12,7 @@ use warpwright_memory::{L2, Request};
 use warpwright_rtl::isa::Group;
 
 use super::{Signal, Sm, WarpPc};
+use crate::Supplier;
 
 /// A memory instruction that waits for L2.
 pub struct L2Request {
@@ -138,6 +139,7 @@ impl Sm {
         l2: &mut L2,
         memory: &mut GlobalMemory,
         written: &mut WrittenLines,
+        is_monitored: bool,
     ) {
         let index = self.for_l2.served;
         if self.for_l2.accesses[index].is_staged() {
@@ -155,7 +157,12 @@ impl Sm {
             }
         }
         let traffic = &mut self.resident_kernels[it.resident_kernel].counters.traffic;
+        let misses = traffic.l2_misses;
         (*served, *due) = (index + 1, self.port.send(&it.request, it.cycle, l2, traffic).min(*due));
+        if is_monitored {
+            let supplier = if traffic.l2_misses > misses { Supplier::Dram } else { Supplier::L2 };
+            self.partitions[it.partition].supplied_by(it.warp_pc, it.cycle, supplier);
+        }
     }
 
     /// A `cp.async` is received at once, since a later commit of its warp needs its time.

@@ -42,9 +42,9 @@ use self::switching::Switching;
 use crate::env::Env;
 use crate::hang::{NoProgressInterval, SpinDetector};
 use crate::measure::contention::ContentionMeter;
-use crate::measure::history::WarpLog;
 use crate::measure::lines::LineMeter;
 use crate::measure::perf_counters::StallMeter;
+use crate::measure::warp_monitor::WarpMonitor;
 use crate::{Fault, OpId, Span, StrayLoad, TsgId};
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_lanes::{Access, Block, Warp, prefetch};
@@ -122,7 +122,7 @@ pub struct Partition {
     drove_counter_op: bool,
     /// A fetch, write-back or group completion is being driven this cycle.
     is_driving: bool,
-    /// One of `contention`, `lines` and `log` is kept.
+    /// One of `contention`, `lines` and `monitor` is kept.
     pub is_measured: bool,
     meter: StallMeter,
     fetches: EventQueue<WarpPc>,
@@ -132,7 +132,7 @@ pub struct Partition {
     withheld: Vec<WarpPc>,
     pub contention: Option<Box<ContentionMeter>>,
     pub lines: Option<Box<LineMeter>>,
-    pub log: Option<Box<WarpLog>>,
+    pub monitor: Option<Box<WarpMonitor>>,
 }
 
 /// The state of one warp slot. The fields that every instruction needs come first, within
@@ -200,7 +200,7 @@ impl Sm {
             meter: StallMeter::default(),
             contention: None,
             lines: None,
-            log: None,
+            monitor: None,
         };
         let mut port = MemoryPort::new(chip);
         port.events = env.wires.policies.has_l1_events.then(Default::default);
@@ -242,13 +242,14 @@ impl Sm {
     }
 
     /// Returns to the state of [`Self::new`], and keeps the measurements.
-    pub fn reset(&mut self, env: &Env, chip: &Chip) {
+    pub fn reset(&mut self, env: &Env, chip: &Chip, now: u64) {
         let new = Self::new(env, chip, self.instance, self.instance_sms.clone(), self.index);
         let old = std::mem::replace(self, new);
         (self.resident_time, self.warp_slots_used) = (old.resident_time, old.warp_slots_used);
         self.port.by_warp = old.port.by_warp;
         for (new, old) in self.partitions.iter_mut().zip(old.partitions) {
-            (new.contention, new.lines, new.log) = (old.contention, old.lines, old.log);
+            (new.contention, new.lines, new.monitor) = (old.contention, old.lines, old.monitor);
+            new.monitor.iter_mut().for_each(|it| it.clear(now));
             new.is_measured = old.is_measured;
         }
     }

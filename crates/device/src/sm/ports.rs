@@ -12,7 +12,7 @@ use super::{Partition, RemoteRequest, Sm, WarpPc};
 use crate::env::Env;
 use crate::measure::perf_counters::Stall;
 use crate::wiring::{Outputs, PartitionWires};
-use crate::{Fault, TsgId};
+use crate::{Fault, Supplier, TsgId};
 
 impl Sm {
     /// Sets the inputs that are due in this cycle.
@@ -81,6 +81,7 @@ impl Sm {
         }
         if self.partitions[p].is_measured {
             self.partitions[p].measure(domain.now() - 1, issue, status);
+            self.monitor_warps(env, p, domain);
         }
         if fetch.valid != 0 {
             self.fetch(env, p, fetch, domain.now());
@@ -196,6 +197,11 @@ impl Partition {
             if let Some(WarpPc { warp, pc }) = written {
                 port[1] = warp as u64;
                 copy_mask(&mut port[2..], env.instructions.writes(pc));
+                if self.is_measured
+                    && let Some(monitor) = &mut self.monitor
+                {
+                    monitor.written_back(env, now, WarpPc { warp, pc });
+                }
             }
         }
         let next =
@@ -203,14 +209,21 @@ impl Partition {
         self.due = if has_events { now + 1 } else { next.min(self.operands_free_at) };
     }
 
+    /// Tells the monitor what supplies the result of an instruction that issued in cycle `issued`.
+    #[inline(always)]
+    pub(super) fn supplied_by(&mut self, warp_pc: WarpPc, issued: u64, supplier: Supplier) {
+        if self.is_measured
+            && let Some(monitor) = &mut self.monitor
+        {
+            monitor.supplied_by(warp_pc, issued, supplier);
+        }
+    }
+
     /// Updates the measurements that options have asked for.
     fn measure(&mut self, cycle: u64, issue: Issue<u64>, status: Status<u64>) {
         let issued = issue.valid << issue.warp;
         if let Some(contention) = &mut self.contention {
             contention.update(cycle, status.resident, status.requested, issued);
-        }
-        if let Some(log) = &mut self.log {
-            log.update(cycle, Stall::masks(status, issued), issued, issue.pc as u32);
         }
         if let Some(lines) = &mut self.lines {
             lines.update(cycle, Stall::masks(status, issued));
