@@ -73,7 +73,7 @@ pub const DEMOS: &[Demo] = &[
         summary: "`split warps` issues twice the instructions of `whole warps`, at half the lane use.",
         waveform: (
             "--trigger 'kernel=split warps'",
-            "`issue_lanes` has only every second bit set after the branch.",
+            "`lanes` has only every second bit set after the branch.",
         ),
         variant: (
             "--set reconvergence=stack",
@@ -87,10 +87,7 @@ pub const DEMOS: &[Demo] = &[
             "locks.expected.npy", "sums.expected.npy", "entries.expected.npy"),
         summary: "It finishes, since the lanes that spin yield to the one that holds the lock. Warps wait for \
             their atomics in over 90% of their cycles.",
-        waveform: (
-            "--waves",
-            "`issue_lanes` alternates between the spinning lanes and the holders.",
-        ),
+        waveform: ("--waves", "`lanes` alternates between the spinning lanes and the holders."),
         variant: (
             "--chip p100",
             "On a SIMT stack the holder waits for the spinners to reconverge. The run fails, and \

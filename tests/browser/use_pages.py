@@ -6,6 +6,7 @@
 import shutil
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs
@@ -116,6 +117,9 @@ class Reader:
         assert 0 <= box["top"] < box["bottom"] <= height, box
         return box["left"], box["top"]
 
+    def tip_is_just_below(self, top: int) -> bool:
+        return bool(self.tip()) and top < self.tip_box()[1] < top + 40
+
     def actions(self) -> Any:
         return ActionChains(self.driver, duration=50)
 
@@ -125,21 +129,33 @@ def use_the_mouse(reader: Reader) -> None:
     blocks = reader.panel("blocks on SMs")
     reader.actions().move_to_element(blocks).perform()
     reader.wait("a tooltip", lambda: "of matmul" in reader.tip())
-    first, last = reader.moves("drag", reader.actions().drag_and_drop_by_offset(blocks, -200, 0).perform)
+    first, last = reader.moves(
+        "drag", reader.actions().drag_and_drop_by_offset(blocks, -200, 0).perform
+    )
     assert 6150 < first < 6300 and abs(last - first - 1000) <= 1, (first, last)
 
     # The warps are a panel of their own, and share the view.
     origin = ScrollOrigin.from_element(reader.panel(WARPS))
-    wheel = reader.actions().key_down(Keys.CONTROL).scroll_from_origin(origin, 0, -150).key_up(Keys.CONTROL)
+    wheel = (
+        reader.actions()
+        .key_down(Keys.CONTROL)
+        .scroll_from_origin(origin, 0, -150)
+        .key_up(Keys.CONTROL)
+    )
     inner = reader.moves("wheel", wheel.perform)
     assert first < inner[0] < inner[1] < last, inner
-    select = reader.actions().key_down(Keys.SHIFT).drag_and_drop_by_offset(reader.panel(WARPS), 90, 0).key_up(Keys.SHIFT)
+    select = (
+        reader.actions()
+        .key_down(Keys.SHIFT)
+        .drag_and_drop_by_offset(reader.panel(WARPS), 90, 0)
+        .key_up(Keys.SHIFT)
+    )
     first, last = reader.moves("selection", select.perform)
     assert inner[0] < first < last < inner[1] and last - first < (inner[1] - inner[0]) / 8
 
 
 def use_the_address(reader: Reader) -> str:
-    reader.open("run.html", "#from=nonsense&unit=cycles")
+    reader.open("run.html", "#from=-5&to=0&unit=cycles")
     fields = [reader.find(f"input[name={name}]") for name in ("from", "to")]
     for field, text in zip(fields, ("6,000", "3.081 us"), strict=True):
         field.click()
@@ -158,12 +174,15 @@ def use_the_keys(reader: Reader) -> None:
     for key in (Keys.TAB + Keys.TAB + Keys.TAB + Keys.RIGHT, Keys.RIGHT, Keys.DOWN, Keys.UP):
         reader.actions().send_keys(key).perform()
         tips.append(reader.tip())
-    assert tips[0].startswith("partition 0 slot 0: matmul block (") and "matmul.ptx:" in tips[0], tips
+    assert tips[0].startswith("partition 0 slot 0: matmul block (") and "matmul.ptx:" in tips[0], (
+        tips
+    )
     assert tips[1] != tips[0] and tips[2].startswith("partition 0 slot 1"), tips
     assert tips[3].startswith("partition 0 slot 0"), tips
-    top = reader.tip_box()[1]
-    reader.script("scrollBy(0, -30)")
-    reader.wait("the tooltip to follow", lambda: abs(reader.tip_box()[1] - top - 30) < 2)
+    warps = reader.panel(WARPS)
+    for top in (200, 300):
+        reader.script(f"scrollBy(0, arguments[0].getBoundingClientRect().top - {top})", warps)
+        reader.wait("the tooltip to follow", partial(reader.tip_is_just_below, top))
     first, last = reader.moves("zoom", reader.actions().send_keys("-").perform)
     assert abs(last - first - 200) <= 2
 
@@ -176,7 +195,9 @@ def use_a_finger(reader: Reader) -> None:
     finger.perform()
     reader.wait("a tap", lambda: "of matmul" in reader.tip())
     reader.tip_box()
-    finger.pointer_action.move_to(blocks, 100, 0).pointer_down().move_by(-30, 0).move_by(-30, 0).pointer_up()
+    finger.pointer_action.move_to(blocks, 100, 0).pointer_down().move_by(-30, 0).move_by(
+        -30, 0
+    ).pointer_up()
     assert reader.moves("swipe", finger.perform)[0] > 6100
 
 
@@ -190,7 +211,10 @@ def look_at_the_layout(reader: Reader) -> None:
     for page in ("run.html", "frames.html", "comparison.html", "proofs.html"):
         for width in (420, 1280):
             reader.open(page, width=width)
-            assert reader.script("return document.documentElement.scrollWidth") <= width, (page, width)
+            assert reader.script("return document.documentElement.scrollWidth") <= width, (
+                page,
+                width,
+            )
             assert reader.script(SPLIT_WORDS) == [], (page, width)
         paper = reader.script("return getComputedStyle(document.body).backgroundColor")
         assert paper == "rgb(20, 24, 30)", paper

@@ -327,3 +327,35 @@ fn what_needs_a_lemma_at_every_index_is_proved_at_a_small_size() {
     let results = rows(&report, &["size", "result"], |it| it["from_props"] == true);
     assert!(results.ends_with("2 warps, 2 groups proved"), "{results}");
 }
+
+#[test]
+fn a_ranking_proves_a_wait_of_billions_of_cycles_and_no_endless_one() {
+    let folder = Folder::new();
+    for (step, fairness, is_proved) in [
+        ("left - 1", "request[0]", true),
+        ("left - 1", "request[1]", false),
+        ("left == 32'h1234_5678 ? left : left - 1", "request[0]", false),
+        ("left == 32'h1234_5678 ? left + 9 : left - 1", "request[0]", false),
+    ] {
+        let rules = format!(
+            "module rules (input clk, input [3:0] request);
+            logic [31:0] left = 0;
+            always @(posedge clk) if (left == 0) left <= {{8{{request}}}}; else if (request[0]) left <= {step};
+            (* rank *) wire [31:0] to_go = left;
+            fair: assume property (@(posedge clk) s_eventually {fairness});
+            ends: assert property (@(posedge clk) left != 0 |-> s_eventually left == 0);
+            endmodule\nbind arbiter rules r (.*);"
+        );
+        folder.write("r.sv", &rules);
+        let report = folder
+            .command("prove --chip tiny --arbiter fixed --props r.sv --timeout 5s --json")
+            .json();
+        let ends = report["properties"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .find(|it| it["name"] == "r.ends")
+            .unwrap();
+        assert_eq!(ends["result"] == "proved", is_proved, "{step}, {fairness}: {ends}");
+    }
+}

@@ -23,10 +23,7 @@ fn it_finds_the_first_grant_in_which_two_whole_waveforms_differ() {
     let cycle = grants[0].iter().zip(&grants[1]).filter_map(differs).min().unwrap();
 
     let found = folder
-        .command(&format!(
-            "diverge {} --chip tiny --arbiter gto --arbiter lrr --json",
-            workload.display()
-        ))
+        .command(&format!("diverge {} --chip tiny --arbiter gto --arbiter lrr --json", workload))
         .json();
     assert_eq!(number(&found["cycle"]) as u64, cycle);
     assert_eq!(marker(&folder, "waves/matmul_diverge.gtkw"), cycle);
@@ -44,7 +41,7 @@ fn it_finds_the_first_grant_in_which_two_whole_waveforms_differ() {
 fn it_sees_a_decision_of_any_point_and_says_when_there_is_none() {
     let folder = Folder::new();
     for (command, words) in [
-        ("matmul --chip tiny --policy placement=bcs", "block_dispatcher"),
+        ("matmul --policy placement=bcs", "block_dispatcher"),
         (
             "frames --policy preemption=save --policy preemption=drain --set preemption=instruction",
             "first differ",

@@ -211,7 +211,7 @@ fn a_signal_ends_a_comparison_with_the_runs_that_have_finished() {
 fn a_name_that_promises_another_format_is_refused_before_the_run() {
     let folder = Folder::with_workload(ENDLESS);
     for options in [
-        "--waves a/w.fst",
+        "--waves a/w.lxt",
         "--waves w.FST",
         "--waves w.vcd.gz",
         "--waves w.ghw",

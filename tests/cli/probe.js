@@ -26,7 +26,7 @@ function zoomIn() {
     rectangles++;
     fillRect.apply(this, place);
   };
-  Array.from(document.querySelectorAll("button")).slice(0, 1).forEach((it) => it.click());
+  Array.from(document.querySelectorAll("button")).filter((it) => it.textContent === "Zoom in").forEach((it) => it.click());
   /** @type {(() => void)[]} */
   const paints = Reflect.get(window, "paints");
   paints.forEach((paint) => paint());

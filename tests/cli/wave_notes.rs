@@ -32,17 +32,17 @@ fn value_at(changes: &[(u64, String)], cycle: u64) -> &str {
 fn a_stall_names_its_line_its_register_and_what_supplies_that() {
     // Each address depends on the load before, and the body starts on line 10.
     let body = "ld.global.u32 %r1, [%out];
-        mad.wide.u32 %rd1, %r1, 4, %out;
-        ld.global.u32 %r2, [%rd1];
-        mad.wide.u32 %rd2, %r2, 4, %out;
-        ld.global.cg.u32 %r3, [%rd2];
+        mad.wide.u32 %a1, %r1, 4, %out;
+        ld.global.u32 %r2, [%a1];
+        mad.wide.u32 %a2, %r2, 4, %out;
+        ld.global.cg.u32 %r3, [%a2];
         mul.lo.u32 %r4, %r3, %r3;
         st.global.u32 [%out], %r4;";
     let mut waveform = traced(&Folder::with_kernel("grid = 1, block = 1", body), "");
     let reasons = texts(&mut waveform, &format!("{PARTITION}.warp0_why"));
     for reason in [
-        "k.ptx:11 mad.wide.u32 %rd1, %r1, 4, %out needs %r1 from DRAM (ld.global.u32 at k.ptx:10)",
-        "k.ptx:13 mad.wide.u32 %rd2, %r2, 4, %out needs %r2 from L1 (ld.global.u32 at k.ptx:12)",
+        "k.ptx:11 mad.wide.u32 %a1, %r1, 4, %out needs %r1 from DRAM (ld.global.u32 at k.ptx:10)",
+        "k.ptx:13 mad.wide.u32 %a2, %r2, 4, %out needs %r2 from L1 (ld.global.u32 at k.ptx:12)",
         "k.ptx:15 mul.lo.u32 %r4, %r3, %r3 needs %r3 from L2 (ld.global.cg.u32 at k.ptx:14)",
         "k.ptx:16 st.global.u32 [%out], %r4 needs %r4 from mul.lo.u32 at k.ptx:15",
     ] {
@@ -56,7 +56,7 @@ fn every_hazard_has_a_producer_and_every_issue_is_in_the_cycle_of_its_grant() {
     for (workload, options) in [
         ("matmul", "--set sms=1 --to 3000"),
         ("scan", "--set dual_issue=true --set reconvergence=independent"),
-        ("reduce", "--preempt-every 300 --to 6000"),
+        ("reduce_tree", "--preempt-every 300 --to 20000"),
     ] {
         let run = folder.run_file(
             &example(workload),
@@ -164,7 +164,8 @@ fn a_stream_says_what_its_kernel_waits_for() {
 
 #[test]
 fn a_switch_shows_the_bytes_that_the_report_counts_however_long_it_takes() {
-    let (folder, workload) = (Folder::new(), repository("examples/sharing/save_and_restore.toml"));
+    let (folder, workload) =
+        (Folder::new(), repository("examples/sharing/save_and_restore.toml").display().to_string());
     let report =
         folder.run_file(&workload, "--json --trigger switch --around 70 --waves a.vcd").json();
     let mut waveform = wellen::simple::read(folder.path("a.vcd")).unwrap();
@@ -194,15 +195,15 @@ fn a_failing_property_opens_on_its_verdict_and_what_it_reads() {
     );
     let options = "--chip tiny --arbiter lrr --props r.sv";
     for (command, name) in [
-        (format!("run {} {options}", example("matmul").display()), "matmul"),
+        (format!("run {} {options}", example("matmul")), "matmul"),
         (
             format!(
                 "run {} {options} --trace chip --trigger failure --waves waves/b.vcd",
-                example("matmul").display()
+                example("matmul")
             ),
             "b",
         ),
-        (format!("prove arbiter {options}"), "arbiter.r.lowest_wins"),
+        (format!("prove arbiter {options}"), "prove_lrr_r.lowest_wins"),
     ] {
         let run = folder.command(&command);
         assert_eq!(run.code, 1, "{}", run.stderr);

@@ -187,8 +187,11 @@ fn exported_verilog_has_the_names_of_the_waveform() {
     let folder = Folder::new();
     folder.run_file(&example("vecadd"), "--chip tiny --trace sm0.partition0 --to 5 --waves a.vcd");
     let names = names(&wellen::simple::read(folder.path("a.vcd")).unwrap());
-    for unit in ["arbiter", "scoreboard", "warp_table"] {
-        let verilog = folder.command(&format!("export {unit} --chip tiny")).stdout;
+    folder.command("export partition --chip tiny -o a.v");
+    let all = std::fs::read_to_string(folder.path("a.v")).unwrap();
+    for unit in ["arbiter", "scoreboard", "warp_table", "simt_stack"] {
+        let verilog =
+            all.split("endmodule").find(|it| it.contains(&format!("module {unit} ("))).unwrap();
         let words =
             BTreeSet::from_iter(verilog.split(|it: char| !it.is_alphanumeric() && it != '_'));
         let scope = format!("chip.sm0.partition0.{unit}.");

@@ -15,6 +15,11 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The names of an enum's values, from zero. Any other shape has none.
+    pub fn state_names(self) -> &'static [&'static str] {
+        if let Format::Enum(names) = self.format { names } else { &[] }
+    }
+
     /// A vector of bits.
     pub const fn bits(width: usize) -> Self {
         Self { width, format: Format::Bits }

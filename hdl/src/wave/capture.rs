@@ -28,6 +28,7 @@ impl Capture {
     /// Writes each of `runs` to `sink`, under the top scope that is named beside it.
     pub fn merge(runs: &[(&str, Capture)], mut sink: Box<dyn Sink>) -> io::Result<()> {
         let (mut variables, mut changes) = (Vec::new(), Vec::new());
+        let end = runs.iter().map(|it| it.1.0.borrow().now).max().unwrap_or(0);
         for (top, run) in runs {
             let (run, first) = (run.0.take(), variables.len());
             let renamed = |it: Declaration| Declaration { path: under_top(top, &it.path), ..it };
@@ -48,6 +49,7 @@ impl Capture {
                 sink.change(*variable, sample)?;
             }
         }
+        sink.advance(end)?;
         sink.finish()
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Seek, Write};
 
 use wavefst::{FstWriter, GeomEntry, Header, ScopeType, SignalValue, VarDir, VarType};
 
-use super::sink::{Declaration, Item, Sample, Sink, digits, hierarchy};
+use super::sink::{CLOCK, Declaration, Item, Sample, Sink, digits, hierarchy};
 use crate::sim::Direction;
 
 const PICOSECONDS: i8 = -12;
@@ -89,7 +89,9 @@ impl<W: Write + Seek> Sink for Fst<W> {
         self.out.emit_change(self.now, handle, value).map_err(to_io)
     }
 
-    fn finish(self: Box<Self>) -> io::Result<()> {
+    fn finish(mut self: Box<Self>) -> io::Result<()> {
+        // An FST ends with its last change, and the last cycle would have no width.
+        self.change(CLOCK, Sample::Unknown)?;
         self.out.finish().map_err(to_io)?.flush()
     }
 }

@@ -219,7 +219,6 @@ impl<'a> Waveform<'a> {
         let last = end.min(to).max(written + 1);
         self.idle(written + 1..last)?;
         self.sink.advance(picoseconds(last, self.clock_mhz))?;
-        self.sink.change(CLOCK, Sample::Unknown)?;
         self.sink.finish()?;
         let cycles = from.min(end)..to.min(end);
         Ok(Written { cycles, busiest: self.busiest.1, used_notes: self.used_notes })

@@ -143,10 +143,7 @@ fn the_clock_and_the_count_run_through_a_short_pause_and_are_unknown_in_a_long_o
         waveform.finish(cycles).unwrap();
         listing(file.path(), "top.still")
     };
-    assert_eq!(
-        written(3),
-        "top.clk: 0=1 0=0 1=1 1=0 2=1 2=0 3=x\ntop.cycle: 0=0 1=1 2=2\nends at 3"
-    );
+    assert_eq!(written(3), "top.clk: 0=1 0=0 1=1 1=0 2=1 2=0\ntop.cycle: 0=0 1=1 2=2\nends at 3");
     let second = written(1_000_000_000);
     assert!(second.contains(&format!("4=4 5={} 999999996=3b9ac9fc ", "x".repeat(64))), "{second}");
 }

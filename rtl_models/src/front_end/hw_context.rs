@@ -333,6 +333,7 @@ impl Module for HwContext {
             dispatcher: &dispatcher,
             placer: placer.as_ref(),
             children: children.as_ref(),
+            blocks: *blocks,
         };
         properties::state(m, config, &ports, &units);
         ports

@@ -52,7 +52,7 @@ fn keep<'a>(tb: &Bench, signals: impl IntoIterator<Item = &'a str>) -> String {
     let unit = simulator.name();
     let mut save = SaveFile::new(simulator, &format!("unit_{unit}.vcd"), 1000, &[]);
     save.view(0..simulator.now(), None);
-    save.all_scopes(1 + usize::from(unit == "chip"));
+    save.all_scopes(true);
     keep_files(&format!("unit_{unit}"), vcd, save.to_string().into_bytes());
     let wave = tb.wave(signals);
     let (path, page) = manual::page(unit, &wave);

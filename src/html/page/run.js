@@ -35,7 +35,7 @@ function showRun(run) {
   const figures = run.figures.map(([name, value]) => element("span", "", element("b", "", value), name));
   document.body.append(
     element("h1", "", run.title),
-    element("details", "", element("summary", "", `${run.setup[0][1]} ${run.rerun.options.join(" ")}`), definitions(run.setup)),
+    element("details", "", element("summary", "", [run.setup[0][1], run.rerun.options.join(" ")].filter(Boolean).join("; ")), definitions(run.setup)),
     element("div", "figures", ...figures),
     ...run.messages.map((message) => element("pre", "", message))
   );

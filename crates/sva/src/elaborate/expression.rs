@@ -167,7 +167,10 @@ impl Elaborator<'_> {
         } else if text.ends_with('?') {
             return Ok(Operand::unsigned(self.matches(&a, right, scope)? ^ text.starts_with('!')));
         }
-        let b = self.operand(right, scope)?;
+        let b = match self.state_of(left, right, scope)? {
+            Some(state) => Operand::unsigned(state),
+            None => self.operand(right, scope)?,
+        };
         Ok(match text {
             "<->" => Operand::unsigned(a.alone().any().eq(b.alone().any())),
             "==" | "===" | "!=" | "!==" => {

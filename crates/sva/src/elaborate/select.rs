@@ -79,6 +79,27 @@ impl Elaborator<'_> {
         Err(error.nearest_of(path[place].name(), known.iter().map(String::as_str)))
     }
 
+    /// The value that a waveform calls `name`, if `signal` is an enum of the unit and nothing else has that name.
+    pub(super) fn state_of(
+        &mut self,
+        signal: &Expression,
+        name: &Expression,
+        scope: ScopeId,
+    ) -> Result<Option<Bits>> {
+        let name = name.name().filter(|it| scope != UNIT && self.find(it.name(), scope).is_none());
+        let (Form::Name(path), Some(name)) = (&*signal.form, name) else { return Ok(None) };
+        let Ok((bits, _)) = self.unit_signal(path) else { return Ok(None) };
+        let states = bits.shape().state_names();
+        match states.iter().position(|&it| it == name.name()) {
+            Some(value) => Ok(Some(Bits::lit(bits.width(), value as u64))),
+            None if states.is_empty() => Ok(None),
+            None => {
+                Err(InputError::unknown("state", name.name(), states.iter().copied())
+                    .at(&name.place))
+            }
+        }
+    }
+
     pub(super) fn is_clock(&self, expression: &Expression, scope: ScopeId) -> bool {
         let is_clock = |name: &Token| matches!(self.find(name.name(), scope), Some(Entity::Clock));
         expression.name().is_some_and(|name| is_clock(name) || scope == UNIT && name.is("clk"))

@@ -37,6 +37,13 @@ module front_end_liveness (input clk, input rst);
     (* rank *) wire [63:0] credits = {`CREDITS(hw_context0), `CREDITS(`OTHER_CONTEXT)};
 
     every_switch_ends: assert property (phase > RUNNING |-> s_eventually phase <= RUNNING);
+
+    // No context keeps the SMs from another that is eligible. The policy then grants them anew.
+    if (1) begin : turn
+        wire has_rivals = (runlist.eligible & ~(`CONTEXTS'(1) << runlist.current)) != 0;
+        (* rank *) wire [63:0] unstarted = !runlist.slice_running;
+        every_turn_ends: assert property (phase == RUNNING && has_rivals |-> s_eventually phase != RUNNING || !has_rivals);
+    end
 endmodule
 
 bind front_end front_end_liveness liveness (.*);

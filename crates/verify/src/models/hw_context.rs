@@ -168,7 +168,7 @@ impl Schedulers {
         let start = self.grids.cycle(Events { placed, stalled, cluster_in_progress, done }, kernel);
         let ([may_begin, may_continue], mut allowed) =
             (environment.permissions, self.grids.allowed.clone());
-        if self.dispatcher.needs_empty_sms() && self.blocks > 0 {
+        if self.dispatcher.needs_empty_sms() && self.blocks > done.iter().len() {
             allowed.clear();
         }
         self.dispatcher.cycle(

@@ -26,6 +26,8 @@ pub(super) struct Units<'a> {
     pub dispatcher: &'a BlockDispatcherPorts,
     pub placer: Option<&'a ClusterPlacerPorts>,
     pub children: Option<&'a ChildSchedulerPorts>,
+    /// The context's blocks that have not ended.
+    pub blocks: Bits,
 }
 
 /// A bounded check from the ports is too short for two kernels to overlap, or for one to end and
@@ -34,7 +36,7 @@ pub(super) struct Units<'a> {
 fn connections(
     m: &Scope,
     ports: &HwContextPorts,
-    &Units { map, queues, events, arbiter, grids, dispatcher, placer, children }: &Units,
+    &Units { map, queues, events, arbiter, grids, dispatcher, placer, children, blocks }: &Units,
 ) {
     let (host, selected) = (&ports.host, queues.selected);
     let heads = queues.heads.iter().zip(&events.heads).zip(&arbiter.heads);
@@ -88,7 +90,8 @@ fn connections(
         ports.full_pools | mux(ports.job.valid, Bits::ones(ports.full_pools.width()), 0);
     let narrows = |placer: &ClusterPlacerPorts| {
         let needs_empty_sms = m.flag("needs_empty_sms", false);
-        let must_wait = needs_empty_sms & !dispatcher.block.valid & ports.activity.has_blocks;
+        let keeps_blocks = ports.activity.has_blocks & !(dispatcher.done.valid & blocks.eq(1));
+        let must_wait = needs_empty_sms & !dispatcher.block.valid & keeps_blocks;
         when(dispatcher.block.valid, || needs_empty_sms.next(false));
         when(grids.start.valid, || {
             needs_empty_sms.next(grids.start_kernel.cooperative & grids.start_kernel.cluster.any())
