@@ -135,7 +135,8 @@ fn an_fst_has_the_values_of_the_vcd_and_the_directions_of_ports() {
         wellen::simple::read(folder.path(file)).unwrap()
     });
     assert_eq!(names(&vcd), names(&fst));
-    for name in names(&vcd) {
+    // An FST closes with one more change of the clock.
+    for name in names(&vcd).into_iter().filter(|it| it != "chip.clk") {
         assert_eq!(changes(&mut vcd, &name), changes(&mut fst, &name), "{name}");
     }
     let (hierarchy, arbiter) = (fst.hierarchy(), ["chip", "sm0", "partition0", "arbiter"]);
@@ -198,13 +199,16 @@ fn exported_verilog_has_the_names_of_the_waveform() {
         let own = Vec::from_iter(
             names.iter().filter_map(|it| it.strip_prefix(&scope)).filter(|it| !it.contains('.')),
         );
+        let is_reserved = |name| name == "release" && words.contains("release_");
         // Word `i` of memory `m` is `m_i`.
         let is_word = |name: &str| {
             name.rsplit_once('_').is_some_and(|(memory, index)| {
                 index.parse::<u8>().is_ok() && words.contains(memory)
             })
         };
-        let missing = Vec::from_iter(own.iter().filter(|&&it| !words.contains(it) && !is_word(it)));
+        let missing = Vec::from_iter(
+            own.iter().filter(|&&it| !words.contains(it) && !is_reserved(it) && !is_word(it)),
+        );
         assert!(own.len() > 5 && missing.is_empty(), "{unit}: {missing:?}");
     }
 }

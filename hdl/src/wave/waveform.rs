@@ -311,7 +311,7 @@ impl<'a> Waveform<'a> {
     /// Writes `cycles`, in which nothing changes. In a long stretch, the clock and the count are `x`.
     fn idle(&mut self, cycles: Range<u64>) -> io::Result<()> {
         let length = cycles.end - cycles.start;
-        if length <= self.idle_allowance.min(LONGEST_CLOCKED_GAP).max(2 * GAP_MARGIN) {
+        if length <= self.idle_allowance.clamp(2 * GAP_MARGIN, LONGEST_CLOCKED_GAP) {
             self.idle_allowance = self.idle_allowance.saturating_sub(length);
             return self.tick(cycles);
         }
