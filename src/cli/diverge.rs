@@ -5,18 +5,17 @@ use std::process::ExitCode;
 
 use serde_json::json;
 use warpwright_chip::{PolicyChoice, policies};
-use warpwright_hdl::wave::Divergence;
 use warpwright_io::InputError;
 use warpwright_io::vfs::Vfs;
 
 use super::hardware::Hardware;
 use super::run::{check_output_paths, name_of};
 use super::waves::wave_files;
-use super::{print, print_json, signals, tell};
+use super::{FAILED, print, print_json, signals, tell};
 use crate::demos::DEMOS;
 use crate::plan::Plan;
 use crate::report::{duration, text_table};
-use crate::run::diverge::{Comparison, first_difference};
+use crate::run::diverge::{Comparison, Search, first_difference};
 use crate::run::{self, Options};
 use crate::workload::Workload;
 
@@ -100,23 +99,29 @@ impl Diverge {
         }
         let plans = plans()?;
         self.report(&names, &found, &plans[0].0)?;
-        if let Ok(divergence) = &found {
+        if let Some(divergence) = &found.divergence {
             let (tops, scopes, around) = (["first", "second"], &self.trace, self.around.into());
             let titles = [0, 1].map(|run| format!("{}: {}", tops[run], names[run]));
             let note = Comparison { files: &files, tops, titles, scopes, around }
                 .write(plans, &options, divergence)?;
             note.into_iter().for_each(|it| tell(format!("\n{it}")));
         }
-        Ok(ExitCode::SUCCESS)
+        for (name, status) in names.iter().zip(found.failures).filter_map(|it| Some((it.0, it.1?)))
+        {
+            tell(format!(
+                "\n{status}: the run with {name} has ended by then; `warpwright run` says why"
+            ));
+        }
+        Ok(if found.failures == [None; 2] { ExitCode::SUCCESS } else { FAILED.into() })
     }
 
     fn report(
         &self,
         names: &[String; 2],
-        found: &Result<Divergence, u64>,
+        Search { divergence, cycle, .. }: &Search,
         plan: &Plan,
     ) -> Result<(), InputError> {
-        let signals = found.iter().flat_map(|it| &it.signals);
+        let signals = divergence.iter().flat_map(|it| &it.signals);
         let rows = signals.map(|(it, [a, b])| {
             [format!("{}.{}", it.scope.trim_start_matches("chip."), it.name), a.clone(), b.clone()]
         });
@@ -126,14 +131,14 @@ impl Diverge {
                 rows.iter().map(|[name, a, b]| json!({ "name": name, "values": [a, b] })),
             );
             return print_json(
-                &json!({ "policies": names, "cycle": found.as_ref().ok().map(|it| it.cycle), "signals": signals }),
+                &json!({ "policies": names, "cycle": divergence.as_ref().map(|it| it.cycle), "signals": signals }),
             );
         }
-        print(|out| match found {
-            Err(cycles) => {
-                writeln!(out, "{first} and {second} decide alike in all {cycles} cycles")
+        print(|out| match divergence {
+            None => {
+                writeln!(out, "{first} and {second} decide alike in all {cycle} cycles")
             }
-            Ok(Divergence { cycle, .. }) => {
+            Some(_) => {
                 writeln!(
                     out,
                     "{first} and {second} first differ in cycle {cycle}, at {}\n",

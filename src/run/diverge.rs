@@ -7,7 +7,7 @@ use warpwright_io::InputError;
 use warpwright_isa::address_space::GlobalMemory;
 
 use super::waves::{Recording, Rows, WaveFiles, require_scopes, view_around};
-use super::{Options, Run};
+use super::{Ending, Options, Run};
 use crate::plan::Plan;
 
 /// The signals through which a policy's decisions leave its part of the chip, each after its unit. Two
@@ -45,29 +45,40 @@ fn start(
     Ok((plan, run))
 }
 
-/// Runs both until they part. Otherwise returns the cycle in which the later ended.
-pub fn first_difference(
-    plans: [Planned; 2],
-    options: &Options,
-) -> Result<Result<Divergence, u64>, InputError> {
+/// How far two runs have gone alike.
+pub struct Search {
+    pub divergence: Option<Divergence>,
+    /// The cycle of the divergence, or else the one in which the later run ended.
+    pub cycle: u64,
+    /// By run: the status with which it has failed by then, if it has.
+    pub failures: [Option<&'static str>; 2],
+}
+
+/// Runs both until they part or end.
+pub fn first_difference(plans: [Planned; 2], options: &Options) -> Result<Search, InputError> {
     let [first, second] = plans.map(|it| {
         start(it, options, &["chip".into()], |design| design.with_only_signals(&DECISIONS))
     });
     let (mut runs, mut lockstep) = ([first?.1, second?.1], Lockstep::default());
     let reached = |run: &Run| if run.end.is_some() { NEVER } else { run.now() };
-    loop {
-        let behind = runs.iter_mut().min_by_key(|it| reached(it)).expect("there are two");
-        if behind.end.is_some() {
-            return Ok(Err(runs[0].now().max(runs[1].now())));
-        }
+    let mut divergence = None;
+    while divergence.is_none()
+        && let Some(behind) =
+            runs.iter_mut().filter(|it| it.end.is_none()).min_by_key(|it| it.now())
+    {
         behind.window();
         let now = reached(&runs[0]).min(reached(&runs[1]));
-        if let Some(divergence) =
-            lockstep.compare(runs.each_mut().map(|it| it.driver.device.simulator_mut()), now)
-        {
-            return Ok(Ok(divergence));
-        }
+        divergence =
+            lockstep.compare(runs.each_mut().map(|it| it.driver.device.simulator_mut()), now);
     }
+    let cycle = divergence.as_ref().map_or(runs[0].now().max(runs[1].now()), |it| it.cycle);
+    let failures = runs.each_ref().map(|run| match &run.end {
+        Some((Some(ending), end)) if *end <= cycle + 1 && !matches!(ending, Ending::Limit) => {
+            Some(ending.status())
+        }
+        _ => None,
+    });
+    Ok(Search { divergence, cycle, failures })
 }
 
 /// What the waveform of two runs has.

@@ -62,3 +62,10 @@ fn it_sees_a_decision_of_any_point_and_says_when_there_is_none() {
         assert_eq!(folder.command(&format!("diverge {mistake}")).code, 2, "{mistake}");
     }
 }
+
+#[test]
+fn runs_that_fail_alike_are_not_called_well() {
+    let folder = Folder::with_kernel("grid = 1, block = 1", "st.global.u32 [%out+4096], 1;");
+    let run = folder.command("diverge w.toml --arbiter lrr");
+    assert!(run.code == 1 && run.stderr.contains("fault: the run with lrr"), "{}", run.stderr);
+}

@@ -249,7 +249,6 @@ fn a_browser_draws_a_run_and_zooms_and_names_what_is_pointed_at() {
             &["met: frame", "(priority)", "waited for context"],
         ),
         ("frames", &["missed: frame, by ", "in the way: the context "]),
-        ("overlap", &["MiB ("]),
         ("mig", &["context of SMs 0 to"]),
         ("spinlock --chip p100", &["block 0 of spinlock, hung"]),
         ("matmul --max-cycles 1", &[]),
@@ -289,6 +288,15 @@ fn a_browser_shows_one_missed_deadline_among_thousands_that_are_met() {
     ));
     assert_eq!(folder.run("--json --html page.html").json()["deadlines"][0]["missed"], 1);
     assert!(number(&in_chromium(&folder)["red_pixels"]) > 0.0);
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_gives_a_copys_size() {
+    let folder = Folder::with_workload("commands = [{ copy = 'h2d', bytes = 3145728 }]");
+    let run = folder.run("--html page.html");
+    assert_eq!(run.code, 0, "{}", run.stderr);
+    assert!(mentions(&in_chromium(&folder), "tips", "3.00 MiB (3,145,728 bytes)"));
 }
 
 #[test]

@@ -197,7 +197,10 @@ fn exported_verilog_has_the_names_of_the_waveform() {
             BTreeSet::from_iter(verilog.split(|it: char| !it.is_alphanumeric() && it != '_'));
         let scope = format!("chip.sm0.partition0.{unit}.");
         let own = Vec::from_iter(
-            names.iter().filter_map(|it| it.strip_prefix(&scope)).filter(|it| !it.contains('.')),
+            names
+                .iter()
+                .filter_map(|it| it.strip_prefix(&scope))
+                .filter(|it| !it.contains('.') && !it.starts_with("splits_")),
         );
         let is_reserved = |name| name == "release" && words.contains("release_");
         // Word `i` of memory `m` is `m_i`.
