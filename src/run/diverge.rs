@@ -59,7 +59,8 @@ pub fn first_difference(plans: [Planned; 2], options: &Options) -> Result<Search
     let [first, second] = plans.map(|it| {
         start(it, options, &["chip".into()], |design| design.with_only_signals(&DECISIONS))
     });
-    let (mut runs, mut lockstep) = ([first?.1, second?.1], Lockstep::default());
+    let ((first, second), mut lockstep) = ((first?, second?), Lockstep::default());
+    let (mut plans, mut runs) = ([first.0, second.0], [first.1, second.1]);
     let reached = |run: &Run| if run.end.is_some() { NEVER } else { run.now() };
     let mut divergence = None;
     while divergence.is_none()
@@ -72,11 +73,10 @@ pub fn first_difference(plans: [Planned; 2], options: &Options) -> Result<Search
             lockstep.compare(runs.each_mut().map(|it| it.driver.device.simulator_mut()), now);
     }
     let cycle = divergence.as_ref().map_or(runs[0].now().max(runs[1].now()), |it| it.cycle);
-    let failures = runs.each_ref().map(|run| match &run.end {
-        Some((Some(ending), end)) if *end <= cycle + 1 && !matches!(ending, Ending::Limit) => {
-            Some(ending.status())
-        }
-        _ => None,
+    let failures = [0, 1].map(|at| {
+        runs[at].end.as_ref().filter(|it| it.1 <= cycle + 1)?;
+        let ending = runs[at].finish(&mut plans[at], false, None).ending;
+        (!matches!(ending, Ending::Finished | Ending::Limit)).then(|| ending.status())
     });
     Ok(Search { divergence, cycle, failures })
 }

@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use super::*;
 use crate::sat::Gate;
 
-/// The widths of the sets that the shipped chips count: warps, lanes, block slots and SMs.
-const COUNTED: [usize; 5] = [16, 32, 64, 132, 148];
+/// The widest set that a built-in chip counts: the SMs of `b200`.
+const WIDEST_SET: usize = 148;
 
 /// Numbers as SMT-LIB integers. A free gate stands for each integer and for each comparison.
 #[derive(Default)]
@@ -45,27 +45,27 @@ impl Integers {
         lit
     }
 
-    /// Operation number `n`, on the integers `an` and `bn` or on a set of `width` bits.
-    fn operation(&mut self, kind: Kind, n: usize, width: usize) -> Operation {
-        let [mut a, b] = ["a", "b"].map(|it| self.number(format!("{it}{n}")));
-        let result = match kind {
-            Product => format!("(* a{n} b{n})"),
-            Quotient => format!("(div a{n} b{n})"),
-            Count => {
-                a = self.gates.free_word(width);
-                let ones = String::from_iter(a.iter().map(|&it| format!(" (ite {} 1 0)", bit(it))));
-                // Only whether a set is empty is asked of it as a number.
-                self.numbers.insert(
-                    a[0],
-                    format!(
-                        "(ite (or {}) 1 0)",
-                        Vec::from_iter(a.iter().map(|&it| bit(it))).join(" ")
-                    ),
-                );
-                format!("(+{ones})")
-            }
-        };
-        Operation { kind, a, b, result: self.number(result) }
+    /// Operation number `n`, on the integers `an` and `bn`.
+    fn operation(&mut self, kind: Kind, n: usize) -> Operation {
+        let [a, b] = ["a", "b"].map(|it| self.number(format!("{it}{n}")));
+        let result =
+            self.number(format!("({} a{n} b{n})", if kind == Product { "*" } else { "div" }));
+        Operation { kind, a, b, result }
+    }
+
+    /// Count number `n`, of a set without its last bit and with it. The former is any integer `an`.
+    fn counts(&mut self, n: usize, width: usize) -> [Operation; 2] {
+        let set = self.gates.free_word(width);
+        let (before, last) =
+            (if width > 1 { format!("a{n}") } else { "0".into() }, bit(set[width - 1]));
+        let counts =
+            [(&set[..width - 1], before.clone()), (&set, format!("(+ {before} (ite {last} 1 0))"))];
+        counts.map(|(set, count)| Operation {
+            kind: Count,
+            a: set.into(),
+            b: Vec::new(),
+            result: self.number(count),
+        })
     }
 
     /// Z3's answer to whether `lit` can be set.
@@ -103,7 +103,10 @@ impl Naturals for Integers {
     }
 
     fn nonzero(&mut self, a: &[Lit]) -> Lit {
-        self.less(&[], a)
+        match a.first().is_some_and(|it| self.numbers.contains_key(it)) {
+            true => self.less(&[], a),
+            false => self.gates.nonzero(a),
+        }
     }
 
     fn equal(&mut self, a: &[Lit], b: &[Lit]) -> Lit {
@@ -126,17 +129,35 @@ impl Naturals for Integers {
 
 #[test]
 #[ignore = "needs Z3"]
-fn each_fact_holds_for_numbers_of_any_width_and_for_the_sets_in_use() {
-    for (number, Fact(kinds, fact)) in FACTS.iter().enumerate() {
-        for &width in if kinds[0] == Count { &COUNTED[..] } else { &[0] } {
+fn each_fact_of_products_and_quotients_holds_for_numbers_of_any_width() {
+    for (number, Fact(kinds, fact)) in FACTS.iter().enumerate().filter(|it| it.1.0[0] != Count) {
+        let mut integers = Integers::default();
+        let ops =
+            Vec::from_iter(kinds.iter().enumerate().map(|(n, &kind)| integers.operation(kind, n)));
+        let holds = fact(&mut integers, &Vec::from_iter(&ops));
+        assert_eq!(
+            [holds, !holds].map(|it| integers.check(it)),
+            ["sat\n", "unsat\n"],
+            "fact {number}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Z3"]
+fn each_fact_of_counts_holds_by_induction_up_to_the_widest_set() {
+    for (number, Fact(kinds, fact)) in FACTS.iter().enumerate().filter(|it| it.1.0[0] == Count) {
+        for width in 1..=WIDEST_SET {
             let mut integers = Integers::default();
-            let ops = kinds.iter().enumerate().map(|(n, &kind)| integers.operation(kind, n, width));
-            let ops = Vec::from_iter(ops);
-            let holds = fact(&mut integers, &Vec::from_iter(&ops));
+            let counts = Vec::from_iter((0..kinds.len()).map(|n| integers.counts(n, width)));
+            let [narrower, holds] = [0, 1]
+                .map(|at| fact(&mut integers, &Vec::from_iter(counts.iter().map(|it| &it[at]))));
+            let known = if width > 1 { narrower } else { Lit::TRUE };
+            let steps = [holds, !holds].map(|it| integers.gates.and(known, it));
             assert_eq!(
-                [holds, !holds].map(|it| integers.check(it)),
+                steps.map(|it| integers.check(it)),
                 ["sat\n", "unsat\n"],
-                "fact {number}"
+                "fact {number}, {width} bits"
             );
         }
     }
