@@ -9,7 +9,7 @@ use crate::plan::Plan;
 use crate::report::{Labels, duration};
 use crate::run::Outcome;
 
-/// Each miss is held against this many kinds of work in its own context, the longest first.
+/// Each miss is held against this many kinds of work, the longest first.
 const MOST_RIVALS: usize = 200;
 const MOST_NAMED: usize = 3;
 
@@ -102,10 +102,15 @@ pub fn misses(plan: &Plan, outcome: &Outcome, labels: &Labels) -> Vec<Miss> {
         let start = record.active.as_ref().map_or(end, |it| it.start).max(submitted);
         let beside = submitted..if plan.task(op).is_some() { end } else { start };
         let share = |rival: &Rival| match &rival.label {
-            None if rival.tsg != tsg && tsgs[rival.tsg].instance == tsgs[tsg].instance => Some((
-                rival.activity.cycles_in(&(submitted..end)),
-                format!("the context {}", tsgs[rival.tsg].name),
-            )),
+            None if rival.tsg != tsg && tsgs[rival.tsg].instance == tsgs[tsg].instance => {
+                let cycles = |it: &Rival| it.activity.cycles_in(&(submitted..end));
+                let work = rivals.iter().filter(|it| it.tsg == rival.tsg && it.label.is_some());
+                let most = work.max_by_key(|it| cycles(it)).filter(|it| cycles(it) > 0);
+                let most = most
+                    .and_then(|it| it.label.as_ref())
+                    .map_or(String::new(), |it| format!(" with {it}"));
+                Some((cycles(rival), format!("the context {}{most}", tsgs[rival.tsg].name)))
+            }
             Some(other) if rival.tsg == tsg => {
                 let own = if *other == label { beside.end - start } else { 0 };
                 Some((rival.activity.cycles_in(&beside).saturating_sub(own), other.clone()))

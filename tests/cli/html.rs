@@ -248,7 +248,7 @@ fn a_browser_draws_a_run_and_zooms_and_names_what_is_pointed_at() {
             "frames --set preemption=instruction",
             &["met: frame", "(priority)", "waited for context"],
         ),
-        ("frames", &["missed: frame, by ", "in the way: the context "]),
+        ("frames", &["missed: frame, by ", "in the way: the context main with train for "]),
         ("mig", &["context of SMs 0 to"]),
         ("spinlock --chip p100", &["block 0 of spinlock, hung"]),
         ("matmul --max-cycles 1", &[]),

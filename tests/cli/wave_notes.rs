@@ -177,6 +177,12 @@ fn a_switch_shows_the_bytes_that_the_report_counts_however_long_it_takes() {
     }
     let first = folder.run_file(&workload, "--trigger switch --around 5 --waves a.vcd");
     assert!(first.stderr.contains("--trigger switch=2"), "{}", first.stderr);
+    let idle = folder.command("demo programs --trigger switch --trace runlist");
+    assert!(
+        idle.stderr.contains("this switch saves nothing: see --trigger switch="),
+        "{}",
+        idle.stderr
+    );
     folder.run_file(&workload, "--trigger switch=2 --around 5 --waves a.vcd");
     assert_eq!(
         marker(&folder, "a.gtkw"),

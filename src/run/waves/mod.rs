@@ -159,7 +159,7 @@ impl Waves {
             let done = shown.map(|it| it.done).max().unwrap_or(0);
             // The margin leaves room for the last row's text.
             view.end = (done + done.saturating_sub(view.start) / 4).min(held.end).max(view.end);
-            notes.extend(later_restore(outcome, number, held.end));
+            notes.extend(later_transfer(outcome, number, held.end));
         } else if !has_warps && marker.is_none() && rows.streams.is_some() {
             view = held.start..held.end.max(view.end);
         }
@@ -211,11 +211,17 @@ impl WaveOptions {
     }
 }
 
-/// A hint, if what switch `number` saves is restored only after cycle `end`.
-fn later_restore(outcome: &Outcome, number: usize, end: u64) -> Option<String> {
-    let saved = outcome.switches.get(number - 1).filter(|it| it.saved_bytes > 0)?.from;
+/// A hint, if the save or the restore that goes with switch `number` comes only after cycle `end`.
+fn later_transfer(outcome: &Outcome, number: usize, end: u64) -> Option<String> {
+    let own = outcome.switches.get(number - 1)?;
     let mut switches = outcome.switches.iter().zip(1..).skip(number - 1);
-    let (restore, number) = switches.find(|(it, _)| it.to == saved && it.restored_bytes > 0)?;
-    (restore.request >= end)
-        .then(|| format!("what it saves is restored later: --trigger switch={number} shows that"))
+    let (hint, later) = match own.saved_bytes {
+        0 if own.restored_bytes > 0 => return None,
+        0 => ("this switch saves nothing", switches.find(|it| it.0.saved_bytes > 0)?),
+        _ => (
+            "what it saves is restored later",
+            switches.find(|it| it.0.to == own.from && it.0.restored_bytes > 0)?,
+        ),
+    };
+    (later.0.request >= end).then(|| format!("{hint}: see --trigger switch={}", later.1))
 }
