@@ -91,7 +91,7 @@ fn ctrl_c_leaves_a_readable_waveform_and_the_report_so_far() {
     let mut run = folder.invocation(&["run", "w.toml", "--json", "--waves", "--html", "w.html"]);
     let run = run.current_dir(&folder.0).stdout(Stdio::piped()).stderr(Stdio::null());
     let run = run.spawn().unwrap();
-    crate::outputs::wait_for_a_part(&folder, "waves", 500_000);
+    crate::outputs::wait_for_a_part(&folder, "waves", 1_000_000);
     folder.finish(Command::new("bash").args(["-c", &format!("kill -INT {}", run.id())]));
     let output = run.wait_with_output().unwrap();
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();

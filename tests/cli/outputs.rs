@@ -140,7 +140,8 @@ fn sigterm_and_sighup_end_a_run_as_ctrl_c_does() {
         let mut command = Command::new("env");
         command.args(["--default-signal", env!("CARGO_BIN_EXE_warpwright"), "run", "w.toml"]);
         let run = start(&folder, command.args(["--json", "--waves", "w.vcd", "--html", "p.html"]));
-        wait_for_a_part(&folder, "", 200_000);
+        // This is well past the header, and so past the first warps.
+        wait_for_a_part(&folder, "", 1_000_000);
         send(signals, &run);
         let output = run.wait_with_output().unwrap();
         assert_eq!(output.status.code(), Some(code));
@@ -151,7 +152,7 @@ fn sigterm_and_sighup_end_a_run_as_ctrl_c_does() {
             *waveform.time_table().last().unwrap() as f64,
             1000.0 * number(&report["cycles"])
         );
-        assert_eq!(Vec::from_iter(names(&folder, "")), ["p.html", "w.gtkw", "w.toml", "w.vcd"]);
+        assert_eq!(Vec::from_iter(names(&folder, "")), ["p.html", "w.filter", "w.gtkw", "w.toml", "w.vcd"]);
     }
 }
 
