@@ -152,7 +152,10 @@ fn sigterm_and_sighup_end_a_run_as_ctrl_c_does() {
             *waveform.time_table().last().unwrap() as f64,
             1000.0 * number(&report["cycles"])
         );
-        assert_eq!(Vec::from_iter(names(&folder, "")), ["p.html", "w.filter", "w.gtkw", "w.toml", "w.vcd"]);
+        assert_eq!(
+            Vec::from_iter(names(&folder, "")),
+            ["p.html", "w.filter", "w.gtkw", "w.toml", "w.vcd"]
+        );
     }
 }
 
