@@ -175,6 +175,9 @@ fn a_switch_shows_the_bytes_that_the_report_counts_however_long_it_takes() {
         let bytes = number(&report["switches"][switch][format!("{row}_bytes")]);
         assert!(bytes > 0.0 && text == format!("{bytes} bytes of main"), "{text}");
     }
+    let [saved, restored] =
+        ["saved", "restored"].map(|it| changes(&mut waveform, &format!("chip.switch.{it}")));
+    assert!(saved.last().unwrap().0 < restored[1].0, "{saved:?} {restored:?}");
     let first = folder.run_file(&workload, "--trigger switch --around 5 --waves a.vcd");
     assert!(first.stderr.contains("--trigger switch=2"), "{}", first.stderr);
     let idle = folder.command("demo programs --trigger switch --trace runlist");
