@@ -25,7 +25,6 @@ pub struct Miss {
 }
 
 /// The intervals in which something ran. They may overlap.
-#[derive(Default)]
 struct Activity {
     /// The starts, and the ends: in order, each with the sum of those before it.
     edges: [Vec<(u64, u128)>; 2],

@@ -97,18 +97,14 @@ fn size(bytes: u64) -> String {
 /// `None` for an op that has finished, or has not begun.
 fn fate(plan: &Plan, outcome: &Outcome, op: usize) -> Option<&'static str> {
     outcome.ops[op].active.as_ref().filter(|_| !outcome.ops[op].is_finished)?;
-    let endings = || std::iter::once(&outcome.ending).chain(&outcome.other_failures);
-    let resets =
-        endings().flat_map(|it| if let Ending::Fault(resets) = it { &resets[..] } else { &[] });
-    let reset = resets.filter(|_| plan.task(op).is_some()).find(|it| it.tsg == plan.tsg_of(op));
+    let reset = plan.task(op).and_then(|_| outcome.reset_of(plan.tsg_of(op)));
+    let hangs =
+        || outcome.hung.contains(&plan.tsg_of(op)) || matches!(outcome.ending, Ending::Deadlock(_));
     Some(match reset.map(|it| &it.fault) {
         Some(Some(fault)) if fault.grid.op == op => "faulted",
         Some(Some(_)) => "killed",
         Some(None) => "timed out",
-        None if plan.kernel(op).is_some() && outcome.hung.contains(&plan.tsg_of(op)) => "hung",
-        None if plan.kernel(op).is_some() && matches!(outcome.ending, Ending::Deadlock(_)) => {
-            "hung"
-        }
+        None if plan.kernel(op).is_some() && hangs() => "hung",
         None => "unfinished",
     })
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use warpwright_device::{
     Contention, History, InstructionCounters, Measurements, StrayLoad, Switch, TimeSlice,
 };
-use warpwright_driver::Failures;
+use warpwright_driver::{Failures, Reset};
 use warpwright_isa::address_space::GlobalMemory;
 use warpwright_lanes::MAX_PRINTED_BYTES;
 use warpwright_memory::L1Counts;
@@ -203,18 +203,20 @@ impl Outcome {
         Some(first + &other_failures.collect::<String>() + &self.shortages.concat())
     }
 
+    /// The fault or the watchdog timeout that has ended a time-slice group, if one has.
+    pub fn reset_of(&self, tsg: usize) -> Option<&Reset> {
+        std::iter::once(&self.ending).chain(&self.other_failures).find_map(|ending| match ending {
+            Ending::Fault(resets) => resets.iter().find(|it| it.tsg == tsg),
+            _ => None,
+        })
+    }
+
     /// By context: `finished`, or the status that kept the context from finishing.
     pub fn statuses(&self, plan: &Plan) -> Vec<&'static str> {
-        let is_reset = |tsg: usize| {
-            let mut endings = std::iter::once(&self.ending).chain(&self.other_failures);
-            endings.any(
-                |it| matches!(it, Ending::Fault(resets) if resets.iter().any(|it| it.tsg == tsg)),
-            )
-        };
         let mut statuses = vec![Ending::Finished.status(); plan.workload.contexts.len()];
         for op in (0..plan.op_count()).filter(|&op| !self.ops[op].is_finished) {
             statuses[plan.workload.context_of(op)] = match &self.ending {
-                _ if is_reset(plan.tsg_of(op)) => "fault",
+                _ if self.reset_of(plan.tsg_of(op)).is_some() => "fault",
                 Ending::Fault(_) if !self.hung.is_empty() => "deadlock",
                 ending => ending.status(),
             };

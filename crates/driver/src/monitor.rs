@@ -105,8 +105,7 @@ impl Driver {
         });
         command.ahead = context.last_in_queue[usize::from(queue)].replace(command.progress.clone());
         command.bound = context.since;
-        let is_work = !command.is_marker() || matches!(command.role, Role::Functional(..));
-        self.unqueued[command.submission.origin] -= usize::from(is_work);
+        self.unqueued[command.submission.origin] -= usize::from(command.is_work());
         let queued = Event::Queued { op: command.progress.op, stream: id, queue };
         self.events.extend((!matches!(command.role, Role::Prelude)).then_some(queued));
         if is_last {

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use warpwright_device::{OpId, Work};
 
-use crate::streams::{Command, Role, Stream};
+use crate::streams::{Command, Stream};
 use crate::waits::for_each_wait;
 use crate::{Driver, Reason, StreamId, Wait};
 
@@ -59,8 +59,7 @@ impl StreamMonitor {
 /// The place of the next kernel or job to leave its queue, or else of the next marker.
 fn next_of(stream: &Stream) -> Option<usize> {
     let pending = || (stream.dispatched..stream.commands.len()).take(MOST_MARKERS);
-    let is_work = |it: &Command| !it.is_marker() || matches!(it.role, Role::Functional(..));
-    pending().find(|&it| is_work(&stream.commands[it])).or(pending().next())
+    pending().find(|&it| stream.commands[it].is_work()).or(pending().next())
 }
 
 impl Driver {

@@ -141,6 +141,11 @@ pub struct Command {
 }
 
 impl Command {
+    /// A kernel or a job, or the marker that stands for a launch which runs functionally.
+    pub fn is_work(&self) -> bool {
+        !self.is_marker() || matches!(self.role, Role::Functional(..))
+    }
+
     pub fn is_marker(&self) -> bool {
         matches!(self.work, Work::Marker)
     }

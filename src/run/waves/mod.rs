@@ -61,7 +61,10 @@ pub fn with_explanations(design: Design, options: &Options) -> Result<Design, In
         Some(failure) => design.with_verdict_of(&failure.name),
         None => design.with_verdicts(|_, is_always_checked| options.check || is_always_checked),
     };
-    waves.condition().map_or(Ok(design.clone()), |it| trigger::with_condition(&design, it))
+    match waves.condition() {
+        Some(condition) => trigger::with_condition(&design, condition),
+        None => Ok(design),
+    }
 }
 
 /// Fails unless `simulator` traces each of `scopes`.
@@ -165,9 +168,7 @@ impl Waves {
         }
         save.view(view, marker);
 
-        let failure =
-            if let Ending::PropertyFailed(failure) = ending { Some(failure) } else { None };
-        if let Some(failure) = failure {
+        if let Ending::PropertyFailed(failure) = ending {
             save.property(&failure.name);
             save.group(failure.scope().trim_start_matches("chip."), true, |save| {
                 save.scope(failure.scope())

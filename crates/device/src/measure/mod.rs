@@ -84,7 +84,9 @@ impl Device {
 
     /// Keeps no more of what [`Self::trace`] asked for.
     pub fn stop_tracing(&mut self) {
-        self.traced = None;
+        if self.traced.take().is_none() {
+            return;
+        }
         let followed = self.history.as_ref().map(|it| it.sm);
         for sm in self.sms.iter_mut().filter(|it| Some(it.index) != followed) {
             sm.partitions.iter_mut().for_each(|it| it.monitor = None);

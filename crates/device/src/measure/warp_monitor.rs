@@ -14,7 +14,7 @@ use crate::sm::{Sm, WarpPc};
 use crate::wiring::Outputs;
 
 /// Which warp a slot holds.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone)]
 pub struct Owner {
     pub kernel: Arc<str>,
     pub block: [u32; 3],
